@@ -1,0 +1,1 @@
+"""The public gRPC contract: the .proto files and their generated stubs."""

@@ -1,0 +1,1 @@
+"""Keeps the audit log: one hash chain for each org."""

@@ -1,0 +1,1 @@
+"""Keeps the immutable versions of agents and skills."""

@@ -1,0 +1,1 @@
+"""The only writer of a run: its status, its events and everything that it did."""
