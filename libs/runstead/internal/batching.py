@@ -1,0 +1,72 @@
+"""Batches without timers: a batch is whatever queued up while the last one was in flight."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from contextvars import Context
+from typing import Generic, TypeVar
+
+from runstead.refusals import Code, Refusal
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Batcher(Generic[Item, Result]):
+    """Hands single items to `process` in batches, one batch at a time.
+
+    `process` returns a result for each item, in order; an exception in a result's place goes to that item's caller
+    alone. A batch holds at least one item, and then no more than `max_items` and `max_bytes` allow.
+    """
+
+    def __init__(
+        self,
+        process: Callable[[list[Item]], Awaitable[Sequence[Result | Exception]]],
+        *,
+        max_items: int = 256,
+        max_bytes: int = 4 * 1024 * 1024,
+        max_waiting: int | None = None,
+    ) -> None:
+        self._process = process
+        self._max_items = max_items
+        self._max_bytes = max_bytes
+        self._max_waiting = max_waiting
+        self._waiting: deque[tuple[Item, int, asyncio.Future[Result]]] = deque()
+        self._flusher: asyncio.Task[None] | None = None
+
+    async def submit(self, item: Item, size_bytes: int = 0) -> Result:
+        """Wait for the item's result. The item is processed even if its caller is cancelled."""
+        if self._max_waiting is not None and len(self._waiting) >= self._max_waiting:
+            raise Refusal(Code.OVERLOADED, "too many requests are waiting; try again", retry_after_seconds=1)
+        result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        self._waiting.append((item, size_bytes, result))
+        if self._flusher is None or self._flusher.done():
+            # A batch belongs to no one caller, so it inherits nobody's log or trace context.
+            self._flusher = asyncio.create_task(self._flush(), context=Context())
+        return await result
+
+    async def _flush(self) -> None:
+        while self._waiting:
+            items, futures = self._take()
+            try:
+                results = await self._process(items)
+            except Exception as error:  # noqa: BLE001 - raised again in each caller
+                results = [error] * len(items)
+            for future, result in zip(futures, results, strict=True):
+                if future.cancelled():
+                    continue
+                if isinstance(result, Exception):
+                    future.set_exception(result)
+                else:
+                    future.set_result(result)
+
+    def _take(self) -> tuple[list[Item], list[asyncio.Future[Result]]]:
+        items: list[Item] = []
+        futures = []
+        room = self._max_bytes
+        while self._waiting and len(items) < self._max_items and (not items or self._waiting[0][1] <= room):
+            item, size_bytes, future = self._waiting.popleft()
+            items.append(item)
+            futures.append(future)
+            room -= size_bytes
+        return items, futures

@@ -1,0 +1,185 @@
+"""NATS: two streams and two broadcasts. It only wakes services up, so any message may be lost, late or repeated."""
+
+import asyncio
+import contextlib
+import ssl
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import nats.errors
+import structlog
+from google.protobuf.message import DecodeError, Message
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.js import JetStreamContext, api
+from pydantic import Field, FilePath, SecretStr
+
+from runstead.internal.process import Process, Settings
+from runstead.refusals import Code, Refusal
+
+log = structlog.get_logger()
+
+Proto = TypeVar("Proto", bound=Message)
+
+HINTS = "runstead.hints"
+CANCELS = "runstead.cancels"
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A work queue with one durable consumer, which all replicas of its reader share."""
+
+    name: str
+    subject: str
+    consumer: str
+    # The outboxes send again whatever is still needed. Until then, a message with the same id is dropped.
+    max_age_seconds: float
+
+
+WORK = Stream("RUNSTEAD_WORK", "runstead.work", "workers", max_age_seconds=30)
+ACTIONS = Stream("RUNSTEAD_ACTIONS", "runstead.actions", "audit", max_age_seconds=30)
+
+
+class BusSettings(Settings):
+    nats_url: SecretStr = Field(description="Comma-separated `nats://` or `tls://` URLs; they may hold a password.")
+    nats_credentials_file: FilePath | None = Field(None, description="A NATS `.creds` file.")
+    nats_ca_file: FilePath | None = Field(None, description="Require TLS of NATS, trusting this authority.")
+
+
+class Bus:
+    """One connection. It is made in the background and mended for ever, so no service waits for NATS to start."""
+
+    def __init__(self, settings: BusSettings, process: Process, name: str) -> None:
+        self._settings = settings
+        self._name = name
+        self._client = Client()
+        self._listeners: dict[str, Callable[[bytes], None]] = {}
+        self._consumers: dict[Stream, JetStreamContext.PullSubscription] = {}
+        self._last_error = ""
+        process.resources.push_async_callback(self._close)
+        process.repeat("connect to NATS", self._stay_connected, pause_seconds=0.2)
+
+    async def is_connected(self) -> bool:
+        return self._client.is_connected
+
+    def listen(self, subject: str, kind: type[Proto], hear: Callable[[Proto], None]) -> None:
+        """Hear what other processes broadcast. Call this before the first `await` after making the bus."""
+
+        def decode(data: bytes) -> None:
+            with contextlib.suppress(DecodeError):
+                hear(kind.FromString(data))
+
+        self._listeners[subject] = decode
+
+    async def broadcast(self, subject: str, message: Message) -> None:
+        """Never waits for NATS and never fails: a slow poll backs up every broadcast."""
+        if self._client.is_connected and self._client.pending_data_size < 1024 * 1024:
+            with contextlib.suppress(nats.errors.Error):
+                await self._client.publish(subject, message.SerializeToString())
+
+    async def create(self, stream: Stream, replicas: int) -> None:
+        """Make the stream and its consumer, if NATS does not have them."""
+        with _outage():
+            await self._jetstream().add_stream(
+                name=stream.name,
+                subjects=[stream.subject],
+                retention=api.RetentionPolicy.WORK_QUEUE,
+                max_age=stream.max_age_seconds,
+                duplicate_window=stream.max_age_seconds,
+                num_replicas=replicas,
+            )
+            await self._jetstream().add_consumer(
+                stream.name,
+                durable_name=stream.consumer,
+                ack_policy=api.AckPolicy.EXPLICIT,
+                ack_wait=2,
+                max_ack_pending=20_000,
+                max_waiting=4096,
+            )
+
+    async def publish(self, stream: Stream, message: Message, message_id: str | None = None) -> None:
+        headers = {"Nats-Msg-Id": message_id} if message_id else None
+        with _outage():
+            await self._jetstream().publish(stream.subject, message.SerializeToString(), headers=headers)
+
+    async def fetch(self, stream: Stream, kind: type[Proto], most: int, seconds: float = 1) -> list[tuple[Proto, Msg]]:
+        """Return as soon as there are messages, or none when the time is up. Pass each `Msg` to `acknowledge`."""
+        with _outage():
+            jetstream = self._jetstream()
+            if stream not in self._consumers:
+                self._consumers[stream] = await jetstream.pull_subscribe_bind(stream.consumer, stream.name)
+            consumer = self._consumers[stream]
+            deliveries: list[Msg] = []
+            # Asked for several, nats-py holds the first back until it has all or the time is up.
+            with contextlib.suppress(TimeoutError):
+                deliveries += await consumer.fetch(1, seconds)
+                if most > 1 and (waiting := deliveries[0].metadata.num_pending):
+                    deliveries += await consumer.fetch(min(most - 1, waiting), 0.01)
+            decoded = []
+            for delivery in deliveries:
+                try:
+                    decoded.append((kind.FromString(delivery.data), delivery))
+                except DecodeError:
+                    log.warning("dropped a message that cannot be decoded", stream=stream.name)
+                    await delivery.term()
+            return decoded
+
+    async def acknowledge(self, deliveries: list[Msg]) -> None:
+        with contextlib.suppress(nats.errors.Error):
+            for delivery in deliveries:
+                await delivery.ack()
+
+    def _jetstream(self) -> JetStreamContext:
+        if not self._client.is_connected:
+            raise nats.errors.NoServersError
+        return self._client.jetstream(timeout=2)
+
+    async def _stay_connected(self) -> None:
+        """nats-py reconnects by itself, but gives up for good on some errors, such as a refused password."""
+        closed, settings = asyncio.Event(), self._settings
+
+        async def on_close() -> None:
+            closed.set()
+
+        self._client, self._consumers = Client(), {}
+        with _outage():
+            await self._client.connect(
+                [url.strip() for url in settings.nats_url.get_secret_value().split(",")],
+                name=self._name,
+                # With an inbox of its own, a NATS user can be kept from reading other services' replies.
+                inbox_prefix=f"_INBOX.{self._name}",
+                user_credentials=str(settings.nats_credentials_file) if settings.nats_credentials_file else None,
+                tls=ssl.create_default_context(cafile=settings.nats_ca_file) if settings.nats_ca_file else None,
+                no_echo=True,
+                max_reconnect_attempts=-1,
+                reconnect_time_wait=0.25,  # type: ignore[arg-type]
+                ping_interval=2,
+                max_outstanding_pings=2,
+                error_cb=self._log_error,
+                closed_cb=on_close,
+            )
+            for subject in self._listeners:
+                await self._client.subscribe(subject, cb=self._hear)
+        await closed.wait()
+
+    async def _hear(self, delivery: Msg) -> None:
+        self._listeners[delivery.subject](delivery.data)
+
+    async def _log_error(self, error: Exception) -> None:
+        if (cause := type(error).__name__) != self._last_error:
+            log.warning("NATS failed", cause=f"{cause}: {error}")
+        self._last_error = cause
+
+    async def _close(self) -> None:
+        if self._client.is_connected:
+            with contextlib.suppress(nats.errors.Error, OSError):
+                await asyncio.wait_for(self._client.close(), 1)
+
+
+@contextlib.contextmanager
+def _outage() -> Iterator[None]:
+    try:
+        yield
+    except (nats.errors.Error, OSError) as error:
+        raise Refusal(Code.UNAVAILABLE, f"NATS is unavailable ({error or type(error).__name__})") from error

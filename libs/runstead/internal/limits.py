@@ -1,0 +1,72 @@
+"""The bounds on what callers send, and the cleaning of what users' code and models produce."""
+
+import json
+import math
+import re
+from typing import Any, NoReturn
+
+from runstead.refusals import Code, Refusal
+
+MAX_BODY_BYTES = 1024 * 1024
+MAX_DEPTH = 64
+MAX_NAME_CHARS = 255
+MAX_PAGE_BYTES = 3 * 1024 * 1024
+
+# PostgreSQL stores neither NUL nor half a surrogate pair.
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def invalid(detail: str) -> Refusal:
+    return Refusal(Code.INVALID_REQUEST, detail)
+
+
+def scrub(text: str) -> str:
+    """Replace what cannot be stored with U+FFFD."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def check_text(field: str, text: str, max_chars: int = MAX_NAME_CHARS, *, required: bool = False) -> str:
+    if required and not text:
+        raise invalid(f"{field} is required")
+    if len(text) > max_chars:
+        raise invalid(f"{field} has {len(text)} characters; the limit is {max_chars}")
+    if found := _UNSTORABLE.search(text):
+        raise invalid(f"{field} contains {'NUL' if found[0] == chr(0) else 'a lone surrogate'}")
+    return text
+
+
+def check_page_size(size: int, default: int, most: int) -> int:
+    if size < 0:
+        raise invalid("page_size must not be negative")
+    return min(size or default, most)
+
+
+def parse_json(field: str, text: str | bytes) -> Any:
+    """Parse a caller's JSON, refusing what is too deep or could not be stored and read back unchanged."""
+
+    def refuse_number(literal: str) -> NoReturn:
+        raise invalid(f"{field} contains {literal[:40]}, which is not a finite number")
+
+    def finite(literal: str) -> float:
+        return number if math.isfinite(number := float(literal)) else refuse_number(literal)
+
+    too_deep = invalid(f"{field} is nested more than {MAX_DEPTH} levels deep")
+    try:
+        document = json.loads(text, parse_constant=refuse_number, parse_float=finite)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise invalid(f"{field} is not valid JSON: {error}") from None
+
+    level = [document]
+    for _ in range(MAX_DEPTH + 1):
+        check_text(field, "".join(value for value in level if isinstance(value, str)), MAX_BODY_BYTES)
+        containers = [value for value in level if isinstance(value, dict | list)]
+        if not containers:
+            return document
+        level = [item for one in containers for item in ([*one, *one.values()] if isinstance(one, dict) else one)]
+    raise too_deep
+
+
+def dump_json(value: Any, *, sort_keys: bool = False) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"), sort_keys=sort_keys)

@@ -1,0 +1,177 @@
+"""Transactions, each confined to the orgs that it names."""
+
+import contextlib
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from types import EllipsisType
+from typing import Any, Final, TypeAlias, TypeVar
+
+import asyncpg
+import sqlalchemy
+import structlog
+from pydantic import Field, SecretStr
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+
+from runstead.internal.postgres.statements import BulkWrite, Query, combine
+from runstead.internal.process.settings import Settings
+from runstead.refusals import Code, Refusal
+
+log = structlog.get_logger()
+
+Result = TypeVar("Result")
+Row: TypeAlias = asyncpg.Record
+Orgs: TypeAlias = str | Iterable[str] | EllipsisType
+
+# For the platform's own loops, never for a caller's request.
+ALL_ORGS: Final = ...
+
+_OUTAGES = (
+    OSError,
+    sqlalchemy.exc.TimeoutError,
+    sqlalchemy.exc.DBAPIError,
+    sqlalchemy.exc.InvalidRequestError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.InvalidAuthorizationSpecificationError,
+    asyncpg.InvalidCatalogNameError,
+    asyncpg.InvalidTransactionStateError,
+    asyncpg.LockNotAvailableError,
+)
+_RACES = (asyncpg.UniqueViolationError, asyncpg.DeadlockDetectedError)
+_TRIES = 6
+
+
+class DatabaseSettings(Settings):
+    database_url: SecretStr = Field(description="The service's own role, as a libpq URL; `sslmode` turns on TLS.")
+    database_pool_size: int = Field(10, ge=2, description="The most connections that one replica opens.")
+
+
+def open_engine(url: SecretStr, command_timeout_seconds: float | None = None, **options: Any) -> AsyncEngine:
+    """asyncpg reads the URL, since it knows libpq's TLS parameters. JSON stays text in both directions."""
+    return create_async_engine(
+        "postgresql+asyncpg://",
+        async_creator=lambda: asyncpg.connect(
+            url.get_secret_value(), timeout=5, command_timeout=command_timeout_seconds, statement_cache_size=512
+        ),
+        json_deserializer=str,
+        **options,
+    )
+
+
+class Transaction:
+    """Reads run at once. Writes can be put off, and then go out together as one statement."""
+
+    def __init__(self, connection: "asyncpg.Connection[Row]") -> None:
+        self._connection = connection
+        self._deferred: dict[BulkWrite, dict[object, dict[str, Any]]] = {}
+
+    async def fetch(self, query: Query, **values: Any) -> list[Row]:
+        return await self._connection.fetch(query.sql, *query.arguments(values))
+
+    async def first(self, query: Query, **values: Any) -> Row | None:
+        return await self._connection.fetchrow(query.sql, *query.arguments(values))
+
+    async def scalar(self, query: Query, **values: Any) -> Any:
+        return await self._connection.fetchval(query.sql, *query.arguments(values))
+
+    def defer(self, write: BulkWrite, **row: Any) -> None:
+        """Add a row to the next flush. A column that is left out is NULL."""
+        rows = self._deferred.setdefault(write, {})
+        rows[tuple(row[name] for name in write.key) if write.key else len(rows)] = row
+
+    async def flush(self) -> None:
+        if not self._deferred:
+            return
+        deferred, self._deferred = self._deferred, {}
+        writes = tuple(sorted(deferred, key=lambda write: write.sql))
+        arrays = [[row.get(name) for row in deferred[write].values()] for write in writes for name in write.columns]
+        await self._connection.execute(combine(writes), *arrays)
+
+
+class Database:
+    """SQLAlchemy pools the connections. Statements go straight to asyncpg, since a run waits on a dozen commits."""
+
+    def __init__(self, settings: DatabaseSettings) -> None:
+        self._engine = open_engine(
+            settings.database_url,
+            command_timeout_seconds=30,
+            pool_size=settings.database_pool_size,
+            max_overflow=0,
+            pool_timeout=5,
+            pool_use_lifo=True,
+            pool_reset_on_return=None,
+        )
+        sqlalchemy.event.listen(self._engine.sync_engine, "checkout", _replace_if_closed)
+
+    async def close(self) -> None:
+        await self._engine.dispose()
+
+    @contextlib.asynccontextmanager
+    async def transaction(
+        self, orgs: Orgs, *, durable: bool = True, snapshot: bool = False
+    ) -> AsyncIterator[Transaction]:
+        """Commit when the block ends, unless it raises. An outage is refused as `UNAVAILABLE`.
+
+        Row-level security hides the rows of all other orgs. A transaction that is not `durable` does not wait for the
+        disk. In a `snapshot`, every statement sees the same moment.
+        """
+        try:
+            async with self._connection() as connection:
+                await connection.execute(_begin(orgs, durable=durable, snapshot=snapshot))
+                transaction = Transaction(connection)
+                yield transaction
+                await transaction.flush()
+                await connection.execute("COMMIT")
+        except _OUTAGES as error:
+            log.debug("the database is unavailable", cause=repr(error))
+            detail = f"the database is unavailable ({type(error).__name__})"
+            raise Refusal(Code.UNAVAILABLE, detail, retry_after_seconds=1) from error
+
+    async def transact(self, orgs: Orgs, work: Callable[[Transaction], Awaitable[Result]]) -> Result:
+        """Do `work` in a transaction, and again from the start if it lost a race for a unique key or a lock."""
+        for _ in range(_TRIES - 1):
+            with contextlib.suppress(*_RACES):
+                async with self.transaction(orgs) as transaction:
+                    return await work(transaction)
+        async with self.transaction(orgs) as transaction:
+            return await work(transaction)
+
+    @contextlib.asynccontextmanager
+    async def _connection(self) -> AsyncIterator["asyncpg.Connection[Row]"]:
+        async with self._engine.connect() as pooled:
+            connection: Any = (await pooled.get_raw_connection()).driver_connection
+            try:
+                yield connection
+            except BaseException as error:
+                if connection.is_closed() and isinstance(error, Exception):
+                    raise ConnectionError("the connection was lost") from error
+                await _roll_back(connection, error)
+                raise
+
+
+async def _roll_back(connection: "asyncpg.Connection[Row]", cause: BaseException) -> None:
+    """Leave the connection clean or closed: a time-out or a cancellation may have cut a statement short."""
+    try:
+        if isinstance(cause, Refusal | asyncpg.PostgresError):
+            await connection.execute("ROLLBACK")
+            return
+    except BaseException:
+        connection.terminate()
+        raise
+    connection.terminate()
+
+
+def _replace_if_closed(connection: Any, _record: object, _proxy: object) -> None:
+    if connection.driver_connection.is_closed():
+        raise sqlalchemy.exc.DisconnectionError
+
+
+def _begin(orgs: Orgs, *, durable: bool, snapshot: bool) -> str:
+    """One round trip, which takes no parameters; in hex, an org's name cannot be read as SQL."""
+    visible = "true" if orgs is ALL_ORGS else json.dumps([orgs] if isinstance(orgs, str) else list(orgs))
+    return (
+        f"BEGIN{' ISOLATION LEVEL REPEATABLE READ' if snapshot else ''};"
+        f"{'' if durable else 'SET LOCAL synchronous_commit = off;'}"
+        f"SELECT set_config('runstead.orgs', convert_from(decode('{visible.encode().hex()}', 'hex'), 'UTF8'), true)"
+    )

@@ -1,0 +1,109 @@
+"""A service from start to stop."""
+
+import asyncio
+import contextlib
+import gc
+import signal
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import structlog
+import uvloop
+
+from runstead.internal.process.logs import configure_logs
+from runstead.internal.process.probes import serve_probes
+from runstead.internal.process.settings import ProcessSettings, load_settings
+from runstead.refusals import Refusal
+
+log = structlog.get_logger()
+
+ServiceSettings = TypeVar("ServiceSettings", bound=ProcessSettings)
+
+
+class Process:
+    """What a service's `start` function attaches its parts to.
+
+    At SIGTERM `stopping` is set. Then `resources` unwinds, so the last part to be started is the first to be stopped.
+    """
+
+    def __init__(self) -> None:
+        self.stopping = asyncio.Event()
+        self.resources = contextlib.AsyncExitStack()
+        self.started = False
+        self._checks: dict[str, bool] = {}
+
+    def not_ready(self) -> list[str]:
+        """The reasons to send this process no traffic."""
+        if self.stopping.is_set():
+            return ["stopping"]
+        return [name for name, passed in self._checks.items() if not passed] if self.started else ["starting"]
+
+    def ready_when(self, name: str, check: Callable[[], Awaitable[bool]]) -> None:
+        self._checks[name] = False
+
+        async def look() -> None:
+            passed = False
+            try:
+                passed = await check()
+            finally:
+                self._checks[name] = passed
+            await asyncio.sleep(2 if passed else 0.2)
+
+        self.repeat(f"check {name}", look)
+
+    def repeat(self, name: str, step: Callable[[], Awaitable[object]], *, pause_seconds: float = 0) -> None:
+        """Call `step` again and again until the process stops. A failure is logged, and tried again after a while."""
+
+        async def loop() -> None:
+            failures = 0
+            while True:
+                try:
+                    await step()
+                except Exception as error:
+                    failures += 1
+                    if failures.bit_count() == 1:  # ever less often in a long outage
+                        expected = isinstance(error, Refusal)
+                        log.warning(
+                            "loop failed", loop=name, failures=failures, cause=str(error), exc_info=not expected
+                        )
+                    await asyncio.sleep(min(0.1 * failures, 1))
+                else:
+                    failures = 0
+                    await asyncio.sleep(pause_seconds)
+
+        self.resources.push_async_callback(_cancel, asyncio.create_task(loop(), name=name))
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    while not task.done():  # some libraries swallow a cancellation that races with their own time-out
+        task.cancel()
+        await asyncio.wait([task], timeout=0.5)
+
+
+def run_service(
+    name: str, kind: type[ServiceSettings], start: Callable[[ServiceSettings, Process], Awaitable[None]]
+) -> None:
+    """Read the settings, call `start`, and keep what it started running until SIGTERM or SIGINT."""
+    settings = load_settings(kind)
+    configure_logs(name, settings)
+
+    async def run() -> None:
+        process = Process()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, process.stopping.set)
+        async with process.resources:
+            try:
+                process.resources.enter_context(serve_probes(settings.host, settings.metrics_port, process.not_ready))
+            except OSError as error:
+                raise SystemExit(f"RUNSTEAD_METRICS_PORT: cannot listen on {settings.metrics_port}: {error}") from None
+            await start(settings, process)
+            # What the imports made lives for ever; walking it again at each collection stalls the loop.
+            gc.freeze()
+            gc.set_threshold(20_000, 10, 10)
+            process.started = True
+            log.info("started")
+            await process.stopping.wait()
+            log.info("draining")
+        log.info("stopped")
+
+    uvloop.run(run())

@@ -1,0 +1,42 @@
+"""One structured line on stderr for each record, libraries' records included."""
+
+import logging
+import sys
+
+import structlog
+from structlog.typing import Processor
+
+from runstead.internal.process.settings import ProcessSettings
+
+# These log whole URLs, which may hold tickets or keys.
+_CHATTY_LIBRARIES = ("httpx", "httpx2", "httpcore", "httpcore2", "openai", "anthropic", "uvicorn", "mcp", "grpc")
+
+
+def configure_logs(service: str, settings: ProcessSettings) -> None:
+    level = logging.getLevelNamesMapping()[settings.log_level.upper()]
+    enrich: list[Processor] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        lambda _logger, _method, record: {**record, "service": service},
+        # A plain traceback: the richer ones show local variables.
+        structlog.processors.format_exc_info,
+    ]
+    render: Processor = (
+        structlog.processors.JSONRenderer()
+        if settings.log_format == "json"
+        else structlog.dev.ConsoleRenderer(
+            colors=False, repr_native_str=True, exception_formatter=structlog.dev.plain_traceback
+        )
+    )
+    structlog.configure(
+        processors=[*enrich, render],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=enrich))
+    logging.basicConfig(handlers=[handler], level=level, force=True)
+    for library in _CHATTY_LIBRARIES:
+        logging.getLogger(library).setLevel(logging.WARNING)

@@ -1,0 +1,44 @@
+"""`/metrics`, `/healthz` and `/readyz`, served from a thread so that a busy event loop does not look dead."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from prometheus_client import generate_latest
+
+
+@contextlib.contextmanager
+def serve_probes(host: str, port: int, not_ready: Callable[[], list[str]]) -> Iterator[None]:
+    class Probes(BaseHTTPRequestHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:
+            match self.path:
+                case "/metrics":
+                    self.reply(HTTPStatus.OK, generate_latest())
+                case "/readyz" if reasons := not_ready():
+                    self.reply(HTTPStatus.SERVICE_UNAVAILABLE, f"not ready: {', '.join(reasons)}\n".encode())
+                case "/readyz" | "/healthz":
+                    self.reply(HTTPStatus.OK, b"ok\n")
+                case _:
+                    self.reply(HTTPStatus.NOT_FOUND, b"not found\n")
+
+        def reply(self, status: HTTPStatus, body: bytes) -> None:
+            with contextlib.suppress(ConnectionError):
+                self.send_response(status)
+                self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write(body)
+
+        def log_message(self, format: str, *args: object) -> None:
+            """Probes come every few seconds, and are not worth a line each."""
+
+    with ThreadingHTTPServer((host, port), Probes) as server:
+        threading.Thread(target=server.serve_forever, name="probes", daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()

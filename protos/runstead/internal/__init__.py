@@ -1,1 +1,0 @@
-"""What only Runstead's own services say to each other. Not public."""
