@@ -1,0 +1,69 @@
+"""The `effect` decorator."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any, overload
+
+from langchain_core.tools import BaseTool, StructuredTool
+
+from runstead.sdk._tool import EffectTool, Policy
+
+Check = Callable[..., bool | Awaitable[bool]]
+Function = Callable[..., Any] | StructuredTool
+
+
+@overload
+def effect(function: Function, /) -> BaseTool: ...
+@overload
+def effect(
+    *,
+    key: Callable[..., object] | None = None,
+    approval: Check | bool = False,
+    idempotent: bool = False,
+    authorize: Check | None = None,
+    reconcile: Callable[..., object] | None = None,
+    timeout_seconds: float = 60,
+) -> Callable[[Function], BaseTool]: ...
+def effect(
+    function: Function | None = None,
+    /,
+    *,
+    key: Callable[..., object] | None = None,
+    approval: Check | bool = False,
+    idempotent: bool = False,
+    authorize: Check | None = None,
+    reconcile: Callable[..., object] | None = None,
+    timeout_seconds: float = 60,
+) -> BaseTool | Callable[[Function], BaseTool]:
+    """Make a sync or async function into a LangChain tool whose intent is recorded before it is called.
+
+    Each function among the options gets the call's validated arguments by name, and may be sync or async.
+
+    Args:
+        key: The effect's business identity. Calls with the same key happen once in an org, whatever run makes them.
+        approval: Whether a person must approve the call first.
+        idempotent: The receiver honours `current_call().idempotency_key`, so a try that got no answer is repeated.
+        authorize: Whether the run's creator may make this call.
+        reconcile: Asks the receiver about a try that got no answer. Returns its result, `NOT_HAPPENED`, or `None` if
+            it cannot tell.
+        timeout_seconds: How long one try may take.
+    """
+    policy = Policy(
+        key=key,
+        approval=approval,
+        idempotent=idempotent,
+        authorize=authorize,
+        reconcile=reconcile,
+        timeout_seconds=timeout_seconds,
+    )
+
+    def decorate(function: Function) -> BaseTool:
+        if isinstance(function, StructuredTool):
+            tool = function
+        elif inspect.iscoroutinefunction(function):
+            tool = StructuredTool.from_function(coroutine=function)
+        else:
+            tool = StructuredTool.from_function(function)
+        return EffectTool.guarding(tool, policy)
+
+    return decorate if function is None else decorate(function)

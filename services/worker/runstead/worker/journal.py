@@ -1,0 +1,207 @@
+"""All that an attempt has to say, sent to run-api in order."""
+
+import asyncio
+import contextlib
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+import structlog
+
+from runstead.internal.batching import Batcher
+from runstead.internal.v1.commit_pb2 import CommitRequest, Ending, Fact, Receipt, ReceiptStatus, RunCommit
+from runstead.internal.v1.commit_pb2_grpc import CommitServiceStub
+from runstead.internal.v1.effect_pb2 import Claim, Verdict
+from runstead.internal.v1.lease_pb2 import Fence
+from runstead.refusals import Refusal
+from runstead.worker import fault_points
+from runstead.worker.link import Link
+from runstead.worker.stops import Cancel, Fail, LeaseLost, Stop
+
+log = structlog.get_logger()
+
+LINGER_SECONDS = 0.05
+_COMMIT_BYTES = 4 * 1024 * 1024
+_MAX_ENTRY_BYTES = 48 * 1024 * 1024
+
+Commits = Batcher[RunCommit, Receipt]
+
+
+def open_commits(link: Link) -> Commits:
+    """The one queue in which the commits of all of a worker's runs are joined."""
+    stub = CommitServiceStub(link.run_api)
+
+    async def send(commits: list[RunCommit]) -> Sequence[Receipt]:
+        return (await link.call(stub.Commit, CommitRequest(commits=commits))).receipts
+
+    return Batcher(send)
+
+
+@dataclass(slots=True)
+class _Entry:
+    """What must go into one commit together."""
+
+    facts: Sequence[Fact] = ()
+    claim: Claim | None = None
+    ending: Ending | None = None
+    done: asyncio.Future[Verdict | Stop | None] | None = None
+
+
+class Journal:
+    """One commit is in flight at a time, so a claim is never recorded without the facts that were added before it.
+
+    `on_stop` hears when a receipt says that the attempt cannot go on.
+    """
+
+    def __init__(self, fence: Fence, commits: Commits, on_stop: Callable[[Stop], None] = lambda _: None) -> None:
+        self.fence = fence
+        self.cancel_requested = False
+        self.monthly_budget_left_usd: Decimal | None = None
+        self._commits = commits
+        self._on_stop = on_stop
+        self._loop = asyncio.get_running_loop()
+        self._loop_thread = threading.get_ident()
+        self._lock = threading.Lock()
+        self._entries: deque[_Entry] = deque()
+        self._lingering = False
+        self._sender: asyncio.Task[None] | None = None
+        self._number = 1
+        self._broken: Fail | None = None
+        self._closed = False
+
+    def add(self, *facts: Fact) -> None:
+        """Have facts committed together, with the next commit or after a moment. Any thread may call this."""
+        with self._lock:
+            if self._closed or self._merge_delta(facts):
+                return
+            self._entries.append(_Entry(facts))
+            if self._lingering:
+                return
+            self._lingering = True
+        if threading.get_ident() == self._loop_thread:
+            self._loop.call_later(LINGER_SECONDS, self._stop_lingering)
+        else:
+            self._loop.call_soon_threadsafe(self._loop.call_later, LINGER_SECONDS, self._stop_lingering)
+
+    async def commit(self) -> None:
+        """Return when all that has been added is durable."""
+        await self._wait(_Entry())
+
+    async def claim(self, claim: Claim) -> Verdict:
+        verdict = await self._wait(_Entry(claim=claim))
+        assert verdict is not None
+        return verdict
+
+    async def end(self, ending: Ending) -> None:
+        """Commit the ending with whatever is left. After a `Fail`, only a failure can still be committed."""
+        await self._wait(_Entry(ending=ending))
+
+    def close(self) -> None:
+        """Send nothing more, and raise `LeaseLost` in all who wait."""
+        with self._lock:
+            self._closed = True
+            entries, self._entries = self._entries, deque()
+        _answer(entries, LeaseLost())
+
+    def _merge_delta(self, facts: Sequence[Fact]) -> bool:
+        if len(facts) != 1 or not facts[0].HasField("delta") or not self._entries or not self._entries[-1].facts:
+            return False
+        last, delta = self._entries[-1].facts[-1], facts[0].delta
+        if not last.HasField("delta") or last.delta.model_call_id != delta.model_call_id:
+            return False
+        last.delta.text += delta.text
+        return True
+
+    async def _wait(self, entry: _Entry) -> Verdict | None:
+        if self._closed:
+            raise LeaseLost
+        entry.done = self._loop.create_future()
+        with self._lock:
+            self._entries.append(entry)
+        self._start_sending()
+        answer = await entry.done
+        if isinstance(answer, Stop):
+            raise answer
+        return answer
+
+    def _stop_lingering(self) -> None:
+        with self._lock:
+            self._lingering = False
+        self._start_sending()
+
+    def _start_sending(self) -> None:
+        if self._entries and (self._sender is None or self._sender.done()):
+            self._sender = asyncio.create_task(self._send_all())
+
+    async def _send_all(self) -> None:
+        while self._entries:
+            entries, commit = self._take()
+            try:
+                verdicts = iter(await self._send(commit))
+            except Stop as stop:
+                _answer(entries, stop)
+                self._on_stop(stop)
+                continue
+            for entry in entries:
+                _answer([entry], next(verdicts) if entry.claim is not None else None)
+            with self._lock:
+                if self._lingering and not any(entry.done for entry in self._entries):
+                    return
+
+    def _take(self) -> tuple[list[_Entry], RunCommit]:
+        entries: list[_Entry] = []
+        commit, size = RunCommit(fence=self.fence, number=self._number), 0
+        with self._lock:
+            while self._entries and size < _COMMIT_BYTES and not commit.HasField("ending"):
+                entry = self._entries.popleft()
+                if self._broken and not (entry.ending and entry.ending.HasField("failed")):
+                    # Later facts may build on those that were lost. Only what became of an effect stands alone.
+                    _answer([entry], self._broken)
+                    entry = _Entry(entry.facts if any(fact.HasField("effect") for fact in entry.facts) else ())
+                entries.append(entry)
+                commit.facts.extend(entry.facts)
+                size += sum(fact.ByteSize() for fact in entry.facts)
+                if entry.claim is not None:
+                    commit.claims.append(entry.claim)
+                if entry.ending is not None:
+                    commit.ending.CopyFrom(entry.ending)
+        return entries, commit
+
+    async def _send(self, commit: RunCommit) -> Sequence[Verdict]:
+        if not (commit.facts or commit.claims or commit.HasField("ending")):
+            return ()
+        if (size := commit.ByteSize()) > _MAX_ENTRY_BYTES:
+            raise self._break(f"one step wrote {size} bytes; the limit is {_MAX_ENTRY_BYTES}")
+        try:
+            receipt = await self._commits.submit(commit, size)
+        except Refusal as refusal:
+            raise self._break(refusal.detail) from None
+        if receipt.status == ReceiptStatus.RECEIPT_STATUS_LEASE_LOST:
+            self.close()
+            raise LeaseLost
+        if receipt.status != ReceiptStatus.RECEIPT_STATUS_COMMITTED:
+            raise self._break(receipt.detail)
+        fault_points.reach("after_commit", self.fence.org_id)
+        self._number += 1
+        if commit.HasField("ending"):
+            self.close()
+        if receipt.HasField("monthly_budget_left_usd"):
+            self.monthly_budget_left_usd = Decimal(receipt.monthly_budget_left_usd)
+        if receipt.cancel_requested:
+            self.cancel_requested = True
+            self._on_stop(Cancel())
+        return receipt.verdicts
+
+    def _break(self, cause: str) -> Fail:
+        log.error("a commit was refused", cause=cause)
+        self._broken = self._broken or Fail("record_failed", f"the run's progress could not be recorded: {cause}")
+        return self._broken
+
+
+def _answer(entries: Sequence[_Entry], answer: Verdict | Stop | None) -> None:
+    for entry in entries:
+        if entry.done is not None:
+            with contextlib.suppress(asyncio.InvalidStateError):  # its caller was cancelled
+                entry.done.set_result(answer)

@@ -1,0 +1,95 @@
+"""Makes what users' code produces fit to be stored: valid, bounded, and without the worker's secrets."""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from runstead.internal.limits import MAX_BODY_BYTES, dump_json, scrub
+
+MAX_ERROR_CHARS = 2000
+
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+# A shorter value, such as `true` or `4096`, would blank out ordinary words.
+_MIN_SECRET_CHARS = 8
+
+_secrets: list[str] = []
+
+
+def learn_secrets(variables: Iterable[str] = ()) -> None:
+    """Note the values of these variables, of all that are named like secrets, and the passwords in URLs."""
+    named = set(variables)
+    values = {value for name, value in os.environ.items() if name in named or _SECRET_NAME.search(name)}
+    values.update(password for value in os.environ.values() for password in _URL_PASSWORD.findall(value))
+    values = {value.strip() for value in values} | set(_secrets)
+    _secrets[:] = sorted((value for value in values if len(value) >= _MIN_SECRET_CHARS), key=len, reverse=True)
+
+
+def redact(text: str) -> str:
+    for secret in _secrets:
+        text = text.replace(secret, "[secret]")
+    return text
+
+
+def truncate(text: str, max_chars: int) -> str:
+    if len(text) <= max_chars:
+        return text
+    return f"{text[:max_chars]}… [truncated: {len(text) - max_chars} more characters]"
+
+
+def error_text(text: str) -> str:
+    return truncate(scrub(redact(text)), MAX_ERROR_CHARS)
+
+
+def describe(error: BaseException) -> str:
+    return error_text(f"{type(error).__name__}: {error}".removesuffix(": "))
+
+
+def exact_json(value: Any) -> str:
+    """JSON for any value at all. NaN becomes null, and what has no JSON form becomes its text."""
+    if not isinstance(value, str):
+        try:
+            value = _storable(value)
+        except (ValueError, TypeError, RecursionError):
+            value = f"[a {type(value).__name__} that cannot be written as JSON]"
+    return dump_json(scrub(value) if isinstance(value, str) else value)
+
+
+def bounded_json(value: Any, max_bytes: int = MAX_BODY_BYTES) -> str:
+    """As `exact_json`, but a value that is too large becomes a string: its beginning, and a mark."""
+    text = exact_json(value)
+    if len(text.encode()) <= max_bytes:
+        return text
+    # An escaped character takes up to six bytes.
+    return dump_json(truncate(json.loads(text) if isinstance(value, str) else text, max_bytes // 8))
+
+
+def _storable(value: Any) -> Any:
+    match value:
+        case None | bool() | int():
+            return value
+        case str():
+            return scrub(value)
+        case float():
+            return value if value - value == 0 else None
+        case bytes():
+            return scrub(value.decode(errors="replace"))
+        case dict():
+            return {_key(key): _storable(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_storable(item) for item in value]
+        case set() | frozenset():
+            return sorted(map(_storable, value), key=dump_json)  # a set's own order differs between processes
+        case _ if hasattr(value, "model_dump"):
+            return _storable(value.model_dump())
+        case _:
+            return _storable(to_jsonable_python(value, fallback=str))
+
+
+def _key(key: Any) -> str:
+    plain = _storable(key)
+    return plain if isinstance(plain, str) else dump_json(plain)
