@@ -1,0 +1,69 @@
+"""How many requests the gateway works on at once, and how those that last are brought to an end."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from prometheus_client import Gauge
+from starlette.types import Receive
+
+from runstead.refusals import Code, Refusal
+
+_IN_FLIGHT = Gauge("runstead_http_in_flight", "Requests being answered, and streams and waits being held.", ["kind"])
+
+
+class Slots:
+    """A context manager that refuses, rather than queues, whoever comes when all its places are taken."""
+
+    def __init__(self, kind: str, limit: int) -> None:
+        self._kind = kind
+        self._limit = limit
+        self._taken = 0
+        _IN_FLIGHT.labels(kind).set_function(lambda: self._taken)
+
+    def __enter__(self) -> None:
+        if self._taken >= self._limit:
+            raise Refusal(Code.OVERLOADED, f"the gateway is at its limit of {self._limit} {self._kind}")
+        self._taken += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._taken -= 1
+
+
+class Admission:
+    """Streams and waits have places of their own, so that they cannot crowd out a cancel or an approval."""
+
+    def __init__(self, max_requests: int, max_streams: int) -> None:
+        self.request = Slots("requests", max_requests)
+        self.draining = False
+        self._streams = Slots("streams", max_streams)
+        self._holds: set[asyncio.Timeout] = set()
+
+    @contextlib.asynccontextmanager
+    async def hold(self, receive: Receive) -> AsyncIterator[None]:
+        """Run a block that may last. It is left quietly when the caller hangs up or the gateway drains."""
+        with self._streams, contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(0 if self.draining else None) as hold:
+                self._holds.add(hold)
+                watcher = asyncio.create_task(_end_at_hang_up(hold, receive))
+                try:
+                    yield
+                finally:
+                    self._holds.discard(hold)
+                    watcher.cancel()
+
+    def drain(self) -> None:
+        self.draining = True
+        for hold in self._holds:
+            _end(hold)
+
+
+async def _end_at_hang_up(hold: asyncio.Timeout, receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    _end(hold)
+
+
+def _end(hold: asyncio.Timeout) -> None:
+    if not hold.expired():
+        hold.reschedule(0)

@@ -1,0 +1,83 @@
+"""The gateway as an ASGI application."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from starlette import routing
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from runstead.gateway.endpoints import Endpoint
+from runstead.gateway.middleware import answering, lingering
+from runstead.gateway.openapi import describe
+from runstead.refusals import Code, Refusal
+
+
+def build_app(endpoints: Sequence[Endpoint], not_ready: Callable[[], list[str]], cors_origins: list[str]) -> ASGIApp:
+    document = json.dumps(describe([endpoint.route for endpoint in endpoints]))
+
+    async def openapi(_: Request) -> Response:
+        return Response(document, media_type="application/json")
+
+    async def alive(_: Request) -> Response:
+        return PlainTextResponse("ok\n")
+
+    async def ready(_: Request) -> Response:
+        if reasons := not_ready():
+            raise Refusal(Code.UNAVAILABLE, f"not ready: {', '.join(reasons)}")
+        return PlainTextResponse("ok\n")
+
+    router = routing.Router(
+        [
+            *_resources(endpoints),
+            routing.Route("/openapi.json", openapi),
+            routing.Route("/healthz", alive),
+            routing.Route("/readyz", ready),
+        ],
+        redirect_slashes=False,
+        default=_no_such_route,
+    )
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        # Routed while still escaped, since an id may hold a slash.
+        scope["path"] = scope["raw_path"].decode()
+        scope["app"] = router  # without it, Starlette answers a wrong method itself, in plain text
+        await router(scope, receive, send)
+
+    app = answering(dispatch)
+    if cors_origins:
+        app = CORSMiddleware(
+            app,
+            allow_origins=cors_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["Retry-After", "WWW-Authenticate"],
+        )
+    return lingering(app)
+
+
+class _Resource:
+    """The endpoints of one path."""
+
+    def __init__(self, by_method: Mapping[str, Endpoint]) -> None:
+        self._by_method = by_method
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] not in self._by_method:
+            allowed = ", ".join(self._by_method)
+            raise HTTPException(405, f"this path takes {allowed}, not {scope['method']}", {"allow": allowed})
+        await self._by_method[scope["method"]].answer(Request(scope, receive), send)
+
+
+def _resources(endpoints: Iterable[Endpoint]) -> list[routing.Route]:
+    by_path: dict[str, dict[str, Endpoint]] = {}
+    for endpoint in endpoints:
+        by_path.setdefault(endpoint.route.path, {})[endpoint.route.method] = endpoint
+    return [routing.Route(path, _Resource(by_method)) for path, by_method in by_path.items()]
+
+
+async def _no_such_route(scope: Scope, _receive: Receive, _send: Send) -> None:
+    raise Refusal(Code.NOT_FOUND, f"there is no route {scope['path'][:200]}; /openapi.json lists them")

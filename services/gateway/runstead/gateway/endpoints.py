@@ -1,0 +1,114 @@
+"""Answering a route: read the request, call its method, write the reply."""
+
+import contextlib
+from collections.abc import AsyncGenerator
+from typing import Any
+
+import grpc
+from google.protobuf.message_factory import GetMessageClass
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Send
+
+from runstead.gateway.admission import Admission
+from runstead.gateway.binding import arguments_of, metadata_of
+from runstead.gateway.route import Route
+from runstead.internal.json_view import Kind, to_ascii_line, to_json
+from runstead.internal.rpc.channel import Metadata, call
+from runstead.internal.rpc.status import refusal_from
+from runstead.refusals import Code, Refusal
+
+_MAX_WAIT_SECONDS = 300
+_HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+
+
+class Endpoint:
+    def __init__(self, route: Route, channel: grpc.aio.Channel, admission: Admission) -> None:
+        method = route.descriptor
+        self.route = route
+        self.admission = admission
+        self._request_type = GetMessageClass(method.input_type)
+        self.rpc: Any = (channel.unary_stream if method.server_streaming else channel.unary_unary)(
+            f"/{method.containing_service.full_name}/{method.name}",
+            self._request_type.SerializeToString,
+            GetMessageClass(method.output_type).FromString,
+        )
+
+    async def read(self, request: Request) -> tuple[Any, Metadata]:
+        metadata = metadata_of(self.route, request)
+        with self.admission.request:
+            return self._request_type(**await arguments_of(self.route, request)), metadata
+
+    async def answer(self, request: Request, send: Send) -> None:
+        raise NotImplementedError
+
+
+class JsonEndpoint(Endpoint):
+    async def answer(self, request: Request, send: Send) -> None:
+        route, reply = self.route, None
+        message, metadata = await self.read(request)
+        if "wait_seconds" in route.fields and message.wait_seconds > 0:
+            async with self.admission.hold(request.receive):
+                timeout_seconds = min(message.wait_seconds, _MAX_WAIT_SECONDS) + route.timeout_seconds
+                reply = await call(self.rpc, message, metadata, timeout_seconds)
+            message.wait_seconds = 0  # a wait that a drain cut short is answered with the present state
+        if reply is None:
+            with self.admission.request:
+                reply = await call(self.rpc, message, metadata, route.timeout_seconds)
+        status = 201 if route.may_create and reply.created else route.status
+        body = to_json(getattr(reply, route.reply) if route.reply else reply)
+        await Response(body, status, _HEADERS, route.style)(request.scope, request.receive, send)
+
+
+class CutShort(Exception):
+    """A reply cannot be completed. Dropping the connection is the only way left to say so."""
+
+
+class LinesEndpoint(Endpoint):
+    """JSON Lines: one line for each item of each reply's repeated field."""
+
+    async def answer(self, request: Request, send: Send) -> None:
+        message, metadata = await self.read(request)
+        stream = Stream(self.route, send)
+        async with self.admission.hold(request.receive), contextlib.aclosing(self._pages(message, metadata)) as pages:
+            async for page in pages:
+                await stream.write(page)
+            await stream.close()
+            return
+        if not stream.started:
+            raise Refusal(Code.UNAVAILABLE, "the gateway is stopping")
+        raise CutShort
+
+    async def _pages(self, message: Any, metadata: Metadata) -> AsyncGenerator[str, None]:
+        field = self.route.reply_field
+        assert field is not None and field.is_list
+        replies = self.rpc(message, metadata=metadata)
+        try:
+            async for reply in replies:
+                items = getattr(reply, field.proto.name)
+                lines = items if field.kind is Kind.JSON else map(to_json, items)
+                yield "".join(to_ascii_line(line) + "\n" for line in lines)
+        except grpc.aio.AioRpcError as error:
+            raise refusal_from(error) from None
+        finally:
+            replies.cancel()
+
+
+class Stream:
+    """A reply that is sent in pieces. Its 200 goes out with the first, so until then it can still be a refusal."""
+
+    def __init__(self, route: Route, send: Send) -> None:
+        self._style = route.style
+        self._send = send
+        self.started = False
+
+    async def write(self, text: str, *, more: bool = True) -> None:
+        if not self.started:
+            self.started = True
+            headers = {**_HEADERS, "content-type": self._style, "x-accel-buffering": "no"}
+            raw = [(name.encode(), value.encode()) for name, value in headers.items()]
+            await self._send({"type": "http.response.start", "status": 200, "headers": raw})
+        await self._send({"type": "http.response.body", "body": text.encode(), "more_body": more})
+
+    async def close(self, text: str = "") -> None:
+        await self.write(text, more=False)

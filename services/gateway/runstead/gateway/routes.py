@@ -1,0 +1,19 @@
+"""The REST API. Each route is one gRPC method, and its parameters and bodies are that method's messages."""
+
+from runstead.gateway.route import Route, Style
+
+# Paths are tried in this order, so the busiest come first.
+ROUTES = [
+    Route("POST", "/runs", "RunService.CreateRun", reply="run"),
+    Route("GET", "/runs", "RunService.ListRuns"),
+    Route("GET", "/runs/{run_id}", "RunService.GetRun", reply="run"),
+    Route("GET", "/runs/{run_id}/events", "RunService.WatchRun", reply="events", style=Style.EVENTS),
+    Route("POST", "/runs/{run_id}/cancel", "RunService.CancelRun", reply="run"),
+    Route("POST", "/runs/{run_id}/resume", "RunService.ResumeRun", reply="run"),
+    Route("GET", "/runs/{run_id}/trace", "RunService.GetTrace"),
+    Route("POST", "/runs/{run_id}/ticket", "RunService.CreateTicket"),
+    Route("GET", "/runs/{run_id}/manifest-diff", "RunService.DiffManifests"),
+    Route("GET", "/usage", "UsageService.GetUsage"),
+    Route("PUT", "/orgs/{org_id}/quota", "QuotaService.SetQuota", reply="quota"),
+    Route("GET", "/orgs/{org_id}/quota", "QuotaService.GetQuota", reply="quota"),
+]
