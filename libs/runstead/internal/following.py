@@ -26,7 +26,7 @@ async def follow(
 ) -> AsyncGenerator[WatchRunResponse, None]:
     """Yield the replies of `watch` until the run has ended, moving `request.after` along.
 
-    An outage is raised once it has lasted `patience_seconds`; before the first reply at once, unless `patient_at_first`.
+    An outage is raised when it has lasted `patience_seconds`. Before any reply, it needs `patient_at_first` for that.
     """
     patient, failures, give_up_at = patient_at_first, 0, 0.0
     while True:

@@ -16,4 +16,10 @@ ROUTES = [
     Route("GET", "/usage", "UsageService.GetUsage"),
     Route("PUT", "/orgs/{org_id}/quota", "QuotaService.SetQuota", reply="quota"),
     Route("GET", "/orgs/{org_id}/quota", "QuotaService.GetQuota", reply="quota"),
+    Route("GET", "/agents", "AgentService.ListAgents"),
+    Route("PUT", "/agents/{slug}", "AgentService.PutAgent", reply="agent", body="definition"),
+    Route("GET", "/agents/{slug}/versions", "AgentService.ListAgentVersions"),
+    Route("PUT", "/skills/{slug}", "AgentService.PutSkill", query=("shared",)),
+    Route("GET", "/audit", "AuditService.ListAuditEntries"),
+    Route("GET", "/audit/verify", "AuditService.VerifyAudit", timeout_seconds=600),
 ]
