@@ -13,6 +13,7 @@ from runstead.internal.words import Words
 class Kind(Enum):
     TEXT = auto()
     JSON = auto()
+    MONEY = auto()
     BOOLEAN = auto()
     INTEGER = auto()
     NUMBER = auto()
@@ -55,6 +56,8 @@ class Field:
         kind = _KINDS[item.type]
         if kind is Kind.TEXT and proto.name.endswith("_json"):
             kind = Kind.JSON
+        elif kind is Kind.TEXT and proto.name.endswith("_usd"):
+            kind = Kind.MONEY
         elif kind is Kind.OBJECT and item.message_type.full_name == "google.protobuf.Timestamp":
             kind = Kind.TIME
         return cls(proto.name.removesuffix("_json"), proto, item, kind, proto.is_repeated and not is_map, is_map)

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
 from runstead.internal.json_view.fields import Field, Kind, fields_of
@@ -15,6 +16,7 @@ from runstead.refusals import Refusal
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
 _EXPECTED = {
     Kind.TEXT: "a string",
+    Kind.MONEY: 'a decimal string, such as "12.50"',
     Kind.BOOLEAN: "true or false",
     Kind.NUMBER: "a finite number",
     Kind.TIME: "an RFC 3339 time, such as 2030-01-31T09:00:00Z",
@@ -65,10 +67,12 @@ def _read_item(field: Field, value: Any, name: str) -> Any:
     match field.kind, value:
         case Kind.JSON, _:
             return dump_json(value)
-        case (Kind.TEXT, str()) | (Kind.BOOLEAN, bool()):
+        case (Kind.TEXT | Kind.MONEY, str()) | (Kind.BOOLEAN, bool()):
             return value
         case _, bool():
             pass  # Python would take it for a number
+        case Kind.MONEY, int() | float():
+            return f"{Decimal(repr(value)):f}"
         case Kind.INTEGER, int() | float() if value % 1 == 0 and int(value) in field.range:
             return int(value)
         case Kind.NUMBER, int() | float() if abs(value) < 1e308:

@@ -52,7 +52,7 @@ def _member_writer(field: Field) -> Writer:
 
 def _item_writer(field: Field) -> Writer:
     match field.kind:
-        case Kind.TEXT:
+        case Kind.TEXT | Kind.MONEY:
             return encode_basestring
         case Kind.JSON:
             return lambda text: text or "null"

@@ -98,6 +98,8 @@ class _Schemas:
                 return {"$ref": f"#/components/schemas/{enum.name}"}
             case Kind.INTEGER:
                 return {"type": "integer", "format": "int32" if field.range.stop == 2**31 else "int64"}
+            case Kind.MONEY:
+                return {"type": ["string", "number"] if request else "string", "format": "decimal"}
             case _:
                 return _TYPES[field.kind]
 

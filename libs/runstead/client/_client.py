@@ -1,0 +1,208 @@
+import asyncio
+import contextlib
+import inspect
+import json
+import os
+import random
+import time
+import uuid
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+
+from runstead.client._records import Decision, Event, Record, Run, Status, ToolApprovalMode, Trace
+from runstead.internal.following import follow
+from runstead.internal.json_view import fields_of, read_object, to_json
+from runstead.internal.limits import invalid
+from runstead.internal.rpc.channel import Metadata, call
+from runstead.internal.rpc.options import CHANNEL_OPTIONS
+from runstead.refusals import Code, Refusal
+from runstead.v1 import run_service_pb2 as api
+from runstead.v1.run_service_pb2_grpc import RunServiceStub
+
+Token = str | Callable[[], str | Awaitable[str]]
+SomeMessage = TypeVar("SomeMessage", bound=Message)
+SomeRecord = TypeVar("SomeRecord", bound=Record)
+
+_CALL_SECONDS = 30
+_LONG_POLL_SECONDS = 60
+
+
+class Client:
+    """A connection to run-api, at `host:port`. Make it inside the event loop that uses it, and share it.
+
+    `token` is a bearer token, or a function that gives a current one before each call. `tls` is True to trust the
+    usual authorities, or the path of an authority's certificate.
+
+    Every call is safe to repeat, so each is repeated through an outage, for up to `retry_seconds`. A call that is
+    turned down raises `Refusal`; a run that fails is returned, with its `error`.
+    """
+
+    def __init__(
+        self, address: str, token: Token, *, tls: bool | str | os.PathLike[str] = False, retry_seconds: float = 30
+    ) -> None:
+        if tls is False:
+            self._channel = grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
+        else:
+            credentials = grpc.ssl_channel_credentials(None if tls is True else Path(tls).read_bytes())
+            self._channel = grpc.aio.secure_channel(address, credentials, CHANNEL_OPTIONS)
+        self._runs = RunServiceStub(self._channel)
+        self._token = token
+        self._retry_seconds = retry_seconds
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._channel.close()
+
+    async def create(
+        self,
+        agent: str,
+        input: str | dict[str, Any],
+        *,
+        idempotency_key: str | None = None,
+        thread_id: str | None = None,
+        metadata: dict[str, Any] | None = None,
+        context: dict[str, Any] | None = None,
+        model: str | None = None,
+        tool_approval_mode: ToolApprovalMode | None = None,
+    ) -> Run:
+        """Record a run, and return before it executes.
+
+        Without a key, one is made up. That covers this call's own retries, but not your program being started again.
+        """
+        request = _request(
+            api.CreateRunRequest,
+            agent=agent,
+            input=input,
+            idempotency_key=str(uuid.uuid4()) if idempotency_key is None else idempotency_key,
+            thread_id=thread_id,
+            metadata=metadata,
+            context=context,
+            model=model,
+            tool_approval_mode=tool_approval_mode,
+        )
+        return _record(Run, (await self._call(self._runs.CreateRun, request)).run)
+
+    async def get(self, run_id: str) -> Run:
+        return _record(Run, (await self._call(self._runs.GetRun, _request(api.GetRunRequest, run_id=run_id))).run)
+
+    async def wait(self, run_id: str, *, timeout_seconds: float | None = None) -> Run:
+        """Return the run once it has ended or waits for a person, or raise `TimeoutError`. The run goes on."""
+        request = _request(api.GetRunRequest, run_id=run_id, wait_seconds=_LONG_POLL_SECONDS)
+        async with asyncio.timeout(timeout_seconds):
+            while True:
+                run = _record(Run, (await self._call(self._runs.GetRun, request, _LONG_POLL_SECONDS)).run)
+                if run.ended or run.status == "waiting_for_user":
+                    return run
+                await asyncio.sleep(0.1)  # a server that is stopping answers at once
+
+    async def events(self, run_id: str, *, after: int = 0) -> AsyncGenerator[Event, None]:
+        """Yield each event after that sequence number, once and in order, up to the run's final one."""
+        request = _request(api.WatchRunRequest, run_id=run_id, after=after)
+        replies = follow(
+            self._runs.WatchRun, request, self._metadata, patience_seconds=self._retry_seconds, patient_at_first=True
+        )
+        async with contextlib.aclosing(replies):
+            async for reply in replies:
+                for event in reply.events:
+                    view = json.loads(to_json(event))
+                    yield Event.model_validate({**view, "data": view["data"] or {}})
+
+    async def cancel(self, run_id: str) -> Run:
+        """A running run stops at its next safe point, so it may still be `running` in the reply."""
+        request = _request(api.CancelRunRequest, run_id=run_id)
+        return _record(Run, (await self._call(self._runs.CancelRun, request)).run)
+
+    async def resume(
+        self, run_id: str, pending_id: str, decision: Decision, *, value: Any = None, comment: str | None = None
+    ) -> Run:
+        """Settle one item of `Run.pending`. `value` is an answer, or the result of an effect that happened."""
+        request = _request(
+            api.ResumeRunRequest, run_id=run_id, pending_id=pending_id, decision=decision, value=value, comment=comment
+        )
+        return _record(Run, (await self._call(self._runs.ResumeRun, request)).run)
+
+    async def trace(self, run_id: str, *, omit_prompts: bool = False) -> Trace:
+        """All that the run did, however many pages that takes."""
+        request = _request(api.GetTraceRequest, run_id=run_id, omit_prompts=omit_prompts)
+        whole = page = await self._call(self._runs.GetTrace, request)
+        while page.next_page_token:
+            request.page_token = page.next_page_token
+            page = await self._call(self._runs.GetTrace, request)
+            whole.ClearField("run")
+            whole.ClearField("usage")
+            whole.MergeFrom(page)
+        return _record(Trace, whole)
+
+    async def runs(
+        self,
+        *,
+        status: Status | None = None,
+        agent: str | None = None,
+        thread_id: str | None = None,
+        fingerprint: str | None = None,
+        idempotency_key: str | None = None,
+        tool: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        pending: bool = False,
+    ) -> AsyncGenerator[Run, None]:
+        """Yield the runs that match, newest first, fetching pages as they are needed."""
+        selected = {
+            "status": status,
+            "agent": agent,
+            "thread_id": thread_id,
+            "fingerprint": fingerprint,
+            "idempotency_key": idempotency_key,
+            "tool": tool,
+            "since": since and since.astimezone().isoformat(),
+            "until": until and until.astimezone().isoformat(),
+            "pending": pending,
+        }
+        request = _request(api.ListRunsRequest, filter=selected)
+        while True:
+            page = await self._call(self._runs.ListRuns, request)
+            for run in page.runs:
+                yield _record(Run, run)
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
+
+    async def _call(self, method: Any, request: Message, hold_seconds: float = 0) -> Any:
+        give_up_at, pause_seconds = None, 0.1
+        while True:
+            try:
+                return await call(method, request, await self._metadata(), hold_seconds + _CALL_SECONDS)
+            except Refusal as refusal:
+                give_up_at = give_up_at or time.monotonic() + self._retry_seconds
+                if not refusal.transient or time.monotonic() >= give_up_at:
+                    raise
+            await asyncio.sleep(random.uniform(0.5, 1) * pause_seconds)
+            pause_seconds = min(pause_seconds * 2, 2)
+
+    async def _metadata(self) -> Metadata:
+        given = self._token if isinstance(self._token, str) else self._token()
+        token = (await given if inspect.isawaitable(given) else given).strip()
+        if not (token.isascii() and token.isprintable()):
+            raise Refusal(Code.UNAUTHENTICATED, "the token has characters that no bearer token has")
+        return (("authorization", f"Bearer {token}"),)
+
+
+def _request(kind: type[SomeMessage], **fields: Any) -> SomeMessage:
+    try:
+        return kind(**read_object(fields_of(kind.DESCRIPTOR), fields))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise invalid(f"the request cannot be sent as JSON: {error}") from None
+
+
+def _record(kind: type[SomeRecord], message: Message) -> SomeRecord:
+    return kind.model_validate(json.loads(to_json(message)))

@@ -1,0 +1,170 @@
+"""The API's messages as Python values. They have the fields of the REST replies, which the protos describe."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Status = Literal["queued", "running", "waiting_for_user", "succeeded", "failed", "cancelled"]
+Decision = Literal["approve", "reject", "happened", "not_happened", "answer"]
+ToolApprovalMode = Literal["default", "always_ask", "always_trust"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class RunError(Record):
+    code: str
+    message: str
+
+
+class Usage(Record):
+    model_calls: int
+    prompt_tokens: int
+    completion_tokens: int
+    cached_tokens: int
+    cost_usd: Decimal | None
+    calls_without_tokens: int
+    calls_without_cost: int
+
+
+class Pending(Record):
+    """Something that only a person can settle. `kind` is None if it is newer than this client."""
+
+    pending_id: str
+    kind: Literal["approval", "unknown_effect", "input"] | None
+    tool: str | None
+    args: Any
+    value: Any
+    created_at: datetime | None
+    expires_at: datetime | None
+    idempotency_key: str | None
+
+
+class Run(Record):
+    run_id: str
+    org_id: str
+    agent: str
+    thread_id: str
+    status: Status
+    input: Any
+    output: Any
+    error: RunError | None
+    pending: list[Pending]
+    attempt: int
+    cancel_requested: bool
+    manifest: dict[str, Any] | None
+    manifest_fingerprint: str | None
+    manifest_recorded_at: datetime | None
+    usage: Usage | None
+    metadata: dict[str, Any] | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    created_by: str
+    idempotency_key: str
+    replay_of: str | None
+    last_sequence: int
+    erased_at: datetime | None
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ("succeeded", "failed", "cancelled")
+
+
+class Event(Record):
+    """`data` is empty for a type that is newer than this client."""
+
+    sequence: int
+    type: str
+    at: datetime
+    data: dict[str, Any]
+
+
+class Attempt(Record):
+    attempt: int
+    worker: str
+    started_at: datetime | None
+    ended_at: datetime | None
+    outcome: str | None
+    manifest_fingerprint: str | None
+    code_revision: str | None
+
+
+class Step(Record):
+    step: int
+    attempt: int
+    node: str
+    namespace: str
+    status: str | None
+    started_at: datetime | None
+    latency_ms: int | None
+
+
+class ModelCall(Record):
+    model_call_id: str
+    attempt: int
+    step: int
+    model: str
+    status: str | None
+    prompt: Any
+    completion: Any
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    cached_tokens: int | None
+    cost_usd: Decimal | None
+    price: Any
+    error: str | None
+    started_at: datetime | None
+    latency_ms: int | None
+
+
+class ToolCall(Record):
+    call_id: str
+    tool_call_id: str | None
+    attempt: int
+    step: int
+    name: str
+    args: Any
+    result: Any
+    status: str | None
+    effect: bool
+    idempotency_key: str | None
+    error: str | None
+    started_at: datetime | None
+    latency_ms: int | None
+
+
+class Checkpoint(Record):
+    checkpoint_id: str
+    parent_id: str | None
+    namespace: str
+    attempt: int
+    created_at: datetime | None
+
+
+class DecisionRecord(Record):
+    pending_id: str
+    kind: str | None
+    tool: str | None
+    args: Any
+    question: Any
+    decision: Decision | None
+    value: Any
+    comment: str | None
+    decided_by: str | None
+    created_at: datetime | None
+    decided_at: datetime | None
+
+
+class Trace(Record):
+    run: Run
+    attempts: list[Attempt]
+    steps: list[Step]
+    model_calls: list[ModelCall]
+    tool_calls: list[ToolCall]
+    checkpoints: list[Checkpoint]
+    decisions: list[DecisionRecord]
+    usage: Usage | None
