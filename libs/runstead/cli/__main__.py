@@ -1,0 +1,3 @@
+from runstead.cli.main import main
+
+main()

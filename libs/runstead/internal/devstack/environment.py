@@ -1,0 +1,36 @@
+"""Which variables each process of a stack gets. None gets a secret that it does not need."""
+
+import os
+from collections.abc import Mapping
+
+_IDENTITY = ("JWT_SECRET", "JWT_ISSUER", "JWT_AUDIENCE")
+_ADDRESSES = ("RUN_API_ADDRESS", "MANIFEST_ADDRESS", "AUDIT_ADDRESS")
+_INTERNAL_TOKENS = ("WORKER_TOKEN", "DISPATCHER_TOKEN", "RUN_API_TOKEN")
+
+_NEEDS = {
+    "run-api": ("NATS_URL", *_IDENTITY, "TICKET_SECRET", *_INTERNAL_TOKENS, "MANIFEST_ADDRESS"),
+    "dispatcher": ("NATS_URL", "NATS_REPLICAS", "DISPATCHER_TOKEN", *_ADDRESSES),
+    "worker": ("NATS_URL", "WORKER_TOKEN", "RUN_API_ADDRESS", "MANIFEST_ADDRESS", "PROJECT"),
+    "manifest": (*_IDENTITY, *_INTERNAL_TOKENS, "APPLY_TOKEN"),
+    "audit": ("NATS_URL", *_IDENTITY, "DISPATCHER_TOKEN"),
+    "gateway": _ADDRESSES,
+    "migrate": ("ADMIN_DATABASE_URL", "RUN_API_DATABASE_URL", "MANIFEST_DATABASE_URL", "AUDIT_DATABASE_URL"),
+    "apply": ("MANIFEST_ADDRESS", "APPLY_TOKEN"),
+}
+
+_RUN_USERS_CODE = ("worker", "apply")
+_HARMLESS = ("PATH", "HOME", "LANG", "LC_", "TZ", "TMPDIR", "LD_", "PYTHON", "GRPC_", "OTEL_", "SSL_", "RUNSTEAD_")
+# Set in the shell, these belong to some other deployment.
+_FOREIGN = ("DATABASE_URL", "JWKS_URL", "TOKEN", "NATS_CREDENTIALS_FILE", "NATS_CA_FILE")
+
+
+def environment(kind: str, wiring: Mapping[str, str], own: Mapping[str, object]) -> dict[str, str]:
+    """What `kind` inherits, its part of the stack's `wiring`, and the settings that are its `own`."""
+    withheld = {f"RUNSTEAD_{name}" for name in (*wiring, *_FOREIGN)}
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in withheld and (kind in _RUN_USERS_CODE or name.startswith(_HARMLESS))
+    }
+    settings = {**{name: wiring[name] for name in _NEEDS[kind]}, **own}
+    return {**inherited, "PYTHONUNBUFFERED": "1", **{f"RUNSTEAD_{name}": str(settings[name]) for name in settings}}
