@@ -1,0 +1,55 @@
+"""The fixtures that `tests/harness/__init__.py` describes."""
+
+import functools
+
+import pytest
+
+pytest.register_assert_rewrite("tests.harness")
+
+from tests.harness import Model, Provider, fresh  # noqa: E402
+from tests.harness.stack import running  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def model():
+    with Model() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def payments():
+    with Provider() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def private_stack(model, payments):
+    return functools.partial(running, model, payments)
+
+
+@pytest.fixture(scope="session")
+def stack(private_stack):
+    with private_stack() as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def idle_stack(private_stack):
+    with private_stack(fragments=["base"], replicas={"worker": 0, "dispatcher": 0}) as shared:
+        yield shared
+
+
+@pytest.fixture
+def org():
+    return fresh("org")
+
+
+def _caller_fixture(role):
+    @pytest.fixture(name=role)
+    def caller(stack, org):
+        return stack.caller(org, role)
+
+    return caller
+
+
+user, approver, auditor, admin, operator = map(_caller_fixture, ("user", "approver", "auditor", "admin", "operator"))
