@@ -15,7 +15,7 @@ MAX_ERROR_CHARS = 2000
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 # A shorter value, such as `true` or `4096`, would blank out ordinary words.
-_MIN_SECRET_CHARS = 8
+MIN_SECRET_CHARS = 8
 
 _secrets: list[str] = []
 
@@ -26,7 +26,7 @@ def learn_secrets(variables: Iterable[str] = ()) -> None:
     values = {value for name, value in os.environ.items() if name in named or _SECRET_NAME.search(name)}
     values.update(password for value in os.environ.values() for password in _URL_PASSWORD.findall(value))
     values = {value.strip() for value in values} | set(_secrets)
-    _secrets[:] = sorted((value for value in values if len(value) >= _MIN_SECRET_CHARS), key=len, reverse=True)
+    _secrets[:] = sorted((value for value in values if len(value) >= MIN_SECRET_CHARS), key=len, reverse=True)
 
 
 def redact(text: str) -> str:

@@ -1,0 +1,61 @@
+"""The project file's models as LangChain chat models."""
+
+import os
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from langchain.chat_models import init_chat_model
+from langchain_core.language_models import BaseChatModel
+
+from runstead.internal.project import Model
+from runstead.worker.models.prices import PROJECT_MODEL
+from runstead.worker.sanitize import describe, learn_secrets
+from runstead.worker.stops import Fail
+
+# Each takes a second to import, so only those that the project uses are loaded.
+_PROVIDER_MODULES = {"openai": "runstead.worker.models.openai", "anthropic": "runstead.worker.models.anthropic"}
+
+
+class ChatModels:
+    """Makes each model once, when it is first needed: a missing key fails only the runs that need it."""
+
+    def __init__(self, models: Mapping[str, Model]) -> None:
+        self._models = models
+        self._made: dict[str, BaseChatModel] = {}
+        used = {model.model.partition(":")[0] for model in models.values()}
+        self._providers = {name: import_module(module) for name, module in _PROVIDER_MODULES.items() if name in used}
+        learn_secrets(model.api_key_env for model in models.values() if model.api_key_env)
+
+    def get(self, name: str) -> BaseChatModel:
+        if name not in self._made:
+            try:
+                self._made[name] = self._make(name, self._models[name])
+            except Exception as error:  # noqa: BLE001 - each provider's SDK refuses a bad setting with its own type
+                raise Fail("model_error", f"The model {name!r} cannot be set up: {describe(error)}") from None
+        return self._made[name]
+
+    def _make(self, name: str, model: Model) -> BaseChatModel:
+        provider, _, model_name = model.model.partition(":")
+        # An SDK's own retries would multiply ours, and the ledger would not see them.
+        options: dict[str, Any] = {**model.params, "max_retries": 0, "metadata": {PROJECT_MODEL: name}}
+        if model.base_url:
+            options["base_url"] = model.base_url
+        if model.api_key_env:
+            options["api_key"] = _read_key(name, model.api_key_env)
+        if provider not in self._providers:
+            other: BaseChatModel = init_chat_model(model.model, **options)
+            return other
+        if model.base_url:
+            # The provider's usual variable holds a key for the provider, which another server must not be sent.
+            options.setdefault("api_key", "none")
+        made: BaseChatModel = self._providers[provider].chat_model(
+            model=model_name, idle_timeout_seconds=model.idle_timeout_seconds, **options
+        )
+        return made
+
+
+def _read_key(name: str, variable: str) -> str:
+    if key := os.environ.get(variable, "").strip():
+        return key
+    raise Fail("model_error", f"The model {name!r} needs an API key, but {variable} is not set on the worker.")

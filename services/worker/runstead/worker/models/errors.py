@@ -1,0 +1,81 @@
+"""What a provider's error means, and how its key is kept out of it."""
+
+import math
+import re
+import time
+from collections.abc import Iterator
+from email.utils import parsedate_to_datetime
+
+from langchain_core.exceptions import IncompleteStreamError, ModelError
+
+from runstead.worker.sanitize import MIN_SECRET_CHARS, redact
+
+# Providers echo part of a key that they refuse: `sk-proj-****abcd`.
+_KEY_SHAPED = re.compile(r"\bsk-[\w*-]{8,}")
+_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
+
+# These come as 429, but no waiting helps.
+_OUT_OF_QUOTA = re.compile("insufficient_quota|exceeded your current quota|billing_hard_limit|spend_limit")
+# An error inside a stream comes under status 200.
+_PASSING_IN_STREAM = re.compile("overloaded_error|api_error|rate_limit_error|server_error")
+
+
+def remove_keys(error: BaseException) -> None:
+    """Change the error itself, since a graph may go on to log it, save it or show it to a model."""
+    # An own graph's key need not come from the environment, but the failed request carried it.
+    requests = [getattr(vars(link).get("request"), "headers", {}) for link in causes(error)]
+    sent = {headers.get(name, "").removeprefix("Bearer ") for headers in requests for name in _KEY_HEADERS}
+
+    def clean(text: str) -> str:
+        for key in sent:
+            if len(key) >= MIN_SECRET_CHARS:
+                text = text.replace(key, "[secret]")
+        return _KEY_SHAPED.sub("[secret]", redact(text))
+
+    for link in causes(error):
+        link.args = tuple(clean(part) if isinstance(part, str) else part for part in link.args)
+        if isinstance(message := vars(link).get("message"), str):
+            vars(link)["message"] = clean(message)
+
+
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """The error, then what it was raised from."""
+    seen: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and link not in seen:
+        seen.append(link)
+        yield link
+        link = link.__cause__
+
+
+def is_from_provider(error: BaseException) -> bool:
+    return isinstance(error, ModelError) or type(error).__module__.partition(".")[0] in ("openai", "anthropic")
+
+
+def may_pass(error: BaseException) -> bool:
+    """Whether the same request could succeed later."""
+    if _OUT_OF_QUOTA.search(str(error)):
+        return False
+    status = getattr(error, "status_code", None)
+    if isinstance(status, int) and status >= 400:
+        return status in (408, 409, 429) or status >= 500
+    return (
+        getattr(error, "is_retryable", False)
+        or isinstance(error, IncompleteStreamError | TimeoutError | ConnectionError)
+        or any(kind.__name__ == "TransportError" for kind in type(error).__mro__)
+        or bool(_PASSING_IN_STREAM.search(str(error)))
+    )
+
+
+def retry_after_seconds(error: BaseException) -> float | None:
+    headers = getattr(getattr(error, "response", None), "headers", {})
+    try:
+        if milliseconds := headers.get("retry-after-ms"):
+            seconds = float(milliseconds) / 1000
+        elif (value := headers.get("retry-after", "")).endswith("GMT"):
+            seconds = parsedate_to_datetime(value).timestamp() - time.time()
+        else:
+            seconds = float(value)
+    except ValueError:
+        return None
+    return max(seconds, 0) if math.isfinite(seconds) else None

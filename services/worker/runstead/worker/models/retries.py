@@ -1,0 +1,75 @@
+"""The one place where a failed model call is tried again."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables.config import var_child_runnable_config
+
+from runstead.worker.models.errors import may_pass, retry_after_seconds
+from runstead.worker.sanitize import describe
+from runstead.worker.stops import Fail, Release, Stop
+
+T = TypeVar("T")
+
+# A longer wait is spent in the queue, where it holds no worker's slot.
+LONGEST_WAIT_SECONDS = 30
+LONGEST_DELAY_SECONDS = 24 * 3600
+
+
+class FailureCounter(BaseCallbackHandler):
+    """The run's handler that knows how many model calls have failed in a row, earlier attempts included."""
+
+    model_failures: int
+
+
+class ModelRetries(AgentMiddleware):
+    def __init__(self, retry_times: int) -> None:
+        self._retry_times = retry_times
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        return await with_retries(lambda: handler(request), self._retry_times)
+
+
+async def with_retries(call: Callable[[], Awaitable[T]], retry_times: int) -> T:
+    failures = _failures_so_far()
+    while True:
+        try:
+            return await call()
+        except Exception as error:  # noqa: BLE001 - providers share no error type, and each one ends as a Stop
+            failures += 1
+            if stop := stop_after(error, failures, retry_times):
+                raise stop from None
+            backoff = min(0.5 * 2 ** min(failures - 1, 6), LONGEST_WAIT_SECONDS) * random.uniform(0.75, 1)
+            wait = max(retry_after_seconds(error) or 0, backoff)
+        await asyncio.sleep(wait)
+
+
+def stop_after(error: BaseException, failures: int, retry_times: int) -> Stop | None:
+    """How the attempt ends after this failure; None if the call is worth trying again right here."""
+    if failures > retry_times or not may_pass(error):
+        return model_error(error)
+    if (delay := retry_after_seconds(error) or 0) > LONGEST_WAIT_SECONDS:
+        return Release("rate_limited", min(delay, LONGEST_DELAY_SECONDS))
+    return None
+
+
+def model_error(error: BaseException) -> Fail:
+    """A run's error is shown to its creator, and a provider's words may quote the system prompt."""
+    status = getattr(error, "status_code", None)
+    if status is None and getattr(error, "body", None) is None:
+        return Fail("model_error", f"The model call failed: {describe(error)}")
+    details = [f"HTTP {status}" if status else "", str(getattr(error, "code", None) or "")[:64]]
+    cause = ", ".join(filter(None, [type(error).__name__, *details]))
+    return Fail("model_error", f"The model call failed ({cause}). The trace has the provider's message.")
+
+
+def _failures_so_far() -> int:
+    callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
+    handlers = getattr(callbacks, "handlers", ())
+    return next((handler.model_failures for handler in handlers if isinstance(handler, FailureCounter)), 0)
