@@ -1,0 +1,144 @@
+"""From a resolved agent to all that one attempt executes with."""
+
+import asyncio
+import contextlib
+import functools
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Hashable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.store.base import BaseStore
+from pydantic import ValidationError
+
+from runstead.internal.project import KINDS, AgentDefinition, Limits, Project
+from runstead.internal.v1.lease_pb2 import Lease
+from runstead.internal.v1.resolve_pb2 import ResolvedAgent
+from runstead.internal.words import Words
+from runstead.v1.run_pb2 import ToolApprovalMode
+from runstead.worker.assets import manifest
+from runstead.worker.assets.code import ProjectCode, load_code
+from runstead.worker.assets.declared import DeclaredAgent, declare
+from runstead.worker.assets.factories import Factory, Graph
+from runstead.worker.assets.mcp_server import McpClient
+from runstead.worker.assets.mcp_tools import Listing
+from runstead.worker.models import ChatModels, Prices
+from runstead.worker.stops import Fail
+
+_CACHED_AGENTS = 256
+_MODES = Words(ToolApprovalMode.DESCRIPTOR)
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """Shared by all runs of one version of an agent with the same model and approval mode."""
+
+    manifest_json: str
+    code_revision: str
+    limits: Limits
+    approval_mode: ToolApprovalMode.ValueType
+    prices: Prices
+    source: DeclaredAgent | Graph | Factory
+
+    @property
+    def declared(self) -> bool:
+        return isinstance(self.source, DeclaredAgent)
+
+    @contextlib.asynccontextmanager
+    async def graph(
+        self, config: RunnableConfig, *, store: BaseStore | None = None, context: Any = None
+    ) -> AsyncIterator[Graph]:
+        """A factory is users' code, so this is entered only once the manifest is recorded."""
+        if isinstance(self.source, Factory):
+            async with self.source.open(config, store, context) as graph:
+                yield graph
+        else:
+            yield self.source.graph if isinstance(self.source, DeclaredAgent) else self.source
+
+
+class Assets:
+    def __init__(self, project: Project, code: ProjectCode, code_revision: str | None) -> None:
+        self._project = project
+        self._code = code
+        self._code_revision = code_revision or "unresolved"
+        self._models = ChatModels(project.models)
+        self._prices = Prices(project.models)
+        self._mcps = {name: McpClient(name, server, project.folder) for name, server in project.mcp_servers.items()}
+        self._offered = {
+            "models": project.models,
+            "tools": code.tools,
+            "graphs": code.graphs,
+            "mcp_servers": self._mcps,
+        }
+        self._cache: OrderedDict[Hashable, Assembly] = OrderedDict()
+
+    @classmethod
+    def load(cls, project: Project, code_revision: str | None = None) -> Self:
+        """Import the project's code, or exit with the file and the cause."""
+        return cls(project, load_code(project), code_revision)
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(client.aclose() for client in self._mcps.values()))
+
+    async def assemble(self, resolved: ResolvedAgent, lease: Lease) -> Assembly:
+        """Raises `Fail`, or `Release` while an MCP server may be restarting."""
+        if not resolved.HasField("pin"):
+            raise Fail("agent_not_found", f"there is no agent {lease.agent!r}")
+        choices = (resolved.definition_json, lease.model, lease.tool_approval_mode)
+        definition = _definition(*choices)
+        self._check_offered(definition, lease.fence.org_id)
+        listings = [await self._mcps[name].listing() for name in definition.mcps]
+        skills = [(skill.content_hash, skill.version) for skill in resolved.skills]
+        key = (lease.agent, resolved.pin.version, choices, *skills, *(listing.digest for listing in listings))
+        if key not in self._cache:
+            self._cache[key] = self._build(lease.agent, resolved, definition, listings)
+            if len(self._cache) > _CACHED_AGENTS:
+                self._cache.popitem(last=False)
+        self._cache.move_to_end(key)
+        return self._cache[key]
+
+    def _check_offered(self, definition: AgentDefinition, org_id: str) -> None:
+        """Publishing checked this too, but the project may have changed since, and a shared agent serves any org."""
+        for kind, name in definition.references():
+            if name not in self._offered[kind] or not self._project.access.allows(org_id, kind, name):
+                raise Fail("resource_unavailable", f"the project offers this org no {KINDS[kind]} {name!r}")
+
+    def _build(self, slug: str, resolved: ResolvedAgent, definition: AgentDefinition, mcps: list[Listing]) -> Assembly:
+        source: DeclaredAgent | Graph | Factory
+        if definition.graph:
+            own = self._code.graphs[definition.graph]
+            source, parts = own.source, manifest.of_graph(definition.graph, own)
+        else:
+            model = definition.model or "default"
+            skills = sorted(resolved.skills, key=lambda skill: skill.name)
+            tools = [self._code.tools[name] for name in definition.tools]
+            tools += [tool for listing in mcps for tool in listing.tools]
+            source = declare(definition, self._models.get(model), tools, skills)
+            parts = manifest.of_declared(source, self._project.models[model], mcps, skills)
+        return Assembly(
+            manifest_json=manifest.write(slug, resolved.pin.version, definition, parts, self._code_revision),
+            code_revision=self._code_revision,
+            limits=definition.limits,
+            approval_mode=_MODES.number(definition.tool_approval_mode),
+            prices=self._prices,
+            source=source,
+        )
+
+
+@functools.lru_cache(_CACHED_AGENTS)
+def _definition(definition_json: str, model: str, mode: int) -> AgentDefinition:
+    """The agent as published, with what the run's creator chose in place of its own."""
+    try:
+        definition = AgentDefinition.model_validate_json(definition_json)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise Fail("agent_error", f"this worker cannot read the agent: {problem['loc']}: {problem['msg']}") from None
+    if model and not definition.declared:
+        raise Fail("invalid_input", "the run chose a model, but its agent is a graph, whose code decides that")
+    return definition.model_copy(
+        update={
+            "model": model or definition.model,
+            "tool_approval_mode": _MODES.word(mode) or definition.tool_approval_mode,
+        }
+    )
