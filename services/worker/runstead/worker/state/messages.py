@@ -1,0 +1,118 @@
+"""A message as the JSON that traces and exports read, and back."""
+
+import base64
+import copy
+import json
+import math
+from typing import Any
+
+from langchain_core import messages
+from langchain_core.messages import BaseMessage
+
+from runstead.internal.limits import MAX_DEPTH, dump_json, scrub
+from runstead.worker.state.classes import Classes, fields_of
+from runstead.worker.state.values import Packer, unpack
+
+# Where JSON would change a message, this key holds it whole, beside the readable fields.
+_EXACT = "__exact__"
+
+_KINDS: dict[str, type[BaseMessage]] = {
+    kind.model_fields["type"].default: kind
+    for kind in (
+        messages.AIMessage,
+        messages.ChatMessage,
+        messages.FunctionMessage,
+        messages.HumanMessage,
+        messages.RemoveMessage,
+        messages.SystemMessage,
+        messages.ToolMessage,
+    )
+}
+_DEFAULTS = {
+    kind: {
+        name: field.get_default(call_default_factory=True)
+        for name, field in kind.model_fields.items()
+        if not field.is_required() and name not in ("type", "content")
+    }
+    for kind in _KINDS.values()
+}
+
+
+def encode(message: BaseMessage) -> bytes:
+    defaults = _DEFAULTS.get(type(message), {})
+    view = _View()
+    fields = view.of(
+        {
+            name: value
+            for name, value in fields_of(message).items()
+            if name not in defaults or type(value) is not type(defaults[name]) or value != defaults[name]
+        }
+    )
+    if not view.exact or _KINDS.get(message.type) is not type(message) or _EXACT in fields:
+        fields["type"] = next((name for name, kind in _KINDS.items() if isinstance(message, kind)), message.type)
+        fields[_EXACT] = base64.b64encode(Packer().pack(message)).decode()
+    return dump_json(fields).encode()
+
+
+def decode(body: bytes, classes: Classes) -> BaseMessage:
+    fields = json.loads(body)
+    if _EXACT in fields:
+        message: BaseMessage = unpack(base64.b64decode(fields[_EXACT]), classes)
+        return message
+    kind = _KINDS[fields["type"]]
+    return kind.model_construct(**(_copy(_DEFAULTS[kind]) | fields))
+
+
+def is_message(body: bytes) -> bool:
+    return body.startswith(b"{")
+
+
+class _View:
+    """Turns a value into JSON's terms, and notes whether that lost anything."""
+
+    def __init__(self) -> None:
+        self.exact = True
+
+    def of(self, value: Any, depth: int = 0) -> Any:
+        kind = type(value)
+        if kind is str:
+            text = scrub(value)
+            self.exact &= text == value
+            return text
+        if value is None or kind is bool or kind is int or (kind is float and math.isfinite(value)):
+            return value
+        if depth < MAX_DEPTH and isinstance(value, list | tuple):
+            self.exact &= kind is list
+            return [self.of(item, depth + 1) for item in value]
+        if depth < MAX_DEPTH and isinstance(value, dict):
+            self.exact &= all(type(key) is str for key in value)
+            return {self.of(str(key)): self.of(item, depth + 1) for key, item in value.items()}
+        self.exact = False
+        return scrub(str(value))
+
+
+class Snapshot:
+    """A message as it once was. Comparing with it costs far less than encoding the message again."""
+
+    __slots__ = ("_state", "number")
+
+    def __init__(self, message: BaseMessage, number: int) -> None:
+        self.number = number
+        self._state = (type(message), _copy(vars(message)), _copy(message.__pydantic_extra__ or None))
+
+    def matches(self, message: BaseMessage) -> bool:
+        try:
+            return self._state == (type(message), message.__dict__, message.__pydantic_extra__ or None)
+        except ValueError:  # arrays have no one answer to `==`
+            return False
+
+
+def _copy(value: Any) -> Any:
+    kind = type(value)
+    if kind is str or value is None:
+        return value
+    if kind is dict:
+        return {key: _copy(item) for key, item in value.items()}
+    if kind is list:
+        return [_copy(item) for item in value]
+    return copy.deepcopy(value)
