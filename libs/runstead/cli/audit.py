@@ -1,0 +1,64 @@
+"""`runstead audit`."""
+
+from typing import Annotated
+
+import typer
+
+from runstead.cli.remote.exits import Exit
+from runstead.cli.remote.options import AsJson, Limit, Since, Until
+from runstead.cli.remote.server import Server, calls_api
+from runstead.cli.remote.tables import print_more_hint, print_table
+from runstead.cli.remote.text import local_time, one_line, print_json
+
+app = typer.Typer(help="Read and verify the audit log.", no_args_is_help=True)
+
+Shared = Annotated[bool, typer.Option("--shared", help="The log of what concerns every org. For an operator.")]
+
+
+@app.command("list")
+@calls_api
+def list_entries(
+    server: Server,
+    run: Annotated[str | None, typer.Option(help="Only entries about this run.")] = None,
+    action: Annotated[str | None, typer.Option(help="Only this action, such as effect.succeeded.")] = None,
+    actor: Annotated[str | None, typer.Option(help="Only what this subject did.")] = None,
+    since: Since = None,
+    until: Until = None,
+    shared: Shared = False,
+    limit: Limit = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List sensitive actions, newest first."""
+    page = server.api("operator" if shared else "admin").listing(
+        "/audit", "entries", limit, run_id=run, action=action, actor=actor, since=since, until=until, shared=shared
+    )
+    if as_json:
+        print_json(page)
+        return
+    rows = [
+        (entry["sequence"], local_time(entry["at"]), entry["actor"], entry["action"], entry["run_id"], entry["details"])
+        for entry in page["entries"]
+    ]
+    print_table(["#", "Time", "Actor", "Action", "Run", "Details"], rows, empty="No entries.", numbers={"#"})
+    print_more_hint(page)
+
+
+@app.command()
+@calls_api
+def verify(
+    server: Server,
+    head: Annotated[str | None, typer.Option(help="A head printed earlier, which the log must still hold.")] = None,
+    shared: Shared = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check the hash chain. Exits with 1 if it is broken."""
+    api = server.api("operator" if shared else "admin")
+    verdict = api.send("GET", "/audit/verify", params={"head": head, "shared": shared}, timeout=660)
+    if as_json:
+        print_json(verdict)
+    elif verdict["valid"]:
+        print(f"The audit log is intact. Entries: {verdict['entries']}. Head: {one_line(verdict['head'] or 'none')}")
+    else:
+        print(f"The audit log is BROKEN: {one_line(verdict['problem'])}. Sound entries: {verdict['entries']}")
+    if not verdict["valid"]:
+        raise typer.Exit(Exit.FAILED)

@@ -1,0 +1,88 @@
+"""The commands of `runstead runs` that settle what a run waits for."""
+
+from typing import Annotated, Any
+
+import typer
+
+from runstead.cli.remote.exits import Exit, Failure
+from runstead.cli.remote.options import AsJson, RunId, run_path, text_or_json
+from runstead.cli.remote.run_views import report_run, subject
+from runstead.cli.remote.server import Server, calls_api
+
+PendingId = Annotated[str | None, typer.Option("--pending", help="Which one. Default: the only one of its kind.")]
+Comment = Annotated[str | None, typer.Option(help="Kept with the decision.")]
+Value = Annotated[str | None, typer.Option(help="Instead of a text: JSON, @FILE or -.")]
+
+_KINDS = {
+    "approve": "approval",
+    "reject": "approval",
+    "answer": "input",
+    "happened": "unknown_effect",
+    "not_happened": "unknown_effect",
+}
+
+
+@calls_api
+def approve(
+    server: Server, run_id: RunId, pending_id: PendingId = None, comment: Comment = None, as_json: AsJson = False
+) -> None:
+    """Let an effect go ahead."""
+    _decide(server, run_id, pending_id, "approve", None, comment, as_json)
+
+
+@calls_api
+def reject(
+    server: Server, run_id: RunId, pending_id: PendingId = None, comment: Comment = None, as_json: AsJson = False
+) -> None:
+    """Refuse an effect. The model is told, with the comment, and the run goes on."""
+    _decide(server, run_id, pending_id, "reject", None, comment, as_json)
+
+
+@calls_api
+def answer(
+    server: Server,
+    run_id: RunId,
+    text: Annotated[str | None, typer.Argument(help="The answer.")] = None,
+    value: Value = None,
+    pending_id: PendingId = None,
+    as_json: AsJson = False,
+) -> None:
+    """Answer a question that the graph asked."""
+    _decide(server, run_id, pending_id, "answer", text_or_json(text, "--value", value), None, as_json)
+
+
+@calls_api
+def resolve(
+    server: Server,
+    run_id: RunId,
+    happened: Annotated[bool, typer.Option("--happened/--not-happened", help="If not, it is called again.")],
+    result: Annotated[str | None, typer.Option(help="What the tool would have returned, as text.")] = None,
+    value: Value = None,
+    pending_id: PendingId = None,
+    comment: Comment = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say whether an effect with an unknown outcome happened."""
+    if happened == (result is None and value is None):
+        raise Failure(Exit.USAGE, "--happened needs --result or --value, and --not-happened takes neither")
+    outcome = text_or_json(result, "--value", value) if happened else None
+    _decide(server, run_id, pending_id, "happened" if happened else "not_happened", outcome, comment, as_json)
+
+
+def _decide(
+    server: Server, run_id: str, pending_id: str | None, decision: str, value: Any, comment: str | None, as_json: bool
+) -> None:
+    kind, path = _KINDS[decision], run_path(run_id)
+    api = server.api("admin" if kind == "input" else "approver")
+    run = api.get(path)
+    candidates = {pending["pending_id"]: pending for pending in run["pending"] if pending["kind"] == kind}
+    if pending_id is None:
+        if not candidates:
+            raise Failure(Exit.REFUSED, f"the run is {run['status']}, and has no pending {kind}")
+        if len(candidates) > 1:
+            raise Failure(Exit.USAGE, f"several are pending; choose with --pending: {', '.join(candidates)}")
+        [pending_id] = candidates
+    run = api.post(f"{path}/resume", pending_id=pending_id, decision=decision, value=value, comment=comment)
+    if not as_json and pending_id in candidates:
+        print(f"{decision}: {subject(candidates[pending_id])}\n")
+    report_run(run, as_json)
