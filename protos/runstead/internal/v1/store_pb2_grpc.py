@@ -64,7 +64,8 @@ class StoreServiceServicer:
     """
 
     def GetItem(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Reads one item.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')

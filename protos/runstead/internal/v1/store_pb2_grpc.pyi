@@ -36,6 +36,7 @@ class StoreServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> StoreServiceAsyncStub: ...
     GetItem: _grpc.UnaryUnaryMultiCallable[_store_pb2.GetItemRequest, _store_pb2.GetItemResponse]
+    """Reads one item."""
     PutItem: _grpc.UnaryUnaryMultiCallable[_store_pb2.PutItemRequest, _store_pb2.PutItemResponse]
     """Creates, replaces or deletes an item, durably. Safe to repeat."""
     SearchItems: _grpc.UnaryUnaryMultiCallable[_store_pb2.SearchItemsRequest, _store_pb2.SearchItemsResponse]
@@ -51,6 +52,7 @@ class StoreServiceAsyncStub(StoreServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetItem: _aio.UnaryUnaryMultiCallable[_store_pb2.GetItemRequest, _store_pb2.GetItemResponse]  # type: ignore[assignment]
+    """Reads one item."""
     PutItem: _aio.UnaryUnaryMultiCallable[_store_pb2.PutItemRequest, _store_pb2.PutItemResponse]  # type: ignore[assignment]
     """Creates, replaces or deletes an item, durably. Safe to repeat."""
     SearchItems: _aio.UnaryUnaryMultiCallable[_store_pb2.SearchItemsRequest, _store_pb2.SearchItemsResponse]  # type: ignore[assignment]
@@ -68,7 +70,8 @@ class StoreServiceServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _store_pb2.GetItemRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_store_pb2.GetItemResponse, _abc.Awaitable[_store_pb2.GetItemResponse]]: ...
+    ) -> _typing.Union[_store_pb2.GetItemResponse, _abc.Awaitable[_store_pb2.GetItemResponse]]:
+        """Reads one item."""
 
     @_abc_1.abstractmethod
     def PutItem(

@@ -86,7 +86,7 @@ class Classes:
             raise Fail(
                 "state_unreadable",
                 f"the thread's state holds a {name}, which is not a pydantic model, dataclass, enum or named tuple "
-                "that this worker has loaded; keep the class under that name, in a module that the graph's file imports",
+                "that this worker has loaded; keep the class under that name, in a module that the graph imports",
             )
         return typing.cast(type, found)
 

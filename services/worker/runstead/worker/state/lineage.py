@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
-from runstead.worker.stops import Stop
+from runstead.worker.stops import Pause
 
 _TASK_ID = "__pregel_task_id"
 
@@ -13,7 +13,7 @@ _TASK_ID = "__pregel_task_id"
 _PATIENCE_SECONDS = 5
 
 
-class PauseSwallowed(Stop):
+class PauseSwallowed(Pause):
     """The graph's code caught a pause and went on. The run pauses all the same, at the checkpoint before."""
 
 
