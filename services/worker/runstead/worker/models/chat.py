@@ -9,6 +9,7 @@ from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 
 from runstead.internal.project import Model
+from runstead.internal.standins import clerk
 from runstead.worker.models.prices import PROJECT_MODEL
 from runstead.worker.sanitize import describe, learn_secrets
 from runstead.worker.stops import Fail
@@ -21,7 +22,7 @@ class ChatModels:
     """Makes each model once, when it is first needed: a missing key fails only the runs that need it."""
 
     def __init__(self, models: Mapping[str, Model]) -> None:
-        self._models = models
+        self._models = models = {name: _reachable(model) for name, model in models.items()}
         self._made: dict[str, BaseChatModel] = {}
         used = {model.model.partition(":")[0] for model in models.values()}
         self._providers = {name: import_module(module) for name, module in _PROVIDER_MODULES.items() if name in used}
@@ -53,6 +54,13 @@ class ChatModels:
             model=model_name, idle_timeout_seconds=model.idle_timeout_seconds, **options
         )
         return made
+
+
+def _reachable(model: Model) -> Model:
+    """The starter project's scripted model is served by the worker itself."""
+    if model.model != clerk.SPEC:
+        return model
+    return model.model_copy(update={"model": "openai:scripted", "base_url": clerk.base_url()})
 
 
 def _read_key(name: str, variable: str) -> str:

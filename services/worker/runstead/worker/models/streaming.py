@@ -1,7 +1,8 @@
 """Makes every chat model in the worker stream, if that loses nothing.
 
 A callback handler can ask LangChain to stream, but only for all models at once, and it never sees the model. A
-`ChatOpenAI` with its own `base_url` would then stop reporting usage. So this replaces one private method of LangChain's.
+`ChatOpenAI` with its own `base_url` would then stop reporting usage. So this wraps one of LangChain's
+private methods.
 """
 
 from functools import cache
