@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from runstead.cli import dev, migrate, serve, token
+from runstead.cli import demo, dev, init, migrate, serve, token
 from runstead.internal.devstack import StackError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for command in (dev.dev, token.token):
+for command in (demo.demo, init.init, dev.dev, token.token):
     app.command(rich_help_panel="On this machine")(command)
 for command in (serve.serve, migrate.migrate):
     app.command(rich_help_panel="In production")(command)

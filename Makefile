@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+VENV := .venv/installed
+
+export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: demo test lint format stubs chaos check-install lock clean
+
+demo: $(VENV)
+	$(BIN)/runstead demo
+
+# make test TESTS="tests/dev -x"
+test: $(VENV)
+	$(BIN)/pytest $(TESTS)
+
+lint: $(VENV)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	scripts/check-protos
+
+format: $(VENV)
+	$(BIN)/ruff check --fix
+	$(BIN)/ruff format
+
+stubs: $(VENV)
+	scripts/generate-stubs
+
+chaos: $(VENV)
+	$(BIN)/runstead chaos
+
+check-install: $(VENV)
+	scripts/check-install
+
+lock:
+	uv pip compile --quiet --extra dev --no-header --no-annotate --output-file requirements.lock pyproject.toml
+
+clean:
+	rm -rf .venv .tools dist
+
+$(VENV): requirements.lock pyproject.toml
+	PYTHON=$(PYTHON) scripts/install .venv --editable . --requirement requirements.lock
+	touch $@
