@@ -1,6 +1,6 @@
 """The manifest, read off the objects that will execute.
 
-Anyone who may read a run sees it, so prompts and options enter only through `config_digest`. Addresses, commands and
+Anyone who may read a run sees it, so prompts and parameters enter only through `config_digest`. Addresses, commands and
 the names of variables do not enter at all: the same assets have the same fingerprint in every deployment.
 """
 
@@ -57,8 +57,7 @@ def of_declared(agent: DeclaredAgent, model: Model, mcps: Sequence[Listing], ski
         "mcps": [_mcp(listing) for listing in mcps],
         "skills": [{"name": one.name, "version": one.version, "content_hash": one.content_hash} for one in skills],
     }
-    shown = {"spec": model.model, "temperature": model.temperature, "max_tokens": model.max_tokens}
-    return Parts("create_agent", shown, resources, {"prompt": agent.prompt, "model_options": model.options})
+    return Parts("create_agent", {"spec": model.model}, resources, {"prompt": agent.prompt, "params": model.params})
 
 
 def of_graph(name: str, graph: OwnGraph) -> Parts:

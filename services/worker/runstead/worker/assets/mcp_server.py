@@ -19,6 +19,7 @@ from runstead.sdk import EffectRejected
 from runstead.worker.assets.digests import digest
 from runstead.worker.assets.mcp_session import McpSession, SessionLost
 from runstead.worker.assets.mcp_tools import Listing, as_tool
+from runstead.worker.sanitize import learn_secrets
 from runstead.worker.stops import Fail, Release, Stop
 
 log = structlog.get_logger()
@@ -29,6 +30,7 @@ Reply = TypeVar("Reply")
 OUTAGE_SECONDS = 15
 _RETRY_SECONDS = 2
 _FORGET_OUTAGE_SECONDS = 600
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _NOT_RUN = (types.INVALID_REQUEST, types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
 
 
@@ -40,6 +42,7 @@ class McpClient:
         self._session: McpSession | None = None
         self._listing: Listing | None = None
         self._first_failure = self._last_failure = -float("inf")
+        learn_secrets(_VARIABLE.findall(" ".join([*settings.env.values(), *settings.headers.values()])))
 
     async def listing(self) -> Listing:
         """Asked for each attempt, since the manifest must name the tools as they are now."""
@@ -126,7 +129,7 @@ class McpClient:
 
     def _filled(self, values: Mapping[str, str]) -> dict[str, str]:
         try:
-            return {key: re.sub(r"\$\{(\w+)\}", lambda at: os.environ[at[1]], text) for key, text in values.items()}
+            return {key: _VARIABLE.sub(lambda at: os.environ[at[1]], text) for key, text in values.items()}
         except KeyError as unset:
             message = f"the MCP server {self._name!r} needs the variable {unset}, which is not set on the worker"
             raise Fail("mcp_unavailable", message) from None

@@ -93,7 +93,8 @@ class McpSession:
 
     async def _opened(self) -> ClientSession:
         if not self._client.done():
-            await asyncio.wait([self._client, self._holder], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [self._client, self._holder]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if self.lost:
             raise SessionLost(self._cause)
         return self._client.result()

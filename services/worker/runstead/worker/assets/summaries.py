@@ -11,6 +11,7 @@ from langgraph.types import Command
 
 from runstead.internal.project import Limits
 from runstead.worker.models import with_retries
+from runstead.worker.sanitize import truncate
 
 # The estimate that LangChain's own token counter uses.
 _CHARS_PER_TOKEN = 4
@@ -53,5 +54,4 @@ class ShortToolResults(AgentMiddleware[Any, Any]):
         # Half of a skill's instructions would be worse than none.
         if not isinstance(result, ToolMessage) or result.name == "read_skill" or len(result.text) <= self._max_chars:
             return result
-        kept, left_out = result.text[: self._max_chars], len(result.text) - self._max_chars
-        return result.model_copy(update={"content": f"{kept}\n[truncated: {left_out} more characters]"})
+        return result.model_copy(update={"content": truncate(result.text, self._max_chars)})
