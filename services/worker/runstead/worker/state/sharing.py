@@ -19,7 +19,7 @@ class SharingPacker(Packer):
 
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
-        self._root: object = None
+        self._root: Any = None
         self.met_message = False
 
     def pack(self, value: Any) -> bytes:

@@ -66,7 +66,7 @@ class Packer:
             return value if -(2**63) <= value < 2**64 else tagged(Tag.BIG_INTEGER, hex(value))
         if kind is list:
             return [self.flatten(item) for item in value]
-        if kind is dict and all(type(key) is str for key in value):
+        if kind is dict and all(type(key) is str and key.isascii() for key in value):
             return {key: self.flatten(item) for key, item in value.items()}
         return self._flatten_object(value)
 
@@ -89,9 +89,8 @@ class Packer:
             return tagged(Tag.URL, [name_of(kind), str(value)])
         if isinstance(value, str):
             return str.__str__(value)
-        for base in (list, int, float):
-            if isinstance(value, base):
-                return self.flatten(base(value))
+        if base := next((base for base in (list, int, float) if isinstance(value, base)), None):
+            return self.flatten(base(value))
         return _flatten_standard(value)
 
 

@@ -1,0 +1,1 @@
+"""LangGraph's store: JSON objects under namespaces and keys, apart for each org."""

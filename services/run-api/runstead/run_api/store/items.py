@@ -1,0 +1,136 @@
+"""The store's items, as one run sees them."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from runstead.internal.limits import MAX_BODY_BYTES, MAX_PAGE_BYTES, invalid, parse_json
+from runstead.internal.postgres import Query, Row, Transaction
+from runstead.internal.v1 import store_pb2 as api
+from runstead.internal.v1.lease_pb2 import Fence
+from runstead.refusals import Code, Refusal
+from runstead.run_api.leases.fence import check_fence
+from runstead.run_api.store import filters, namespaces
+
+_MAX_PAGE_ITEMS = 1000
+
+_IS_REPLAY = Query("SELECT replay_of IS NOT NULL FROM agent_runs WHERE org_id = :org_id AND run_id = :run_id")
+
+
+def _visible(where: str) -> str:
+    """A replay's own row hides the org's, also when it marks a deletion."""
+    return f"""
+        SELECT * FROM (
+            SELECT DISTINCT ON (namespace, key) namespace, key, value, created_at, updated_at FROM store_items
+            WHERE org_id = :org_id AND replay_id IN ('', :replay_id) AND {where}
+            ORDER BY namespace DESC, key DESC, replay_id DESC
+        ) AS topmost WHERE value IS NOT NULL
+    """
+
+
+_UNDER_PREFIX = _visible("namespace >= :low AND namespace < :high")
+
+_GET = Query(_visible("namespace = :namespace AND key = :key"))
+
+_PUT = Query("""
+    INSERT INTO store_items VALUES (:org_id, :namespace, :key, :replay_id, :value, now(), now())
+    ON CONFLICT (org_id, namespace, key, replay_id) DO UPDATE SET value = excluded.value, updated_at = now()
+""")
+
+_DELETE = Query("""
+    DELETE FROM store_items WHERE org_id = :org_id AND namespace = :namespace AND key = :key AND replay_id = :replay_id
+""")
+
+_SEARCH = Query(f"""
+    SELECT * FROM (
+        SELECT *, count(*) OVER () AS found,
+               sum(octet_length(value::text)) OVER (
+                   ORDER BY updated_at DESC, namespace, key ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+               ) AS bytes_before
+        FROM ({_UNDER_PREFIX} AND {filters.MATCHES}
+              ORDER BY updated_at DESC, namespace, key LIMIT :limit OFFSET :offset) AS page
+    ) AS weighed WHERE coalesce(bytes_before, 0) < :bytes ORDER BY updated_at DESC, namespace, key
+""")
+
+_NAMESPACES = Query(f"""
+    SELECT DISTINCT (string_to_array(left(namespace, -1), '.'))[1 : CAST(:depth AS int)] AS labels
+    FROM ({_UNDER_PREFIX}) AS items WHERE namespace ~ ALL (CAST(:patterns AS text[]))
+    ORDER BY labels LIMIT :limit OFFSET :offset
+""")
+
+
+class Items:
+    def __init__(self, transaction: Transaction, org_id: str, replay_id: str) -> None:
+        self._transaction = transaction
+        self._viewer = {"org_id": org_id, "replay_id": replay_id}
+
+    @classmethod
+    async def seen_by(cls, transaction: Transaction, fence: Fence) -> Self:
+        await check_fence(transaction, fence)
+        is_replay = await transaction.scalar(_IS_REPLAY, org_id=fence.org_id, run_id=fence.run_id)
+        return cls(transaction, fence.org_id, fence.run_id if is_replay else "")
+
+    async def get(self, labels: Sequence[str], key: str) -> api.StoreItem | None:
+        row = await self._transaction.first(_GET, **self._viewer, namespace=namespaces.join(labels, key), key=key)
+        return _item(row) if row else None
+
+    async def put(self, labels: Sequence[str], key: str, value_json: str | None) -> None:
+        """With no value, delete."""
+        if not labels:
+            raise invalid("an item needs a namespace")
+        if value_json is not None:
+            _check_value(value_json)
+        await self._transaction.fetch(
+            _DELETE if value_json is None and not self._viewer["replay_id"] else _PUT,
+            **self._viewer,
+            namespace=namespaces.join(labels, key),
+            key=key,
+            value=value_json,
+        )
+
+    async def search(self, request: api.SearchItemsRequest) -> api.SearchItemsResponse:
+        rows = await self._transaction.fetch(
+            _SEARCH,
+            **self._viewer,
+            **namespaces.bounds(request.prefix.labels),
+            **_page(request.limit, request.offset),
+            conditions=filters.conditions_json(request.filter_json),
+            bytes=MAX_PAGE_BYTES,
+        )
+        return api.SearchItemsResponse(items=map(_item, rows), cut_short=bool(rows) and len(rows) < rows[0]["found"])
+
+    async def list_namespaces(self, request: api.ListNamespacesRequest) -> list[api.StoreNamespace]:
+        if request.HasField("max_depth") and request.max_depth < 1:
+            raise invalid("max_depth must be at least 1")
+        prefixes = [prefix.labels for prefix in request.prefixes]
+        rows = await self._transaction.fetch(
+            _NAMESPACES,
+            **self._viewer,
+            **namespaces.bounds(max(map(namespaces.fixed_part, prefixes), key=len, default=())),
+            **_page(request.limit, request.offset),
+            patterns=namespaces.patterns(prefixes, (suffix.labels for suffix in request.suffixes)),
+            depth=request.max_depth or namespaces.MAX_ADDRESS_BYTES,
+        )
+        return [api.StoreNamespace(labels=row["labels"]) for row in rows]
+
+
+def _check_value(value_json: str) -> None:
+    if (size := len(value_json.encode())) > MAX_BODY_BYTES:
+        raise Refusal(Code.TOO_LARGE, f"the value has {size} bytes; the limit is {MAX_BODY_BYTES}")
+    if not isinstance(parse_json("the value", value_json), dict):
+        raise invalid("the value must be an object")
+
+
+def _page(limit: int, offset: int) -> dict[str, int]:
+    if not 0 <= limit <= _MAX_PAGE_ITEMS or offset < 0:
+        raise invalid(f"limit must be from 0 to {_MAX_PAGE_ITEMS}, and offset must not be negative")
+    return {"limit": limit, "offset": offset}
+
+
+def _item(row: Row) -> api.StoreItem:
+    return api.StoreItem(
+        namespace=api.StoreNamespace(labels=namespaces.split(row["namespace"])),
+        key=row["key"],
+        value_json=row["value"],
+        created_at=row["created_at"],
+        updated_at=row["updated_at"],
+    )

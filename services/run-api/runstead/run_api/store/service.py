@@ -1,0 +1,37 @@
+import contextlib
+from collections.abc import AsyncIterator
+
+from runstead.internal.postgres import Database
+from runstead.internal.rpc.server import Context
+from runstead.internal.v1 import store_pb2 as api
+from runstead.internal.v1.lease_pb2 import Fence
+from runstead.internal.v1.store_pb2_grpc import StoreServiceServicer
+from runstead.run_api.store.items import Items
+
+
+class StoreService(StoreServiceServicer):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def GetItem(self, request: api.GetItemRequest, _: Context) -> api.GetItemResponse:
+        async with self._items(request.fence) as items:
+            return api.GetItemResponse(item=await items.get(request.namespace.labels, request.key))
+
+    async def PutItem(self, request: api.PutItemRequest, _: Context) -> api.PutItemResponse:
+        value_json = request.value_json if request.HasField("value_json") else None
+        async with self._items(request.fence) as items:
+            await items.put(request.namespace.labels, request.key, value_json)
+        return api.PutItemResponse()
+
+    async def SearchItems(self, request: api.SearchItemsRequest, _: Context) -> api.SearchItemsResponse:
+        async with self._items(request.fence) as items:
+            return await items.search(request)
+
+    async def ListNamespaces(self, request: api.ListNamespacesRequest, _: Context) -> api.ListNamespacesResponse:
+        async with self._items(request.fence) as items:
+            return api.ListNamespacesResponse(namespaces=await items.list_namespaces(request))
+
+    @contextlib.asynccontextmanager
+    async def _items(self, fence: Fence) -> AsyncIterator[Items]:
+        async with self._database.transaction(fence.org_id) as transaction:
+            yield await Items.seen_by(transaction, fence)
