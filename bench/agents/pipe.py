@@ -1,0 +1,38 @@
+"""Lets the benchmark drive a library, which has no server: one JSON line in for a batch of tickets, one line out."""
+
+import asyncio
+import gc
+import json
+import sys
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Any
+
+from bench.agents.tickets import request
+
+LANES = 8
+
+Submit = Callable[[int, dict[str, Any]], Awaitable[None]]
+
+
+def tune_collector() -> None:
+    """Runstead's services do this, so the peers get it too."""
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
+
+
+async def serve(lanes: Sequence[Submit], reply_to: Callable[[int], Awaitable[str]]) -> None:
+    """Each lane submits one ticket at a time. Returns when the benchmark closes the pipe."""
+
+    async def work(submit: Submit, tickets: Iterator[int], lookups: int) -> None:
+        for ticket in tickets:
+            await submit(ticket, request(ticket, lookups))
+
+    commands = asyncio.StreamReader(limit=2**24)
+    await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(commands), sys.stdin)
+    tune_collector()
+    print("[]", flush=True)
+    async for line in commands:
+        command = json.loads(line)
+        tickets = iter(command.get("submit", ()))
+        await asyncio.gather(*(work(lane, tickets, command.get("lookups", 1)) for lane in lanes))
+        print(json.dumps([await reply_to(ticket) for ticket in command.get("read", ())]), flush=True)

@@ -1,0 +1,1 @@
+"""Starts each contender on an empty database, and gives all of them one interface."""

@@ -1,0 +1,31 @@
+"""How large the measurements are. Each field can be set with `--size NAME=N`."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Sizes:
+    stored: int = 1_000_000
+    stored_in_full: int = 100_000
+    steps: int = 1000
+    held: int = 1000
+    streams: int = 5000
+    waiting: int = 100_000
+    waiting_real: int = 2000
+    overload_seconds: int = 20
+    load_seconds: int = 5
+    idle_runs: int = 30
+
+
+SMALL = Sizes(
+    stored=3000,
+    stored_in_full=1000,
+    steps=100,
+    held=50,
+    streams=100,
+    waiting=1000,
+    waiting_real=100,
+    overload_seconds=3,
+    load_seconds=2,
+    idle_runs=10,
+)
