@@ -458,7 +458,7 @@ class ListAgentVersionsRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     slug: _builtins.str
     shared: _builtins.bool
-    """Lists the shared agent's versions, even if the org has its own."""
+    """Lists the shared agent's versions, even if the org has its own. For `operator`."""
     page_size: _builtins.int
     """50 by default; over 200 counts as 200. A page of large agents holds fewer."""
     page_token: _builtins.str

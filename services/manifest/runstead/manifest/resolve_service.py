@@ -1,0 +1,33 @@
+"""What run-api and the workers ask about agents."""
+
+import functools
+
+from runstead.internal.batching import Batcher
+from runstead.internal.limits import check_text, invalid
+from runstead.internal.postgres import Database
+from runstead.internal.rpc.server import Context
+from runstead.internal.v1 import resolve_pb2 as pb
+from runstead.internal.v1 import resolve_pb2_grpc
+from runstead.manifest import resolving
+from runstead.refusals import Code, Refusal
+
+
+class ResolveServicer(resolve_pb2_grpc.ResolveServiceServicer):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._declared = Batcher[pb.AgentRef, bool | None](functools.partial(resolving.are_declared, database))
+
+    async def DescribeAgent(self, request: pb.DescribeAgentRequest, _: Context) -> pb.DescribeAgentResponse:
+        org_id, slug = check_text("org_id", request.agent.org_id), check_text("agent", request.agent.slug)
+        declared = await self._declared.submit(request.agent)
+        if declared is None:
+            version = f" with version {request.agent.pin.version}" if request.agent.pin.version else ""
+            raise Refusal(Code.AGENT_NOT_FOUND, f"there is no agent {slug!r}{version} that this org can run")
+        if request.model:
+            if not declared:
+                raise invalid(f"the agent {slug!r} is a graph, whose code chooses its models")
+            await resolving.check_model(self._database, org_id, check_text("model", request.model))
+        return pb.DescribeAgentResponse(declared=declared)
+
+    async def ResolveAgents(self, request: pb.ResolveAgentsRequest, _: Context) -> pb.ResolveAgentsResponse:
+        return pb.ResolveAgentsResponse(agents=await resolving.resolve(self._database, request.agents))
