@@ -1,0 +1,13 @@
+"""The first schema. Its tables are in the folder of the same number."""
+
+from pathlib import Path
+
+from runstead.internal.postgres.migrations import isolate_orgs, run_scripts
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    run_scripts(Path(__file__).with_name(revision))
+    isolate_orgs()
