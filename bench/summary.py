@@ -67,5 +67,16 @@ def ratios(summaries: Mapping[str, Summary]) -> list[Figure]:
     return figures
 
 
+def capacity(runstead: Summary) -> list[Figure]:
+    """Extrapolated from CPU per run, so these are ceilings: they leave out the disk and contention."""
+    return [
+        *(
+            Figure(f"One core of {process} carries", 1000 / runstead.cpu_ms_per_run[process], "runs/s")
+            for process in ("postgres", "run-api", "worker", "gateway")
+        ),
+        Figure("A million runs take", runstead.stored_bytes_per_run * 1e6 / 2**30, "GiB"),
+    ]
+
+
 def _medians(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {name: statistics.median(row[name] for row in rows) for name in rows[0]}

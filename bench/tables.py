@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from bench.figures import Figure
 from bench.results import Results
-from bench.summary import TITLES, Summary, ratios
+from bench.summary import TITLES, Summary, capacity, ratios
 
 
 def number(value: float | None) -> str:
@@ -26,6 +26,10 @@ def _sections(results: Results) -> Iterator[str]:
             yield _figures(targets)
         yield "### By process"
         yield _processes(summaries)
+    if "runstead" in summaries:
+        yield "### Capacity, extrapolated"
+        rows = ([figure.label, _with_unit(figure.value, figure.unit)] for figure in capacity(summaries["runstead"]))
+        yield _table(["", "Refund runs"], rows)
     for name, figures in results.scale.items():
         yield f"### Scale: {name}"
         yield _figures(figures)
