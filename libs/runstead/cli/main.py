@@ -4,13 +4,12 @@ import sys
 
 import typer
 
-from runstead.cli import demo, dev, init, migrate, serve, token
+from runstead.cli import audit, demo, dev, init, migrate, runs, serve, token, usage
 from runstead.internal.devstack import StackError
 
 app = typer.Typer(
     help="Durable, auditable runs for LangGraph agents.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
 )
 
@@ -18,6 +17,9 @@ for command in (demo.demo, init.init, dev.dev, token.token):
     app.command(rich_help_panel="On this machine")(command)
 for command in (serve.serve, migrate.migrate):
     app.command(rich_help_panel="In production")(command)
+app.add_typer(runs.app, name="runs", rich_help_panel="Clients of the API")
+app.add_typer(audit.app, name="audit", rich_help_panel="Clients of the API")
+app.command(rich_help_panel="Clients of the API")(usage.usage)
 
 
 def main() -> None:

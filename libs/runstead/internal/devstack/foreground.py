@@ -90,7 +90,7 @@ Runstead is ready.
 
 Start a run from another terminal:
 
-  runstead runs create {agent} "Refund order A-1001" --follow{where}
+  runstead runs create {agent} "Refund order A-1001" --watch{where}
 
 Get a token for your own program:
 
