@@ -12,7 +12,7 @@ from runstead.worker.models.idle import IdleDeadline
 from runstead.worker.models.streaming import OPENING_USAGE
 
 
-class _Anthropic(IdleDeadline, ChatAnthropic):  # type: ignore[misc]
+class _Anthropic(IdleDeadline, ChatAnthropic):
     pass
 
 

@@ -3,16 +3,20 @@
 import math
 import re
 import time
+from collections import deque
 from collections.abc import Iterator
 from email.utils import parsedate_to_datetime
 
 from langchain_core.exceptions import IncompleteStreamError, ModelError
+from langchain_core.language_models import BaseChatModel
+from pydantic import SecretStr
 
 from runstead.worker.sanitize import MIN_SECRET_CHARS, redact
 
 # Providers echo part of a key that they refuse: `sk-proj-****abcd`.
 _KEY_SHAPED = re.compile(r"\bsk-[\w*-]{8,}")
-_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
+# A graph may make a model for each tenant, so only the newest are kept.
+_keys_in_use: deque[str] = deque(maxlen=1024)
 
 # These come as 429, but no waiting helps.
 _OUT_OF_QUOTA = re.compile("insufficient_quota|exceeded your current quota|billing_hard_limit|spend_limit")
@@ -20,16 +24,21 @@ _OUT_OF_QUOTA = re.compile("insufficient_quota|exceeded your current quota|billi
 _PASSING_IN_STREAM = re.compile("overloaded_error|api_error|rate_limit_error|server_error")
 
 
+def note_keys(model: BaseChatModel) -> None:
+    """An own graph's key need not come from the environment."""
+    for value in vars(model).values():
+        if type(value) is SecretStr and len(value) >= MIN_SECRET_CHARS:
+            key = value.get_secret_value()
+            if key not in _keys_in_use:
+                _keys_in_use.append(key)
+
+
 def remove_keys(error: BaseException) -> None:
     """Change the error itself, since a graph may go on to log it, save it or show it to a model."""
-    # An own graph's key need not come from the environment, but the failed request carried it.
-    requests = [getattr(vars(link).get("request"), "headers", {}) for link in causes(error)]
-    sent = {headers.get(name, "").removeprefix("Bearer ") for headers in requests for name in _KEY_HEADERS}
 
     def clean(text: str) -> str:
-        for key in sent:
-            if len(key) >= MIN_SECRET_CHARS:
-                text = text.replace(key, "[secret]")
+        for key in _keys_in_use.copy():
+            text = text.replace(key, "[secret]")
         return _KEY_SHAPED.sub("[secret]", redact(text))
 
     for link in causes(error):

@@ -9,7 +9,7 @@ from runstead.worker.models.connections import TIMEOUT, shared_client
 from runstead.worker.models.idle import IdleDeadline
 
 
-class _OpenAI(IdleDeadline, ChatOpenAI):  # type: ignore[misc]
+class _OpenAI(IdleDeadline, ChatOpenAI):
     pass
 
 

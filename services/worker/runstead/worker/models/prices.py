@@ -45,7 +45,7 @@ class Prices:
 
     def identify(self, metadata: Mapping[str, Any]) -> tuple[str, Tariff | None]:
         """The `provider:name` and the tariff of the model that LangChain's callback metadata describes."""
-        if (name := metadata.get(PROJECT_MODEL)) in self._models:
+        if (name := metadata.get(PROJECT_MODEL, "")) in self._models:
             model = self._models[name]
             return model.model, self._stated.get(name) or _listed(model.model, model.base_url)
         spec = f"{metadata.get('ls_provider') or 'unknown'}:{metadata.get('ls_model_name') or 'unknown'}"

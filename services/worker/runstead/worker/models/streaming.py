@@ -11,6 +11,8 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
+from runstead.worker.models.errors import note_keys
+
 # Where a reply's first chunk carries usage that must stay out of LangChain's own sum.
 OPENING_USAGE = "runstead_opening_usage"
 
@@ -20,6 +22,7 @@ def stream_where_possible() -> None:
     decide = BaseChatModel._should_stream
 
     def should_stream(self: BaseChatModel, **call: Any) -> bool:
+        note_keys(self)  # nothing else in the worker ever sees an own graph's model
         _fill_in_defaults(self)
         if _loses_nothing(self, call):
             call.setdefault("stream", True)

@@ -125,6 +125,7 @@ class Recorder(FailureCounter):
         self, token: Any, *, chunk: GenerationChunk | ChatGenerationChunk | None = None, run_id: UUID, **details: Any
     ) -> None:
         with self._lock:
+            self._refuse_if_closed()  # nothing else can stop a sync node's stream
             if call := self._model_calls.get(run_id):
                 if isinstance(chunk, ChatGenerationChunk):
                     call.take_chunk(chunk.message)
