@@ -142,6 +142,19 @@ async def test_a_graphs_tools_are_found_and_a_factorys_are_unknown(load):
     assert {name: tools and [tool["name"] for tool in tools] for name, tools in found.items()} == expected
 
 
+async def test_a_graph_is_no_way_around_a_reserved_tool(load):
+    project = {
+        "tools": ["./shop.py"],
+        "graphs": {"flow": "./flows.py:tool_node"},
+        "agents": {"agent": {"graph": "flow"}},
+        "access": {"tools": {"refund": ["acme"]}},
+    }
+    loaded = load({"runstead.yaml": project, "flows.py": FLOWS, "shop.py": TOOLS})
+    await loaded.assemble(org="acme")
+    with pytest.raises(Fail, match="no tool 'refund'"):
+        await loaded.assemble(org="another")
+
+
 async def test_editing_a_graphs_file_changes_its_manifest_but_line_endings_do_not(load):
     async def manifest(source):
         project = {"graphs": {"agent": "./flows.py:plain"}}

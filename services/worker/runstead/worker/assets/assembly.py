@@ -6,7 +6,7 @@ import functools
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Hashable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
@@ -19,12 +19,13 @@ from runstead.internal.words import Words
 from runstead.v1.run_pb2 import ToolApprovalMode
 from runstead.worker.assets import manifest
 from runstead.worker.assets.code import ProjectCode, load_code
-from runstead.worker.assets.declared import DeclaredAgent, declare
+from runstead.worker.assets.declared import DeclaredAgent, Listing, declare
 from runstead.worker.assets.factories import Factory, Graph
-from runstead.worker.assets.mcp_server import McpClient
-from runstead.worker.assets.mcp_tools import Listing
 from runstead.worker.models import ChatModels, Prices
 from runstead.worker.stops import Fail
+
+if TYPE_CHECKING:
+    from runstead.worker.assets.mcp_server import McpClient
 
 _CACHED_AGENTS = 256
 _MODES = Words(ToolApprovalMode.DESCRIPTOR)
@@ -64,7 +65,7 @@ class Assets:
         self._code_revision = code_revision or "unresolved"
         self._models = ChatModels(project.models)
         self._prices = Prices(project.models)
-        self._mcps = {name: McpClient(name, server, project.folder) for name, server in project.mcp_servers.items()}
+        self._mcps = {name: _mcp_client(name, project) for name in project.mcp_servers}
         self._offered = {
             "models": project.models,
             "tools": code.tools,
@@ -100,7 +101,10 @@ class Assets:
 
     def _check_offered(self, definition: AgentDefinition, org_id: str) -> None:
         """Publishing checked this too, but the project may have changed since, and a shared agent serves any org."""
-        for kind, name in definition.references():
+        needed = definition.references()
+        if graph := self._code.graphs.get(definition.graph or ""):
+            needed += [("tools", tool.name) for tool in graph.tools or () if tool.name in self._code.tools]
+        for kind, name in needed:
             if name not in self._offered[kind] or not self._project.access.allows(org_id, kind, name):
                 raise Fail("resource_unavailable", f"the project offers this org no {KINDS[kind]} {name!r}")
 
@@ -124,6 +128,13 @@ class Assets:
             prices=self._prices,
             source=source,
         )
+
+
+def _mcp_client(name: str, project: Project) -> "McpClient":
+    # The SDK is slow to import, and most projects have no MCP server.
+    from runstead.worker.assets.mcp_server import McpClient
+
+    return McpClient(name, project.mcp_servers[name], project.folder)
 
 
 @functools.lru_cache(_CACHED_AGENTS)

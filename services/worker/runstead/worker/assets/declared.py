@@ -18,6 +18,16 @@ from runstead.worker.models import ModelRetries, ToolMistakes
 from runstead.worker.stops import Fail
 
 
+@dataclass(frozen=True)
+class Listing:
+    """What an MCP server offered at one time."""
+
+    server: str
+    transport: str
+    tools: list[BaseTool]
+    digest: str
+
+
 @dataclass
 class DeclaredAgent:
     model: BaseChatModel

@@ -15,9 +15,8 @@ from runstead.internal.project import AgentDefinition, Model
 from runstead.internal.v1.resolve_pb2 import ResolvedSkill
 from runstead.sdk._tool import EffectTool, Policy
 from runstead.worker.assets.code import OwnGraph
-from runstead.worker.assets.declared import DeclaredAgent
+from runstead.worker.assets.declared import DeclaredAgent, Listing
 from runstead.worker.assets.digests import digest, schema_digest
-from runstead.worker.assets.mcp_tools import Listing
 
 MANIFEST_VERSION = 1
 

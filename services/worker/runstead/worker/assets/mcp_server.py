@@ -16,9 +16,10 @@ from mcp import McpError, types
 
 from runstead.internal.project import McpServer
 from runstead.sdk import EffectRejected
+from runstead.worker.assets.declared import Listing
 from runstead.worker.assets.digests import digest
 from runstead.worker.assets.mcp_session import McpSession, SessionLost
-from runstead.worker.assets.mcp_tools import Listing, as_tool
+from runstead.worker.assets.mcp_tools import as_tool
 from runstead.worker.sanitize import learn_secrets
 from runstead.worker.stops import Fail, Release, Stop
 

@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any
 
 import jsonschema
@@ -16,16 +15,6 @@ from runstead.internal.project import McpServer
 from runstead.sdk._tool import EffectTool, Policy
 
 Call = Callable[[str, dict[str, Any]], Awaitable[types.CallToolResult]]
-
-
-@dataclass(frozen=True)
-class Listing:
-    """What a server offered at one time."""
-
-    server: str
-    transport: str
-    tools: list[BaseTool]
-    digest: str
 
 
 def as_tool(offered: types.Tool, server: McpServer, call: Call) -> BaseTool:
