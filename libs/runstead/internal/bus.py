@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError, Message
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext, api
+from nats.js.errors import NotFoundError
 from pydantic import Field, FilePath, SecretStr
 
 from runstead.internal.process import Process, Settings
@@ -78,17 +79,21 @@ class Bus:
             with contextlib.suppress(nats.errors.Error):
                 await self._client.publish(subject, message.SerializeToString())
 
-    async def create(self, stream: Stream, replicas: int) -> None:
-        """Make the stream and its consumer, if NATS does not have them."""
+    async def ensure(self, stream: Stream, replicas: int) -> None:
+        """Make the stream and its consumer, unless NATS has them."""
+        config = api.StreamConfig(
+            name=stream.name,
+            subjects=[stream.subject],
+            retention=api.RetentionPolicy.WORK_QUEUE,
+            max_age=stream.max_age_seconds,
+            duplicate_window=stream.max_age_seconds,
+            num_replicas=replicas,
+        )
         with _outage():
-            await self._jetstream().add_stream(
-                name=stream.name,
-                subjects=[stream.subject],
-                retention=api.RetentionPolicy.WORK_QUEUE,
-                max_age=stream.max_age_seconds,
-                duplicate_window=stream.max_age_seconds,
-                num_replicas=replicas,
-            )
+            with contextlib.suppress(NotFoundError):
+                await self._jetstream().consumer_info(stream.name, stream.consumer)
+                return
+            await self._jetstream().add_stream(config)
             await self._jetstream().add_consumer(
                 stream.name,
                 durable_name=stream.consumer,

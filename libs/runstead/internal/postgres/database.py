@@ -78,7 +78,10 @@ class Transaction:
     def defer(self, write: BulkWrite, **row: Any) -> None:
         """Add a row to the next flush. A column that is left out is NULL."""
         rows = self._deferred.setdefault(write, {})
-        rows[tuple(row[name] for name in write.key) if write.key else len(rows)] = row
+        if not write.key:
+            rows[len(rows)] = row
+        elif (earlier := rows.setdefault(tuple(row[name] for name in write.key), row)) is not row and write.merges:
+            earlier.update(row)
 
     async def flush(self) -> None:
         if not self._deferred:
@@ -109,16 +112,16 @@ class Database:
 
     @contextlib.asynccontextmanager
     async def transaction(
-        self, orgs: Orgs, *, durable: bool = True, snapshot: bool = False
+        self, orgs: Orgs, *, durable: bool = True, replan: bool = False
     ) -> AsyncIterator[Transaction]:
         """Commit when the block ends, unless it raises. An outage is refused as `UNAVAILABLE`.
 
         Row-level security hides the rows of all other orgs. A transaction that is not `durable` does not wait for the
-        disk. In a `snapshot`, every statement sees the same moment.
+        disk. `replan` is for statements whose best plan depends on their parameters.
         """
         try:
             async with self._connection() as connection:
-                await connection.execute(_begin(orgs, durable=durable, snapshot=snapshot))
+                await connection.execute(_begin(orgs, durable=durable, replan=replan))
                 transaction = Transaction(connection)
                 yield transaction
                 await transaction.flush()
@@ -167,11 +170,12 @@ def _replace_if_closed(connection: Any, _record: object, _proxy: object) -> None
         raise sqlalchemy.exc.DisconnectionError
 
 
-def _begin(orgs: Orgs, *, durable: bool, snapshot: bool) -> str:
+def _begin(orgs: Orgs, *, durable: bool, replan: bool) -> str:
     """One round trip, which takes no parameters; in hex, an org's name cannot be read as SQL."""
     visible = "true" if orgs is ALL_ORGS else json.dumps([orgs] if isinstance(orgs, str) else list(orgs))
     return (
-        f"BEGIN{' ISOLATION LEVEL REPEATABLE READ' if snapshot else ''};"
+        "BEGIN;"
+        f"{'SET LOCAL plan_cache_mode = force_custom_plan;' if replan else ''}"
         f"{'' if durable else 'SET LOCAL synchronous_commit = off;'}"
         f"SELECT set_config('runstead.orgs', convert_from(decode('{visible.encode().hex()}', 'hex'), 'UTF8'), true)"
     )

@@ -31,12 +31,14 @@ def _compile(sql: str) -> tuple[str, list[str]]:
 class BulkWrite:
     """A statement that writes many rows, which reach it as one array for each column.
 
-    `sql` reads them from `{rows}`, a relation named `new`. Of several rows with the same `key`, only the last is sent.
+    `sql` reads them from `{rows}`, a relation named `new`. Rows with the same `key` are sent as one: a later
+    one's values replace the earlier one's if it `merges`, and are dropped otherwise.
     """
 
     sql: str
     columns: Mapping[str, str]
     key: Sequence[str] = ()
+    merges: bool = True
 
 
 def insert(table: str, columns: Mapping[str, str], *, key: Sequence[str] = (), on_conflict: str = "") -> BulkWrite:
@@ -45,7 +47,7 @@ def insert(table: str, columns: Mapping[str, str], *, key: Sequence[str] = (), o
     if key:
         replace = "DO UPDATE SET " + ", ".join(f"{name} = excluded.{name}" for name in columns if name not in key)
         sql += f" ON CONFLICT ({', '.join(key)}) {on_conflict or replace}"
-    return BulkWrite(sql, columns, key)
+    return BulkWrite(sql, columns, key, merges=on_conflict != "DO NOTHING")
 
 
 def update(table: str, columns: Mapping[str, str], *, key: Sequence[str]) -> BulkWrite:

@@ -112,16 +112,22 @@ class SweepResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     MORE_FIELD_NUMBER: _builtins.int
+    UNANSWERED_FIELD_NUMBER: _builtins.int
     more: _builtins.bool
     """A batch was full: call again at once."""
+    @_builtins.property
+    def unanswered(self) -> _containers.RepeatedCompositeFieldContainer[Global___Offer]:
+        """Offers that have led to no lease for a few seconds, and whose message may be lost. Publish them again."""
+
     def __init__(
         self,
         *,
         more: _builtins.bool = ...,
+        unanswered: _abc.Iterable[Global___Offer] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["more", b"more"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["more", b"more", "unanswered", b"unanswered"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

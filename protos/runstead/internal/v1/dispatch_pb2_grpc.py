@@ -53,7 +53,7 @@ class DispatchServiceServicer:
 
     def TakeOffers(self, request, context):
         """Marks queued runs as offered and returns them, the orgs taking turns. Holds the reply until there are some, or
-        `wait_seconds` have passed. An offer that leads to no lease is returned again every few seconds, with the same id.
+        `wait_seconds` have passed.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

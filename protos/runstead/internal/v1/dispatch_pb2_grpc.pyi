@@ -35,7 +35,7 @@ class DispatchServiceStub:
     def __new__(cls, channel: _aio.Channel) -> DispatchServiceAsyncStub: ...
     TakeOffers: _grpc.UnaryUnaryMultiCallable[_dispatch_pb2.TakeOffersRequest, _dispatch_pb2.TakeOffersResponse]
     """Marks queued runs as offered and returns them, the orgs taking turns. Holds the reply until there are some, or
-    `wait_seconds` have passed. An offer that leads to no lease is returned again every few seconds, with the same id.
+    `wait_seconds` have passed.
     """
     Sweep: _grpc.UnaryUnaryMultiCallable[_dispatch_pb2.SweepRequest, _dispatch_pb2.SweepResponse]
     """Takes runs away from workers whose lease has expired, and rejects approvals that have expired. One batch a call."""
@@ -47,7 +47,7 @@ class DispatchServiceAsyncStub(DispatchServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     TakeOffers: _aio.UnaryUnaryMultiCallable[_dispatch_pb2.TakeOffersRequest, _dispatch_pb2.TakeOffersResponse]  # type: ignore[assignment]
     """Marks queued runs as offered and returns them, the orgs taking turns. Holds the reply until there are some, or
-    `wait_seconds` have passed. An offer that leads to no lease is returned again every few seconds, with the same id.
+    `wait_seconds` have passed.
     """
     Sweep: _aio.UnaryUnaryMultiCallable[_dispatch_pb2.SweepRequest, _dispatch_pb2.SweepResponse]  # type: ignore[assignment]
     """Takes runs away from workers whose lease has expired, and rejects approvals that have expired. One batch a call."""
@@ -62,7 +62,7 @@ class DispatchServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_dispatch_pb2.TakeOffersResponse, _abc.Awaitable[_dispatch_pb2.TakeOffersResponse]]:
         """Marks queued runs as offered and returns them, the orgs taking turns. Holds the reply until there are some, or
-        `wait_seconds` have passed. An offer that leads to no lease is returned again every few seconds, with the same id.
+        `wait_seconds` have passed.
         """
 
     @_abc_1.abstractmethod

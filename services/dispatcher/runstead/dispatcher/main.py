@@ -1,0 +1,44 @@
+"""Puts the dispatcher together. It keeps nothing, so any number of replicas can run these loops at once."""
+
+from pydantic import Field
+
+from runstead.dispatcher.actions import ActionRelay
+from runstead.dispatcher.work import WorkRelay
+from runstead.internal.bus import ACTIONS, WORK, Bus, BusSettings
+from runstead.internal.process import Process, ProcessSettings, Secret, run_service
+from runstead.internal.rpc.channel import ChannelSettings, bearer, open_channel
+
+
+class DispatcherSettings(ProcessSettings, ChannelSettings, BusSettings):
+    run_api_address: str = Field(description="Where run-api is.")
+    manifest_address: str = Field(description="Where the manifest service is.")
+    audit_address: str = Field(description="Where the audit service is.")
+    dispatcher_token: Secret = Field(description="The dispatcher's credential.")
+    nats_replicas: int = Field(1, ge=1, le=5, description="How many JetStream servers keep each stream.")
+
+
+async def start(settings: DispatcherSettings, process: Process) -> None:
+    run_api, manifest, audit = [
+        await process.resources.enter_async_context(open_channel(address, settings))
+        for address in (settings.run_api_address, settings.manifest_address, settings.audit_address)
+    ]
+    credential = bearer(settings.dispatcher_token)
+    bus = Bus(settings, process, "dispatcher")
+
+    async def ensure_streams() -> bool:
+        """Again and again, since NATS may have lost its disk."""
+        for stream in (WORK, ACTIONS):
+            await bus.ensure(stream, settings.nats_replicas)
+        return True
+
+    process.ready_when("streams", ensure_streams)
+
+    work = WorkRelay(run_api, credential, bus)
+    process.repeat("offer runs", work.offer)
+    process.repeat("sweep", work.sweep, pause_seconds=0.5)
+    for owner, channel in (("run-api", run_api), ("manifest", manifest)):
+        process.repeat(f"relay the actions of {owner}", ActionRelay(channel, audit, credential, bus).relay)
+
+
+def main() -> None:
+    run_service("dispatcher", DispatcherSettings, start)

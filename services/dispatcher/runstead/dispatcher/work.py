@@ -1,0 +1,38 @@
+"""Puts runs before the workers."""
+
+import asyncio
+from collections.abc import Iterable
+
+import grpc
+from prometheus_client import Counter
+
+from runstead.internal.bus import WORK, Bus
+from runstead.internal.rpc.channel import Metadata, call
+from runstead.internal.v1.dispatch_pb2 import Offer, SweepRequest, TakeOffersRequest
+from runstead.internal.v1.dispatch_pb2_grpc import DispatchServiceStub
+
+# A small least window lets another org in sooner; a larger one lets a burst fill idle workers in fewer rounds.
+_FAIR_SHARE = TakeOffersRequest(min_window=4, max_window=1024, wait_seconds=1)
+
+_PUBLISHED = Counter("runstead_offers_published", "Offers sent to NATS, repeats included.")
+
+
+class WorkRelay:
+    def __init__(self, run_api: grpc.aio.Channel, credential: Metadata, bus: Bus) -> None:
+        self._run_api = DispatchServiceStub(run_api)
+        self._credential = credential
+        self._bus = bus
+
+    async def offer(self) -> None:
+        await self._publish((await call(self._run_api.TakeOffers, _FAIR_SHARE, self._credential, 5)).offers)
+
+    async def sweep(self) -> None:
+        more = True
+        while more:
+            swept = await call(self._run_api.Sweep, SweepRequest(), self._credential)
+            await self._publish(swept.unanswered)
+            more = swept.more
+
+    async def _publish(self, offers: Iterable[Offer]) -> None:
+        """An offer that does not arrive comes back from the sweep."""
+        _PUBLISHED.inc(len(await asyncio.gather(*(self._bus.publish(WORK, offer, offer.offer_id) for offer in offers))))

@@ -1,0 +1,1 @@
+"""What the graph did: its steps, model calls and tool calls."""

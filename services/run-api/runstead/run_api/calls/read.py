@@ -1,0 +1,53 @@
+"""Reads tool calls back."""
+
+from collections.abc import Sequence
+
+from runstead.internal.postgres import Query, Row, Transaction
+from runstead.run_api.calls.record import CALL_STATUS
+from runstead.run_api.ledger import Change, LockedRun, RunKey
+from runstead.v1.trace_pb2 import ToolCall
+
+TOOL_CALL_FIELDS = """
+    call.call_id, call.tool_call_id, call.attempt, call.step, call.name, call.args_json, call.result_json, call.status,
+    call.is_effect AS effect, call.idempotency_key, call.error, call.started_at, call.latency_ms
+"""
+
+# A replay's thread is a copy, so its predecessors are the original's.
+_OF_PREDECESSORS = Query(f"""
+    SELECT {TOOL_CALL_FIELDS} FROM agent_runs AS me
+    JOIN agent_runs AS origin ON (origin.org_id, origin.run_id) = (me.org_id, coalesce(me.replay_of, me.run_id))
+    JOIN agent_runs AS earlier ON (earlier.org_id, earlier.thread_key) = (origin.org_id, origin.thread_key)
+    JOIN tool_calls AS call ON (call.org_id, call.run_id) = (earlier.org_id, earlier.run_id)
+    WHERE me.org_id = :org_id AND me.run_id = :run_id AND earlier.run_id < origin.run_id
+      AND call.tool_call_id = ANY(:tool_call_ids)
+    ORDER BY call.run_id, call.started_at
+""")
+
+_OF_ORIGINAL = Query(f"""
+    SELECT {TOOL_CALL_FIELDS} FROM agent_runs AS me
+    JOIN tool_calls AS call ON (call.org_id, call.run_id) = (me.org_id, me.replay_of)
+    WHERE me.org_id = :org_id AND me.run_id = :run_id ORDER BY call.started_at
+""")
+
+# A call that a person says happened has no latency until its worker has reported it.
+_REPORTED_STATUS = Query("""
+    SELECT status FROM tool_calls WHERE org_id = :org_id AND run_id = :run_id AND call_id = :call_id
+    AND (status <> 'succeeded' OR latency_ms IS NOT NULL)
+""")
+
+
+async def has_ended_so(change: Change, run: LockedRun, call: ToolCall) -> bool:
+    await change.sql.flush()
+    reported: str | None = await change.sql.scalar(_REPORTED_STATUS, **run.key._asdict(), call_id=call.call_id)
+    return reported == CALL_STATUS.word(call.status)
+
+
+def _tool_call(row: Row) -> ToolCall:
+    return ToolCall(**{**row, "status": CALL_STATUS.number(row["status"])})
+
+
+async def recall_tool_calls(transaction: Transaction, key: RunKey, tool_call_ids: Sequence[str]) -> list[ToolCall]:
+    query = _OF_PREDECESSORS if tool_call_ids else _OF_ORIGINAL
+    return [
+        _tool_call(row) for row in await transaction.fetch(query, **key._asdict(), tool_call_ids=list(tool_call_ids))
+    ]

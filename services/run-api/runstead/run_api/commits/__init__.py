@@ -1,0 +1,1 @@
+"""What workers write. Many runs' commits share one transaction and one statement."""

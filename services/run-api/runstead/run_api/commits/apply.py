@@ -1,0 +1,131 @@
+"""Applies a batch of commits: facts, then claims, then endings."""
+
+from collections.abc import Iterator, Sequence
+
+from runstead.internal.limits import invalid
+from runstead.internal.v1 import commit_pb2 as api
+from runstead.run_api.calls.amend import abandon_running_calls
+from runstead.run_api.calls.read import has_ended_so
+from runstead.run_api.calls.record import record_model_call, record_step, record_tool_call
+from runstead.run_api.checkpoints.save import forget_thread, save_checkpoint, save_content, save_write
+from runstead.run_api.commits.manifest import record_manifest
+from runstead.run_api.decisions.questions import ask
+from runstead.run_api.effects.book import Book, Wanted
+from runstead.run_api.effects.claims import Judge
+from runstead.run_api.effects.outcomes import describe_call, record_outcome
+from runstead.run_api.endings import transitions
+from runstead.run_api.leases.attempts import end_attempt
+from runstead.run_api.leases.fence import holds, key_of
+from runstead.run_api.ledger import Change, LockedRun
+from runstead.run_api.usage.records import budgets_left
+from runstead.v1.trace_pb2 import CALL_STATUS_DENIED, ToolCall
+
+
+async def apply_commits(change: Change, commits: Sequence[api.RunCommit]) -> list[api.Receipt]:
+    runs = await change.lock([key_of(commit.fence) for commit in commits])
+    receipts = [api.Receipt(status=api.RECEIPT_STATUS_COMMITTED) for _ in commits]
+    held = []
+    for commit, receipt in zip(commits, receipts, strict=True):
+        run = runs.get(key_of(commit.fence))
+        if run and holds(change, run, commit.fence):
+            held.append((run, commit, receipt))
+        elif not (run and _repeats_ending(run, commit)):
+            receipt.status = api.RECEIPT_STATUS_LEASE_LOST
+
+    book = await Book.open(change, [wanted for _, commit, _ in held for wanted in _effects_of(commit)])
+    for run, commit, receipt in held:
+        if commit.number > run.last_commit:
+            run.last_commit = commit.number
+            for fact in commit.facts:
+                await _record(change, book, run, fact)
+        for claim in commit.claims:
+            _require_manifest(run)
+            receipt.verdicts.append(await Judge(change, book, run, claim).verdict())
+
+    for run, commit, _ in held:
+        if commit.HasField("ending"):
+            await _end(change, run, commit.ending)
+
+    budgets = await budgets_left(change, [run for run, _, _ in held])
+    for run, _, receipt in held:
+        receipt.cancel_requested = run.cancel_requested
+        if run.org_id in budgets:
+            receipt.monthly_budget_left_usd = f"{budgets[run.org_id]:f}"
+    return receipts
+
+
+def _repeats_ending(run: LockedRun, commit: api.RunCommit) -> bool:
+    return commit.HasField("ending") and (run.attempt, run.last_commit) == (commit.fence.attempt, commit.number)
+
+
+def _effects_of(commit: api.RunCommit) -> Iterator[Wanted]:
+    key = key_of(commit.fence)
+    for fact in commit.facts:
+        if fact.HasField("effect"):
+            yield Wanted(*key, fact.effect.call_id)
+    for claim in commit.claims:
+        yield Wanted(*key, claim.call.call_id, claim.call.name, claim.key_digest or None)
+
+
+def _require_manifest(run: LockedRun) -> None:
+    if run.manifest_fingerprint is None:
+        raise invalid("nothing is executed before the manifest is recorded")
+
+
+async def _record(change: Change, book: Book, run: LockedRun, fact: api.Fact) -> None:
+    kind = fact.WhichOneof("fact")
+    if kind != "manifest":
+        _require_manifest(run)
+    match kind:
+        case "manifest":
+            record_manifest(change, run, fact.manifest)
+        case "step":
+            record_step(change, run, fact.step)
+        case "model_call":
+            record_model_call(change, run, fact.model_call)
+        case "delta":
+            change.emit(run, fact.delta)
+        case "tool_call":
+            await _record_tool_call(change, run, fact.tool_call)
+        case "effect":
+            await record_outcome(change, book, run, fact.effect)
+        case "content":
+            save_content(change, run, fact.content)
+        case "checkpoint":
+            save_checkpoint(change, run, fact.checkpoint)
+        case "write":
+            save_write(change, run, fact.write)
+        case "forget_thread":
+            await forget_thread(change, run)
+        case _:
+            raise invalid("a fact is of a kind that this release does not know")
+
+
+async def _record_tool_call(change: Change, run: LockedRun, call: ToolCall) -> None:
+    if call.effect and run.attempt > 1 and await has_ended_so(change, run, call):
+        return  # a resumed node makes all its calls again, and those that had ended are answered from the record
+    record_tool_call(change, run, call)
+    if call.status == CALL_STATUS_DENIED:
+        change.audit(run, run.created_by, "effect.denied", describe_call(call.name, call.args_json))
+
+
+async def _end(change: Change, run: LockedRun, ending: api.Ending) -> None:
+    kind = ending.WhichOneof("ending")
+    if kind is None:
+        raise invalid("an ending is of a kind that this release does not know")
+    end_attempt(change, run, kind)
+    if kind in ("failed", "cancelled"):
+        await abandon_running_calls(change, run)  # the commit that closed them may be what failed
+    match kind:
+        case "succeeded":
+            await transitions.succeed(change, run, ending.succeeded.output_json)
+        case "failed":
+            await transitions.fail(change, run, ending.failed.code, ending.failed.message)
+        case "cancelled":
+            await transitions.cancel(change, run)
+        case "released":
+            await transitions.requeue(change, run, ending.released.reason, ending.released.delay_seconds)
+        case "paused":
+            for question in ending.paused.questions:
+                await ask(change, run, "input", question.key, question_json=question.value_json or "null")
+            await transitions.park(change, run)

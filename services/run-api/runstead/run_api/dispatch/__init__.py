@@ -1,0 +1,1 @@
+"""What the dispatcher asks for: offers, and the sweeps."""

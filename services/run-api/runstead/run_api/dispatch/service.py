@@ -1,0 +1,24 @@
+import functools
+
+from runstead.internal.rpc.server import Context
+from runstead.internal.v1 import dispatch_pb2 as api
+from runstead.internal.v1.dispatch_pb2_grpc import DispatchServiceServicer
+from runstead.run_api.dispatch.approval_sweep import sweep_approvals
+from runstead.run_api.dispatch.lease_sweep import sweep_leases
+from runstead.run_api.ledger import Ledger
+from runstead.run_api.queue.offers import make_offers, repeat_offers
+
+
+class DispatchService(DispatchServiceServicer):
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    async def TakeOffers(self, request: api.TakeOffersRequest, _: Context) -> api.TakeOffersResponse:
+        look = functools.partial(make_offers, self._ledger.database, request.min_window, request.max_window)
+        return api.TakeOffersResponse(
+            offers=await self._ledger.hints.work.long_poll(look, min(request.wait_seconds, 5))
+        )
+
+    async def Sweep(self, request: api.SweepRequest, _: Context) -> api.SweepResponse:
+        more = await sweep_leases(self._ledger) | await sweep_approvals(self._ledger)
+        return api.SweepResponse(more=more, unanswered=await repeat_offers(self._ledger.database))

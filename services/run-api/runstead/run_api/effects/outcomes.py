@@ -1,0 +1,78 @@
+"""How an effect ends: by its worker's report, or as unknown when its run ends first. Each ending is audited."""
+
+import hashlib
+import json
+from typing import Any
+
+from prometheus_client import Counter, Gauge
+
+from runstead.internal.postgres import ALL_ORGS, Database, Query
+from runstead.internal.v1.effect_pb2 import EffectOutcome
+from runstead.run_api.calls.amend import amend_tool_call
+from runstead.run_api.decisions.questions import ask
+from runstead.run_api.effects.book import Book, Effect, State, calls_in_flight
+from runstead.run_api.ledger import Change, LockedRun
+
+_MAX_AUDITED_ARGS_BYTES = 8 * 1024
+
+_COUNT_UNKNOWN = Query("SELECT count(*) FROM decisions WHERE closed_at IS NULL AND effect_run_id = run_id")
+
+_ENDED = Counter("runstead_effects", "Effects, by their outcome.", ["outcome"])
+_UNDECIDED = Gauge("runstead_unknown_effects", "Effects that wait for a person to say whether they happened.")
+
+
+def describe_call(tool: str, args_json: str | None) -> dict[str, Any]:
+    """A call as the audit log shows it. Large arguments are represented by their digest."""
+    text = args_json or "null"
+    if len(text.encode()) > _MAX_AUDITED_ARGS_BYTES:
+        return {"tool": tool, "args_sha256": hashlib.sha256(text.encode()).hexdigest()}
+    return {"tool": tool, "args": json.loads(text)}
+
+
+async def record_outcome(change: Change, book: Book, run: LockedRun, outcome: EffectOutcome) -> None:
+    effect = book.of_call(run.run_id, outcome.call_id)
+    if effect is None or effect.status != State.IN_FLIGHT:
+        return
+    match outcome.WhichOneof("outcome"):
+        case "result_json":
+            effect.status, effect.result_json = State.SUCCEEDED, outcome.result_json or "null"
+        case "refusal":
+            effect.status, effect.reason = State.REFUSED, outcome.refusal
+        case _:
+            effect.status, effect.reason = State.UNKNOWN, outcome.doubt
+            await ask_whether_it_happened(change, run, effect.call_id, effect)
+            await amend_tool_call(change, run.key, effect.call_id, "unknown")
+    run.effects_in_flight -= 1
+    book.save(effect)
+    details = {"idempotency_key": effect.idempotency_key, "approved_by": effect.approved_by, "tries": effect.tries}
+    change.audit(run, run.created_by, f"effect.{effect.status}", describe_call(effect.tool, effect.args_json) | details)
+    change.after_commit.append(_ENDED.labels(effect.status).inc)
+
+
+async def doubt_effects_in_flight(change: Change, run: LockedRun) -> None:
+    if not run.effects_in_flight:
+        return
+    calls = await calls_in_flight(change, run.key)
+    book = await Book.open(change, calls)
+    for call in calls:
+        outcome = EffectOutcome(call_id=call.call_id, doubt="the run ended before the outcome was recorded")
+        await record_outcome(change, book, run, outcome)
+
+
+async def ask_whether_it_happened(change: Change, run: LockedRun, call_id: str, effect: Effect) -> None:
+    await ask(
+        change,
+        run,
+        "unknown_effect",
+        call_id,
+        tool=effect.tool,
+        args_json=effect.args_json,
+        effect_run_id=effect.run_id,
+        effect_call_id=effect.call_id,
+        idempotency_key=effect.idempotency_key,
+    )
+
+
+async def measure_unknown_effects(database: Database) -> None:
+    async with database.transaction(ALL_ORGS) as transaction:
+        _UNDECIDED.set(await transaction.scalar(_COUNT_UNKNOWN))

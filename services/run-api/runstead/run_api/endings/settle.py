@@ -1,0 +1,59 @@
+"""Records a decision, and lets go on whatever waited for it."""
+
+from dataclasses import dataclass
+
+from runstead.internal.postgres import Row
+from runstead.run_api.calls.amend import amend_tool_call
+from runstead.run_api.decisions.questions import close, questions_about_effect
+from runstead.run_api.effects.book import Book, State, Wanted
+from runstead.run_api.effects.outcomes import describe_call
+from runstead.run_api.endings.transitions import resume_if_settled
+from runstead.run_api.ledger import Change, LockedRun, RunKey
+
+_AUDITED_AS = {
+    "approve": "approval.granted",
+    "reject": "approval.rejected",
+    "happened": "effect.happened",
+    "not_happened": "effect.not_happened",
+    "answer": "question.answered",
+}
+
+
+@dataclass(frozen=True)
+class Ruling:
+    decision: str
+    decided_by: str
+    value_json: str = ""
+    comment: str = ""
+
+
+async def settle(change: Change, run: LockedRun, question: Row, ruling: Ruling) -> None:
+    questions = await _settle_effect(change, question, ruling) if question["kind"] == "unknown_effect" else [question]
+    runs = await change.lock([RunKey(run.org_id, str(one["run_id"])) for one in questions])
+    for one in questions:
+        waiter = runs[RunKey(run.org_id, str(one["run_id"]))]
+        await close(change, waiter, one, ruling.decision, ruling.decided_by, ruling.value_json, ruling.comment)
+        details = describe_call(one["tool"], one["args_json"]) if one["tool"] else {}
+        details |= {
+            "pending_id": str(one["pending_id"]),
+            "decision": ruling.decision,
+            "comment": ruling.comment or None,
+        }
+        change.audit(waiter, ruling.decided_by, _AUDITED_AS[ruling.decision], details)
+        await resume_if_settled(change, waiter)
+
+
+async def _settle_effect(change: Change, question: Row, ruling: Ruling) -> list[Row]:
+    """Returns every run's question about the effect, since one decision answers them all."""
+    owner, call_id = RunKey(question["org_id"], str(question["effect_run_id"])), question["effect_call_id"]
+    book = await Book.open(change, [Wanted(*owner, call_id)])
+    effect = book.of_call(owner.run_id, call_id)
+    assert effect is not None
+    if ruling.decision == "happened":
+        effect.status, effect.result_json, effect.reason = State.SUCCEEDED, ruling.value_json or "null", None
+        await amend_tool_call(change, owner, call_id, "succeeded", effect.result_json)
+    else:
+        effect.status = State.CLEARED
+        await amend_tool_call(change, owner, call_id, "abandoned")
+    book.save(effect)
+    return await questions_about_effect(change, owner, call_id)

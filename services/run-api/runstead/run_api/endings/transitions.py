@@ -1,0 +1,75 @@
+"""Every way to come to rest, return to the queue or end."""
+
+from google.protobuf.message import Message
+from prometheus_client import Counter
+
+from runstead.run_api.calls.amend import abandon_waiting_calls
+from runstead.run_api.decisions.questions import read_pending, withdraw_questions
+from runstead.run_api.effects.outcomes import doubt_effects_in_flight
+from runstead.run_api.ledger import Change, LockedRun, Status
+from runstead.run_api.queue.entries import dequeue, enqueue, enqueue_next_of_thread
+from runstead.v1 import event_pb2 as events
+from runstead.v1.run_pb2 import RunError
+
+_MAX_EVENT_OUTPUT_CHARS = 16 * 1024
+_MAX_ERROR_CHARS = 4000
+
+# The failures that are Runstead's own rather than the agent's, the model's or a limit's.
+_PLATFORM_ERRORS = {"manifest_persist_failed", "attempts_exhausted", "internal_error"}
+
+_ENDED = Counter("runstead_runs_ended", "Runs that ended; `platform_failed` is not among `failed`.", ["outcome"])
+for _outcome in ("succeeded", "failed", "platform_failed", "cancelled"):
+    _ENDED.labels(_outcome)
+
+
+async def park(change: Change, run: LockedRun) -> None:
+    """Wait for people, unless they have already answered."""
+    pending = (await read_pending(change.sql, [run.key]))[run.run_id]
+    if pending and not run.cancel_requested:
+        change.move(run, Status.WAITING, events.RunWaiting(pending=pending))
+    else:
+        await _queue_again(change, run, events.RunResumed())
+
+
+async def resume_if_settled(change: Change, run: LockedRun) -> None:
+    if run.status == Status.WAITING and not (await read_pending(change.sql, [run.key]))[run.run_id]:
+        await _queue_again(change, run, events.RunResumed())
+
+
+async def requeue(change: Change, run: LockedRun, reason: str, delay_seconds: float = 0) -> None:
+    await _queue_again(change, run, events.RunRequeued(reason=reason), delay_seconds)
+
+
+async def succeed(change: Change, run: LockedRun, output_json: str) -> None:
+    run.output = output_json or None
+    event = events.RunSucceeded(output_json=output_json if len(output_json) <= _MAX_EVENT_OUTPUT_CHARS else "")
+    await _finish(change, run, Status.SUCCEEDED, event)
+
+
+async def fail(change: Change, run: LockedRun, code: str, message: str) -> None:
+    run.error_code, run.error_message = code, message[:_MAX_ERROR_CHARS]
+    await _finish(change, run, Status.FAILED, events.RunFailed(error=RunError(code=code, message=run.error_message)))
+
+
+async def cancel(change: Change, run: LockedRun) -> None:
+    await _finish(change, run, Status.CANCELLED, events.RunCancelled())
+
+
+async def _queue_again(change: Change, run: LockedRun, event: Message, delay_seconds: float = 0) -> None:
+    if run.cancel_requested:
+        await cancel(change, run)
+    else:
+        change.move(run, Status.QUEUED, event)
+        enqueue(change, run.key, delay_seconds)
+
+
+async def _finish(change: Change, run: LockedRun, status: Status, event: Message) -> None:
+    if run.status == Status.QUEUED:
+        dequeue(change, run.key)
+    await doubt_effects_in_flight(change, run)
+    if run.has_asked:
+        await withdraw_questions(change, run)
+        await abandon_waiting_calls(change, run)
+    change.move(run, status, event)
+    await enqueue_next_of_thread(change, run)
+    change.after_commit.append(_ENDED.labels("platform_failed" if run.error_code in _PLATFORM_ERRORS else status).inc)

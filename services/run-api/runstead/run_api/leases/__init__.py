@@ -1,0 +1,1 @@
+"""Who holds a run, and until when."""

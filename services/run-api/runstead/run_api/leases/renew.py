@@ -1,0 +1,37 @@
+"""Heartbeats. They lock no run, so a slow commit cannot hold them up."""
+
+from collections.abc import Sequence
+
+from runstead.internal.postgres import Database, Query
+from runstead.internal.v1.lease_pb2 import Fence, Renewal
+from runstead.run_api.leases.fence import key_of
+from runstead.run_api.ledger import key_columns
+
+# A locked lease is being ended, or renewed by a repeat of this call.
+_RENEW = Query("""
+    WITH held AS MATERIALIZED (
+        SELECT org_id, run_id
+        FROM unnest(
+            CAST(:org_ids AS text[]), CAST(:run_ids AS uuid[]), CAST(:attempts AS int[]), CAST(:tokens AS bytea[])
+        ) AS fence (org_id, run_id, attempt, token)
+        JOIN leases USING (org_id, run_id, attempt, token)
+        WHERE expires_at > clock_timestamp() FOR NO KEY UPDATE OF leases SKIP LOCKED
+    )
+    UPDATE leases SET expires_at = clock_timestamp() + make_interval(secs => :seconds)
+    FROM held JOIN agent_runs AS run USING (org_id, run_id)
+    WHERE (leases.org_id, leases.run_id) = (held.org_id, held.run_id)
+    RETURNING leases.run_id::text, leases.attempt, run.cancel_requested
+""")
+
+
+async def renew_leases(database: Database, fences: Sequence[Fence], lease_seconds: float) -> list[Renewal]:
+    # If a crash loses a renewal, the lease only ends sooner.
+    async with database.transaction({fence.org_id for fence in fences}, durable=False) as transaction:
+        rows = await transaction.fetch(
+            _RENEW,
+            **key_columns([key_of(fence) for fence in fences]),
+            attempts=[fence.attempt for fence in fences],
+            tokens=[fence.token for fence in fences],
+            seconds=lease_seconds,
+        )
+    return [Renewal(**row) for row in rows]

@@ -1,0 +1,37 @@
+from collections.abc import Sequence
+
+from runstead.internal.limits import check_text, invalid
+from runstead.internal.postgres import Database
+from runstead.internal.rpc.server import Context
+from runstead.internal.v1 import lease_pb2 as api
+from runstead.internal.v1.lease_pb2_grpc import LeaseServiceServicer
+from runstead.run_api.leases.grant import grant_leases
+from runstead.run_api.leases.renew import renew_leases
+from runstead.run_api.ledger import Change, Ledger
+
+_TOKEN_BYTES = 16
+
+
+class LeaseService(LeaseServiceServicer):
+    """`heartbeats` is a pool of its own, so that no flood of requests can keep a lease from being renewed."""
+
+    def __init__(self, ledger: Ledger, heartbeats: Database, lease_seconds: float) -> None:
+        self._ledger = ledger
+        self._heartbeats = heartbeats
+        self._lease_seconds = lease_seconds
+
+    async def LeaseRuns(self, request: api.LeaseRunsRequest, _: Context) -> api.LeaseRunsResponse:
+        worker = check_text("worker", request.worker)
+        if any(len(fence.token) != _TOKEN_BYTES for fence in request.runs):
+            raise invalid(f"a lease token has {_TOKEN_BYTES} bytes")
+
+        async def grant(change: Change, fences: Sequence[api.Fence]) -> list[api.Lease | None]:
+            return await grant_leases(change, fences, worker, self._lease_seconds)
+
+        results = await self._ledger.change_each(list(request.runs), lambda fence: fence.org_id, grant)
+        return api.LeaseRunsResponse(leases=[lease for lease in results if isinstance(lease, api.Lease)])
+
+    async def RenewLeases(self, request: api.RenewLeasesRequest, _: Context) -> api.RenewLeasesResponse:
+        return api.RenewLeasesResponse(
+            renewals=await renew_leases(self._heartbeats, request.fences, self._lease_seconds)
+        )

@@ -1,0 +1,130 @@
+"""One transaction on the ledger, over any number of runs."""
+
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+import structlog
+from google.protobuf.message import Message
+
+from runstead.internal.outbox import add_action
+from runstead.internal.postgres import Database, Transaction
+from runstead.internal.v1.dispatch_pb2 import CancelHint, Hint
+from runstead.refusals import Code, Refusal
+from runstead.run_api.ledger.events import add_event
+from runstead.run_api.ledger.hints import Hints
+from runstead.run_api.ledger.rows import FINAL, LockedRun, RunKey, Status, lock_rows, save_row
+
+log = structlog.get_logger()
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Change:
+    """Lock runs, then change them in memory. All their rows and events go out as one statement."""
+
+    def __init__(self, sql: Transaction) -> None:
+        self.sql = sql
+        self.now = datetime.now(UTC)  # the database's clock, from the first lock on
+        self.hint = Hint()
+        self.cancels = CancelHint()
+        self.after_commit: list[Callable[[], object]] = []
+        self._runs: dict[RunKey, LockedRun] = {}
+        self._as_found: dict[RunKey, dict[str, Any]] = {}
+
+    async def lock(self, keys: Collection[RunKey]) -> dict[RunKey, LockedRun]:
+        """Lock those of the runs that exist."""
+        if new := set(keys) - self._runs.keys():
+            runs, now = await lock_rows(self.sql, new)
+            self.now = now or self.now
+            for run in runs:
+                self._runs[run.key], self._as_found[run.key] = run, vars(run).copy()
+        return {key: self._runs[key] for key in keys if key in self._runs}
+
+    def emit(self, run: LockedRun, event: Message) -> None:
+        run.last_sequence += 1
+        add_event(self.sql, run.key, run.last_sequence, self.now, event)
+
+    def move(self, run: LockedRun, status: Status, event: Message) -> None:
+        """The only way that a status changes. The transition table is a trigger on `agent_runs`."""
+        run.status = status
+        if status is Status.RUNNING:
+            run.started_at = run.started_at or self.now
+        if status in FINAL:
+            run.finished_at = self.now
+        if status in FINAL or status is Status.WAITING:
+            self.hint.resting_runs.append(run.run_id)
+        self.emit(run, event)
+
+    def audit(self, about: LockedRun | str, actor: str, action: str, details: Mapping[str, Any]) -> None:
+        """Record a sensitive action on a run, or on the org of that name."""
+        run = None if isinstance(about, str) else about
+        add_action(
+            self.sql,
+            source="run-api",
+            org_id=about if isinstance(about, str) else about.org_id,
+            actor=actor,
+            action=action,
+            details=details,
+            at=self.now,
+            run_id=run.run_id if run else "",
+            manifest_fingerprint=run.manifest_fingerprint if run else None,
+        )
+        self.hint.actions = True
+
+    def save_runs(self) -> None:
+        for key, run in self._runs.items():
+            if vars(run) != self._as_found[key]:
+                save_row(self.sql, run)
+            if run.last_sequence != self._as_found[key]["last_sequence"]:
+                self.hint.changed_runs.append(run.run_id)
+
+
+class Ledger:
+    def __init__(self, database: Database, hints: Hints) -> None:
+        self.database = database
+        self.hints = hints
+
+    async def change(self, orgs: str | Iterable[str], work: Callable[[Change], Awaitable[Result]]) -> Result:
+        """Commit what `work` does, and then tell whoever waits. After a lost race, `work` is called again."""
+
+        async def attempt(sql: Transaction) -> tuple[Change, Result]:
+            change = Change(sql)
+            result = await work(change)
+            change.save_runs()
+            return change, result
+
+        change, result = await self.database.transact(orgs, attempt)
+        await self.hints.send(change.hint, change.cancels)
+        for report in change.after_commit:
+            report()
+        return result
+
+    async def change_each(
+        self,
+        items: Sequence[Item],
+        org_of: Callable[[Item], str],
+        work: Callable[[Change, Sequence[Item]], Awaitable[Sequence[Result | Refusal]]],
+    ) -> list[Result | Refusal]:
+        """Do a batch in one transaction. If that fails, halve it until the item to blame stands alone."""
+        if not items:
+            return []
+        try:
+            return list(await self.change({org_of(item) for item in items}, lambda change: work(change, items)))
+        except Exception as error:
+            if isinstance(error, Refusal) and error.transient:
+                raise
+            if len(items) == 1:
+                return [_as_refusal(error, org_of(items[0]))]
+        half = len(items) // 2
+        return await self.change_each(items[:half], org_of, work) + await self.change_each(items[half:], org_of, work)
+
+
+def _as_refusal(error: Exception, org_id: str) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    # Only the first line: PostgreSQL's details quote the row.
+    cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:300]}"
+    log.error("a change cannot be recorded", org_id=org_id, cause=cause)
+    return Refusal(Code.INTERNAL, f"it cannot be recorded ({type(error).__name__})")

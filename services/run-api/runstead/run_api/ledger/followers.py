@@ -1,0 +1,71 @@
+"""The callers of this replica who wait for news of a run. They hold no database connection meanwhile."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from runstead.internal.postgres import Database, Query
+from runstead.internal.v1.dispatch_pb2 import Hint
+from runstead.run_api.ledger.rows import RunKey, key_columns
+
+_POSITIONS = Query("""
+    SELECT run_id::text, last_sequence, status NOT IN ('queued', 'running') AS resting
+    FROM unnest(CAST(:org_ids AS text[]), CAST(:run_ids AS uuid[])) AS followed (org_id, run_id)
+    JOIN agent_runs USING (org_id, run_id)
+""")
+
+
+@dataclass(eq=False)
+class Follower:
+    """Clear `news`, read the run, set `seen` to its last sequence number, and wait for `news`."""
+
+    key: RunKey
+    until_rest: bool
+    seen: int = 0
+    news: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Followers:
+    def __init__(self, database: Database) -> None:
+        self.dismissed = False
+        self._database = database
+        self._by_run: dict[str, set[Follower]] = {}
+
+    @contextlib.contextmanager
+    def follow(self, key: RunKey, *, until_rest: bool = False) -> Iterator[Follower]:
+        """Hear of every new event, or only that the run has ended or begun to wait."""
+        follower = Follower(key, until_rest)
+        self._by_run.setdefault(key.run_id, set()).add(follower)
+        try:
+            yield follower
+        finally:
+            self._by_run[key.run_id].remove(follower)
+            if not self._by_run[key.run_id]:
+                del self._by_run[key.run_id]
+
+    def wake(self, hint: Hint) -> None:
+        resting = set(hint.resting_runs)
+        for run_id in hint.changed_runs:
+            for follower in self._by_run.get(run_id, ()):
+                if run_id in resting or not follower.until_rest:
+                    follower.news.set()
+
+    async def poll(self) -> None:
+        """Make up for lost hints, with one query for everybody."""
+        keys = {follower.key for followers in self._by_run.values() for follower in followers}
+        if not keys:
+            return
+        async with self._database.transaction({key.org_id for key in keys}) as transaction:
+            rows = await transaction.fetch(_POSITIONS, **key_columns(keys))
+        for run_id, last_sequence, resting in rows:
+            for follower in self._by_run.get(run_id, ()):
+                if last_sequence > follower.seen and (resting or not follower.until_rest):
+                    follower.news.set()
+
+    def dismiss(self) -> None:
+        """Send everybody to another replica."""
+        self.dismissed = True
+        for followers in self._by_run.values():
+            for follower in followers:
+                follower.news.set()

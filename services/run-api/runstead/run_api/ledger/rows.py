@@ -1,0 +1,143 @@
+"""A run's row in `agent_runs`, as a transaction that holds its lock sees it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from enum import StrEnum
+from typing import NamedTuple
+
+from runstead.internal.postgres import BulkWrite, Query, Row, Transaction
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting_for_user"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+FINAL = frozenset({Status.SUCCEEDED, Status.FAILED, Status.CANCELLED})
+
+
+class RunKey(NamedTuple):
+    org_id: str
+    run_id: str
+
+
+def key_columns(keys: Collection[RunKey]) -> dict[str, list[str]]:
+    """The parameters `:org_ids` and `:run_ids`."""
+    return {"org_ids": [key.org_id for key in keys], "run_ids": [key.run_id for key in keys]}
+
+
+class Lease(NamedTuple):
+    token: bytes
+    started_at: datetime
+    expires_at: datetime
+
+
+@dataclass(kw_only=True, eq=False)
+class LockedRun:
+    """Changes to the second group of fields are saved when the transaction commits."""
+
+    org_id: str
+    run_id: str
+    thread_key: str
+    agent: str
+    created_by: str
+    is_replay: bool
+    shares_thread: bool
+    lease: Lease | None
+    max_running: int | None
+    monthly_budget_usd: Decimal | None
+
+    status: str
+    attempt: int
+    last_commit: int
+    last_sequence: int
+    crashes: int
+    running_seconds: float
+    effects_in_flight: int
+    has_asked: bool
+    cancel_requested: bool
+    manifest_fingerprint: str | None
+    manifest_recorded_at: datetime | None
+    agent_version: int | None
+    agent_is_shared: bool | None
+    max_crashes: int
+    timeout_seconds: float | None
+    started_at: datetime | None
+    finished_at: datetime | None
+    # Written once and never loaded.
+    manifest: str | None = None
+    output: str | None = None
+    error_code: str | None = None
+    error_message: str | None = None
+
+    @property
+    def key(self) -> RunKey:
+        return RunKey(self.org_id, self.run_id)
+
+
+_CHANGING = {
+    "status": "text",
+    "attempt": "int",
+    "last_commit": "int",
+    "last_sequence": "int",
+    "crashes": "int",
+    "running_seconds": "float8",
+    "effects_in_flight": "int",
+    "has_asked": "bool",
+    "cancel_requested": "bool",
+    "manifest_fingerprint": "text",
+    "manifest_recorded_at": "timestamptz",
+    "agent_version": "int",
+    "agent_is_shared": "bool",
+    "max_crashes": "int",
+    "timeout_seconds": "float8",
+    "started_at": "timestamptz",
+    "finished_at": "timestamptz",
+}
+_WRITTEN_ONCE = {"manifest": "jsonb", "output": "json", "error_code": "text", "error_message": "text"}
+
+# Everybody locks in the order of threads, so batches do not deadlock. The clock is read once the lock is held.
+_LOCK = Query(f"""
+    SELECT locked.*, clock_timestamp() AS now FROM (
+        SELECT org_id, run_id::text, thread_key::text, run.agent, run.created_by, replay_of IS NOT NULL AS is_replay,
+               last_run_id <> thread_key AS shares_thread, max_running, monthly_cost_usd AS monthly_budget_usd,
+               {", ".join(f"run.{name}" for name in _CHANGING)},
+               lease.attempt AS lease_attempt, token, lease.started_at AS leased_at, expires_at
+        FROM unnest(CAST(:org_ids AS text[]), CAST(:run_ids AS uuid[])) AS wanted (org_id, run_id)
+        JOIN agent_runs AS run USING (org_id, run_id)
+        JOIN threads AS thread USING (org_id, thread_key)
+        LEFT JOIN leases AS lease USING (org_id, run_id)
+        LEFT JOIN quotas USING (org_id)
+        ORDER BY thread.thread_key FOR NO KEY UPDATE OF thread, run
+    ) AS locked
+""")
+
+_SAVE = BulkWrite(
+    f"""UPDATE agent_runs AS run
+        SET {", ".join(f"{name} = new.{name}" for name in _CHANGING)},
+            {", ".join(f"{name} = coalesce(run.{name}, new.{name})" for name in _WRITTEN_ONCE)}
+        FROM {{rows}} WHERE (run.org_id, run.run_id) = (new.org_id, new.run_id)""",
+    {"org_id": "text", "run_id": "uuid", **_CHANGING, **_WRITTEN_ONCE},
+)
+
+
+async def lock_rows(transaction: Transaction, keys: Collection[RunKey]) -> tuple[list[LockedRun], datetime | None]:
+    rows = await transaction.fetch(_LOCK, **key_columns(keys))
+    return [_locked_run(row) for row in rows], rows[-1]["now"] if rows else None
+
+
+def save_row(transaction: Transaction, run: LockedRun) -> None:
+    transaction.defer(_SAVE, **vars(run))
+
+
+def _locked_run(row: Row) -> LockedRun:
+    *fields, (_, attempt), (_, token), (_, started_at), (_, expires_at), _ = row.items()
+    # After a wait for the lock, the run's row is the newest but the lease's may be one that has just been ended.
+    live = row["status"] == Status.RUNNING and row["attempt"] == attempt
+    return LockedRun(**dict(fields), lease=Lease(token, started_at, expires_at) if live else None)

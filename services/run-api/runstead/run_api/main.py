@@ -1,0 +1,93 @@
+"""Puts run-api together."""
+
+import functools
+
+import grpc
+from pydantic import Field
+
+from runstead.internal.bus import Bus, BusSettings
+from runstead.internal.identity import IdentitySettings, Verifier
+from runstead.internal.outbox import OutboxServicer
+from runstead.internal.postgres import Database, DatabaseSettings
+from runstead.internal.process import Process, Secret, run_service
+from runstead.internal.rpc.channel import ChannelSettings, open_channel
+from runstead.internal.rpc.server import ServerSettings, serve
+from runstead.internal.v1.checkpoint_pb2_grpc import add_CheckpointServiceServicer_to_server
+from runstead.internal.v1.commit_pb2_grpc import add_CommitServiceServicer_to_server
+from runstead.internal.v1.dispatch_pb2_grpc import add_DispatchServiceServicer_to_server
+from runstead.internal.v1.lease_pb2_grpc import add_LeaseServiceServicer_to_server
+from runstead.internal.v1.outbox_pb2_grpc import add_OutboxServiceServicer_to_server
+from runstead.internal.v1.store_pb2_grpc import add_StoreServiceServicer_to_server
+from runstead.run_api.checkpoints.service import CheckpointService
+from runstead.run_api.commits.service import CommitService
+from runstead.run_api.dispatch.service import DispatchService
+from runstead.run_api.effects.outcomes import measure_unknown_effects
+from runstead.run_api.leases.service import LeaseService
+from runstead.run_api.ledger import Ledger
+from runstead.run_api.ledger.followers import Followers
+from runstead.run_api.ledger.hints import Hints
+from runstead.run_api.queue.offers import measure_queue
+from runstead.run_api.runs.agents import Agents
+from runstead.run_api.runs.service import RunService
+from runstead.run_api.runs.tickets import Tickets
+from runstead.run_api.runs.watch import Streams
+from runstead.run_api.schema import SCHEMA
+from runstead.run_api.store.service import StoreService
+from runstead.run_api.usage.service import QuotaService, UsageService
+from runstead.v1.run_service_pb2_grpc import add_RunServiceServicer_to_server
+from runstead.v1.usage_service_pb2_grpc import add_QuotaServiceServicer_to_server, add_UsageServiceServicer_to_server
+
+
+class RunApiSettings(ServerSettings, ChannelSettings, DatabaseSettings, BusSettings, IdentitySettings):
+    manifest_address: str = Field(description="Where the manifest service is.")
+    run_api_token: Secret = Field(description="run-api's credential at the manifest service.")
+    worker_token: Secret = Field(description="The workers' credential.")
+    dispatcher_token: Secret = Field(description="The dispatcher's credential.")
+    ticket_secret: Secret = Field(description="Signs stream tickets.")
+    ticket_seconds: int = Field(300, ge=1, description="How long a ticket can open a stream.")
+    lease_seconds: float = Field(10, ge=1, description="How long a worker keeps a run without a heartbeat.")
+    max_streams_per_org: int = Field(1000, ge=1, description="Open event streams of one org on one replica.")
+
+
+async def start(settings: RunApiSettings, process: Process) -> None:
+    database = Database(settings)
+    heartbeats = Database(settings.model_copy(update={"database_pool_size": 2}))
+    process.resources.push_async_callback(database.close)
+    process.resources.push_async_callback(heartbeats.close)
+    process.ready_when("database", lambda: SCHEMA.is_current(heartbeats))
+
+    followers = Followers(database)
+    ledger = Ledger(database, Hints(Bus(settings, process, "run-api"), followers))
+    verifier = Verifier(settings)
+    manifest = await process.resources.enter_async_context(open_channel(settings.manifest_address, settings))
+    agents = Agents(manifest, settings.run_api_token)
+    streams = Streams(ledger, settings.max_streams_per_org)
+    tickets = Tickets(settings.ticket_secret, settings.ticket_seconds)
+    outbox = OutboxServicer(database, ledger.hints.actions)
+
+    def register(server: grpc.aio.Server) -> None:
+        add_RunServiceServicer_to_server(RunService(ledger, verifier, agents, streams, tickets), server)
+        add_UsageServiceServicer_to_server(UsageService(ledger, verifier), server)
+        add_QuotaServiceServicer_to_server(QuotaService(ledger, verifier), server)
+        add_LeaseServiceServicer_to_server(LeaseService(ledger, heartbeats, settings.lease_seconds), server)
+        add_CommitServiceServicer_to_server(CommitService(ledger), server)
+        add_CheckpointServiceServicer_to_server(CheckpointService(database), server)
+        add_StoreServiceServicer_to_server(StoreService(database), server)
+        add_DispatchServiceServicer_to_server(DispatchService(ledger), server)
+        add_OutboxServiceServicer_to_server(outbox, server)
+
+    internal = {
+        **dict.fromkeys(("LeaseService", "CommitService", "CheckpointService", "StoreService"), settings.worker_token),
+        **dict.fromkeys(("DispatchService", "OutboxService"), settings.dispatcher_token),
+    }
+    await serve(process, settings, register, public=["RunService", "UsageService", "QuotaService"], internal=internal)
+    process.resources.callback(followers.dismiss)
+
+    process.repeat("poll for followers", followers.poll, pause_seconds=1)
+    process.repeat("measure the outbox", outbox.measure, pause_seconds=5)
+    process.repeat("measure the queue", functools.partial(measure_queue, database), pause_seconds=5)
+    process.repeat("count unknown effects", functools.partial(measure_unknown_effects, database), pause_seconds=5)
+
+
+def main() -> None:
+    run_service("run-api", RunApiSettings, start)

@@ -1,0 +1,1 @@
+"""Which runs may start, and whose turn it is."""

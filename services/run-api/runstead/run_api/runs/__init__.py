@@ -1,0 +1,1 @@
+"""The public face of a run: creating, reading, following and steering it."""

@@ -1,0 +1,185 @@
+"""Creates a batch of runs, each with its thread, its first event and its place in the queue."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from runstead.internal.batching import Batcher
+from runstead.internal.limits import dump_json
+from runstead.internal.postgres import Query, insert
+from runstead.refusals import Code, Refusal
+from runstead.run_api.ledger import Change, Ledger, RunKey
+from runstead.run_api.ledger.events import add_event
+from runstead.run_api.ledger.ids import new_run_id
+from runstead.run_api.queue.entries import enqueue
+from runstead.run_api.runs.access import may_read
+from runstead.run_api.runs.requests import NewRun
+from runstead.run_api.usage.quotas import room_to_queue
+from runstead.v1.event_pb2 import RunCreated
+from runstead.v1.run_pb2 import RUN_STATUS_QUEUED, Run, Usage
+
+_LOCK_THREADS = Query("""
+    SELECT org_id, thread_id, thread_key::text, last_run_id::text, agent, created_by
+    FROM unnest(CAST(:org_ids AS text[]), CAST(:thread_ids AS text[])) AS named (org_id, thread_id)
+    JOIN threads USING (org_id, thread_id) ORDER BY threads.thread_key FOR NO KEY UPDATE OF threads
+""")
+
+_LOOK_UP = Query("""
+    SELECT clock_timestamp() AS now, made.run_id::text, made.request_digest, made.created_by,
+           (SELECT max_queued FROM quotas WHERE org_id = new.org_id),
+           new.thread_key IS NOT NULL AND EXISTS (
+               SELECT FROM agent_runs WHERE (org_id, thread_key) = (new.org_id, new.thread_key) AND finished_at IS NULL
+           ) AS thread_is_busy
+    FROM unnest(CAST(:org_ids AS text[]), CAST(:keys AS text[]), CAST(:thread_keys AS uuid[]))
+         WITH ORDINALITY AS new (org_id, idempotency_key, thread_key, place)
+    LEFT JOIN agent_runs AS made USING (org_id, idempotency_key) ORDER BY place
+""")
+
+# Another replica may take the same key or thread id first. A unique constraint then makes this batch start again.
+_THREAD = insert(
+    "threads",
+    {
+        "org_id": "text",
+        "thread_key": "uuid",
+        "last_run_id": "uuid",
+        **dict.fromkeys(("thread_id", "agent", "created_by"), "text"),
+    },
+    key=("org_id", "thread_key"),
+)
+_RUN = insert(
+    "agent_runs",
+    {
+        **dict.fromkeys(("org_id", "idempotency_key", "agent", "thread_id", "created_by"), "text"),
+        **dict.fromkeys(("model", "tool_approval_mode", "traceparent"), "text"),
+        **dict.fromkeys(("run_id", "thread_key", "replay_of"), "uuid"),
+        **dict.fromkeys(("input", "context", "metadata", "roles"), "json"),
+        "request_digest": "bytea",
+        "agent_version": "int",
+        "agent_is_shared": "bool",
+        "created_at": "timestamptz",
+    },
+)
+
+
+class Creation(NamedTuple):
+    """`run` is absent when the key had already made the run."""
+
+    key: RunKey
+    run: Run | None
+
+
+class _Made(NamedTuple):
+    run_id: str
+    request_digest: bytes
+    created_by: str
+
+
+@dataclass
+class _Thread:
+    org_id: str
+    thread_id: str
+    thread_key: str
+    last_run_id: str
+    agent: str
+    created_by: str
+    is_busy: bool = False
+
+
+class Creator:
+    def __init__(self, ledger: Ledger) -> None:
+        self._batcher: Batcher[NewRun, Creation] = Batcher(
+            lambda requests: ledger.change_each(requests, lambda new: new.caller.org_id, create_runs), max_waiting=5000
+        )
+
+    async def create(self, new: NewRun) -> Creation:
+        return await self._batcher.submit(new, len(new.input))
+
+
+async def create_runs(change: Change, requests: Sequence[NewRun]) -> list[Creation | Refusal]:
+    batch = _Batch(change)
+    await batch.look_up(requests)
+    return [batch.create(new, place) for place, new in enumerate(requests)]
+
+
+class _Batch:
+    """What the database holds about the batch's keys, threads and quotas, kept up to date as its runs are made."""
+
+    def __init__(self, change: Change) -> None:
+        self._change = change
+        self._made: dict[tuple[str, str], _Made] = {}
+        self._threads: dict[tuple[str, str | None], _Thread] = {}
+        self._room: dict[str, int] = {}
+
+    async def look_up(self, requests: Sequence[NewRun]) -> None:
+        sql = self._change.sql
+        if named := {(new.caller.org_id, new.thread_id) for new in requests if new.thread_id}:
+            org_ids, thread_ids = zip(*named, strict=True)
+            for row in await sql.fetch(_LOCK_THREADS, org_ids=org_ids, thread_ids=thread_ids):
+                self._threads[row["org_id"], row["thread_id"]] = _Thread(**row)
+
+        threads = [self._threads.get((new.caller.org_id, new.thread_id)) for new in requests]
+        rows = await sql.fetch(
+            _LOOK_UP,
+            org_ids=[new.caller.org_id for new in requests],
+            keys=[new.idempotency_key for new in requests],
+            thread_keys=[thread and thread.thread_key for thread in threads],
+        )
+        self._change.now = rows[0]["now"]
+        limited = set()
+        for new, thread, row in zip(requests, threads, rows, strict=True):
+            if row["run_id"]:
+                self._made[new.caller.org_id, new.idempotency_key] = _Made(*(row[name] for name in _Made._fields))
+            elif row["max_queued"] is not None:
+                limited.add(new.caller.org_id)
+            if thread:
+                thread.is_busy = row["thread_is_busy"]
+        self._room = await room_to_queue(self._change, limited)
+
+    def create(self, new: NewRun, place: int) -> Creation | Refusal:
+        org_id = new.caller.org_id
+        if made := self._made.get((org_id, new.idempotency_key)):
+            if made.request_digest == new.request_digest and may_read(new.caller, made.created_by):
+                return Creation(RunKey(org_id, made.run_id), None)
+            return Refusal(Code.IDEMPOTENCY_CONFLICT, "this idempotency key has been used for another request")
+        if new.objection:
+            return new.objection
+        thread = self._threads.get((org_id, new.thread_id))
+        if thread and thread.created_by != new.caller.subject:
+            return Refusal(Code.THREAD_NOT_FOUND, "you have no thread with that thread_id")
+        if thread and thread.agent != new.agent:
+            return Refusal(Code.THREAD_CONFLICT, f"the thread belongs to the agent {thread.agent!r}")
+        if org_id in self._room:
+            if self._room[org_id] <= 0:
+                return Refusal(
+                    Code.QUOTA_EXCEEDED, "the org has as many runs queued as max_queued allows", retry_after_seconds=5
+                )
+            self._room[org_id] -= 1
+        return self._insert(new, new_run_id(self._change.now, place, thread.last_run_id if thread else None), thread)
+
+    def _insert(self, new: NewRun, run_id: str, thread: _Thread | None) -> Creation:
+        change, caller = self._change, new.caller
+        key = RunKey(caller.org_id, run_id)
+        thread = thread or _Thread(
+            key.org_id, new.thread_id or str(uuid.uuid4()), run_id, run_id, new.agent, caller.subject
+        )
+        if not thread.is_busy:
+            enqueue(change, key)
+        thread.last_run_id, thread.is_busy = run_id, True
+        self._threads[key.org_id, thread.thread_id] = thread
+        self._made[key.org_id, new.idempotency_key] = _Made(run_id, new.request_digest, caller.subject)
+
+        row = {**vars(new), **vars(thread), "run_id": run_id, "created_at": change.now}
+        change.sql.defer(_THREAD, **vars(thread))
+        change.sql.defer(_RUN, **row, roles=dump_json(sorted(caller.roles)))
+        add_event(change.sql, key, 1, change.now, RunCreated(agent=new.agent))
+        shown = ("org_id", "run_id", "agent", "thread_id", "created_by", "created_at", "idempotency_key", "replay_of")
+        run = Run(
+            **{name: row[name] for name in shown},
+            status=RUN_STATUS_QUEUED,
+            input_json=new.input,
+            metadata_json=new.metadata or "",
+            usage=Usage(cost_usd="0"),
+            last_sequence=1,
+        )
+        return Creation(key, run)

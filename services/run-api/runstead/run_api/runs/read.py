@@ -1,0 +1,101 @@
+"""A run as its callers see it."""
+
+import asyncio
+from collections.abc import Collection
+
+from runstead.internal.batching import Batcher
+from runstead.internal.bell import is_set_within
+from runstead.internal.identity import Caller
+from runstead.internal.limits import invalid
+from runstead.internal.postgres import Query, Row, Transaction
+from runstead.internal.words import Words
+from runstead.run_api.decisions.questions import read_pending
+from runstead.run_api.ledger import Ledger, RunKey, Status, key_columns
+from runstead.run_api.runs.access import may_read, no_such_run
+from runstead.run_api.usage.records import TOTALS, totals_of
+from runstead.v1 import run_pb2
+from runstead.v1.run_pb2 import Run
+
+STATUS = Words(run_pb2.RunStatus.DESCRIPTOR)
+
+_MAX_WAIT_SECONDS = 300
+_UNDER_WAY = (Status.QUEUED, Status.RUNNING)
+_SAME_NAME = (
+    "org_id",
+    "agent",
+    "thread_id",
+    "attempt",
+    "cancel_requested",
+    "manifest_fingerprint",
+    "manifest_recorded_at",
+    "created_at",
+    "started_at",
+    "finished_at",
+    "erased_at",
+    "created_by",
+    "idempotency_key",
+    "last_sequence",
+)
+
+_READ = Query(f"""
+    SELECT {", ".join(_SAME_NAME)}, run_id::text, replay_of::text, status, input, output, metadata, manifest,
+           error_code, error_message, has_asked, used.*
+    FROM unnest(CAST(:org_ids AS text[]), CAST(:run_ids AS uuid[])) AS wanted (org_id, run_id)
+    JOIN agent_runs AS run USING (org_id, run_id),
+    LATERAL (SELECT {TOTALS} FROM usage_records WHERE (org_id, run_id) = (run.org_id, run.run_id)) AS used
+""")
+
+
+async def read_runs(transaction: Transaction, keys: Collection[RunKey]) -> dict[RunKey, Run]:
+    rows = {RunKey(row["org_id"], row["run_id"]): row for row in await transaction.fetch(_READ, **key_columns(keys))}
+    at_rest = [key for key, row in rows.items() if row["has_asked"] and row["status"] not in _UNDER_WAY]
+    pending = await read_pending(transaction, at_rest)
+    return {key: _run(row, pending.get(key.run_id)) for key, row in rows.items()}
+
+
+def _run(row: Row, pending: list[run_pb2.Pending] | None) -> Run:
+    return Run(
+        **{name: row[name] for name in (*_SAME_NAME, "run_id", "replay_of")},
+        status=STATUS.number(row["status"]),
+        input_json=row["input"],
+        output_json=row["output"],
+        metadata_json=row["metadata"],
+        manifest_json=row["manifest"],
+        error=row["error_code"] and run_pb2.RunError(code=row["error_code"], message=row["error_message"]),
+        usage=run_pb2.Usage(**totals_of(row)),
+        pending=pending,
+    )
+
+
+class Reader:
+    """Reads single runs, many callers' in one query."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._batcher: Batcher[RunKey, Run | None] = Batcher(self._read_batch, max_items=64, max_waiting=10_000)
+
+    async def get(self, caller: Caller, key: RunKey) -> Run:
+        run = await self._batcher.submit(key)
+        if run is None or not may_read(caller, run.created_by):
+            raise no_such_run()
+        return run
+
+    async def wait(self, caller: Caller, key: RunKey, seconds: float) -> Run:
+        """Hold the reply until the run ends or waits for a person."""
+        if not seconds >= 0:
+            raise invalid("wait must be a number of seconds, and not negative")
+        clock, followers = asyncio.get_running_loop().time, self._ledger.hints.followers
+        deadline = clock() + min(seconds, _MAX_WAIT_SECONDS)
+        with followers.follow(key, until_rest=True) as follower:
+            while True:
+                follower.news.clear()
+                run = await self.get(caller, key)
+                if STATUS.word(run.status) not in _UNDER_WAY or clock() >= deadline or followers.dismissed:
+                    return run
+                follower.seen = run.last_sequence
+                await is_set_within(follower.news, deadline - clock())
+
+    async def _read_batch(self, keys: list[RunKey]) -> list[Run | None]:
+        async with self._ledger.database.transaction({key.org_id for key in keys}) as transaction:
+            runs = await read_runs(transaction, set(keys))
+        return [runs.get(key) for key in keys]

@@ -1,0 +1,122 @@
+"""Checks a request for a run before anything is written."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from runstead.internal.identity import Caller, Role
+from runstead.internal.limits import check_text, dump_json, invalid, parse_json
+from runstead.internal.words import Words
+from runstead.refusals import Refusal
+from runstead.run_api.runs.agents import Agents
+from runstead.v1.run_pb2 import ToolApprovalMode
+from runstead.v1.run_service_pb2 import CreateRunRequest
+
+_MODE = Words(ToolApprovalMode.DESCRIPTOR)
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
+_USER = ("user", "human")
+
+
+@dataclass(kw_only=True)
+class NewRun:
+    caller: Caller
+    idempotency_key: str
+    request_digest: bytes
+    agent: str
+    input: str
+    context: str | None = None
+    metadata: str | None = None
+    thread_id: str | None = None
+    model: str | None = None
+    tool_approval_mode: str | None = None
+    traceparent: str | None = None
+    replay_of: str | None = None
+    agent_version: int | None = None
+    agent_is_shared: bool | None = None
+    # Why the run cannot be made. It gives way to a run that the key has made already.
+    objection: Refusal | None = None
+
+
+def digest(*parts: Any) -> bytes:
+    return hashlib.sha256(dump_json(parts, sort_keys=True).encode()).digest()
+
+
+async def check_request(agents: Agents, caller: Caller, request: CreateRunRequest, traceparent: str) -> NewRun:
+    caller.require("creating a run", Role.USER, Role.ADMIN)
+    mode = _MODE.word(request.tool_approval_mode)
+    if request.tool_approval_mode and not mode:
+        raise invalid(f"tool_approval_mode must be one of {', '.join(_MODE.all)}")
+    if request.model or mode:
+        caller.require("choosing a run's model or tool_approval_mode", Role.ADMIN)
+    idempotency_key = check_text("idempotency_key", request.idempotency_key, required=True)
+    agent = check_text("agent", request.agent, required=True)
+    thread_id, model = check_text("thread_id", request.thread_id), check_text("model", request.model)
+    given = parse_json("input", request.input_json or "null")
+    if not isinstance(given, str | dict):
+        raise invalid("input is required, and must be a string or an object")
+    context, metadata = _object("context", request.context_json), _object("metadata", request.metadata_json)
+
+    return NewRun(
+        caller=caller,
+        idempotency_key=idempotency_key,
+        request_digest=digest(agent, given, context, thread_id, model, mode),
+        agent=agent,
+        input=request.input_json,
+        context=None if context is None else request.context_json,
+        metadata=None if metadata is None else request.metadata_json,
+        thread_id=thread_id or None,
+        model=model or None,
+        tool_approval_mode=mode,
+        traceparent=traceparent if _TRACEPARENT.fullmatch(traceparent) else None,
+        objection=await _objection(agents, caller.org_id, agent, model, given),
+    )
+
+
+def _object(field: str, text: str) -> dict[str, Any] | None:
+    value = parse_json(field, text) if text else None
+    if value is not None and not isinstance(value, dict):
+        raise invalid(f"{field} must be an object")
+    return value
+
+
+async def _objection(
+    agents: Agents, org_id: str, agent: str, model: str, given: str | dict[str, Any]
+) -> Refusal | None:
+    from_user = _is_from_user(given)
+    try:
+        declared = await agents.is_declared(org_id, agent, model)
+        if declared and not from_user and await agents.is_declared(org_id, agent, model, fresh=True):
+            return invalid('this agent takes only user messages: a string, or {"messages": [{"role": "user", ...}]}')
+    except Refusal as refusal:
+        return refusal
+    return None
+
+
+def _is_from_user(given: str | dict[str, Any]) -> bool:
+    """Otherwise a caller could put words in the mouth of the system, the model or a tool."""
+    if isinstance(given, str):
+        return True
+    messages = given["messages"] if given.keys() == {"messages"} else []
+    return bool(messages) and all(map(_is_user_message, messages if isinstance(messages, list) else [messages]))
+
+
+def _is_user_message(message: object) -> bool:
+    match message:
+        case str():
+            return True
+        case [role, str()]:
+            return role in _USER
+        case {"content": str() | list() as content, **others}:
+            roles = [others.pop(name) for name in ("role", "type") if name in others]
+            from_user = bool(roles) and all(role in _USER for role in roles)
+            return (
+                from_user
+                and others.keys() <= {"name"}
+                and (isinstance(content, str) or not any(map(_is_tool_block, content)))
+            )
+    return False
+
+
+def _is_tool_block(block: object) -> bool:
+    return isinstance(block, dict) and "tool" in str(block.get("type"))

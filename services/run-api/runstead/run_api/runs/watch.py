@@ -1,0 +1,78 @@
+"""Follows a run's events. Every event is read from the table, so a live stream and a replay cannot differ."""
+
+import asyncio
+import contextlib
+import time
+from collections import Counter
+from collections.abc import AsyncGenerator, Iterator
+
+from prometheus_client import Gauge
+
+from runstead.internal.bell import is_set_within
+from runstead.internal.identity import Caller
+from runstead.internal.limits import invalid
+from runstead.internal.postgres import Query
+from runstead.refusals import Code, Refusal
+from runstead.run_api.ledger import Ledger, RunKey
+from runstead.run_api.ledger.events import read_events
+from runstead.run_api.runs.access import may_read, no_such_run
+from runstead.v1.run_service_pb2 import WatchRunResponse
+
+_POSITION = Query("""
+    SELECT created_by, last_sequence, finished_at IS NOT NULL AS has_ended FROM agent_runs
+    WHERE org_id = :org_id AND run_id = :run_id
+""")
+
+_OPEN_STREAMS = Gauge("runstead_open_streams", "Event streams that this replica is serving.")
+
+
+class Streams:
+    def __init__(self, ledger: Ledger, max_per_org: int) -> None:
+        self._ledger = ledger
+        self._max_per_org = max_per_org
+        self._open: Counter[str] = Counter()
+        # Thousands of streams that reconnect at once must leave connections for the commits.
+        self._reading = asyncio.Semaphore(3)
+
+    async def watch(self, caller: Caller, key: RunKey, after: int) -> AsyncGenerator[WatchRunResponse]:
+        if after < 0:
+            raise invalid("after must not be negative")
+        followers, is_first = self._ledger.hints.followers, True
+        with self._counted(caller.org_id), followers.follow(key) as follower:
+            while True:
+                follower.news.clear()
+                page, follower.seen = await self._read(caller, key, after)
+                if page.events or page.ended or is_first:
+                    yield page
+                if page.ended:
+                    return
+                is_first, after = False, page.events[-1].sequence if page.events else after
+                if after >= follower.seen and not followers.dismissed:
+                    await is_set_within(follower.news, caller.expires_at - time.time())
+                if followers.dismissed:
+                    raise Refusal(Code.UNAVAILABLE, "this replica is stopping")
+                if time.time() >= caller.expires_at:
+                    raise Refusal(Code.UNAUTHENTICATED, "the token has expired")
+
+    async def _read(self, caller: Caller, key: RunKey, after: int) -> tuple[WatchRunResponse, int]:
+        async with self._reading, self._ledger.database.transaction(key.org_id) as transaction:
+            run = await transaction.first(_POSITION, **key._asdict())
+            if run is None or not may_read(caller, run["created_by"]):
+                raise no_such_run()
+            events = await read_events(transaction, key, after) if run["last_sequence"] > after else []
+        ended = run["has_ended"] and (not events or events[-1].sequence == run["last_sequence"])
+        return WatchRunResponse(events=events, ended=ended), run["last_sequence"]
+
+    @contextlib.contextmanager
+    def _counted(self, org_id: str) -> Iterator[None]:
+        if self._open[org_id] >= self._max_per_org:
+            detail = f"the org has {self._max_per_org} streams open, which is the limit"
+            raise Refusal(Code.TOO_MANY_STREAMS, detail, retry_after_seconds=5)
+        self._open[org_id] += 1
+        try:
+            with _OPEN_STREAMS.track_inprogress():
+                yield
+        finally:
+            self._open[org_id] -= 1
+            if not self._open[org_id]:
+                del self._open[org_id]

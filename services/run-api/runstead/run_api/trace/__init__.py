@@ -1,0 +1,1 @@
+"""Reads back all that a run did. Nothing here writes."""
