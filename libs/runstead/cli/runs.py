@@ -39,7 +39,7 @@ def create(
     model: Annotated[str | None, typer.Option(help="Another of the project's models.")] = None,
     approval_mode: Annotated[ApprovalMode | None, typer.Option(help="Which effects need an approval.")] = None,
     wait: Wait = False,
-    watch: Annotated[bool, typer.Option("--watch", help="Follow it to its end, like `runs watch`.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", "--follow", help="Follow it, as `runs watch` does.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Start a run."""

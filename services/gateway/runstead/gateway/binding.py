@@ -38,7 +38,7 @@ def metadata_of(route: Route, request: Request) -> Metadata:
 async def arguments_of(route: Route, request: Request) -> dict[str, Any]:
     document = _parse_body(await _read_body(request))
     from_body = read_object(route.body_fields, document)
-    arguments = {route.fields[route.body].proto.name: from_body} if route.body else from_body
+    arguments: dict[str, Any] = {route.fields[route.body].proto.name: from_body} if route.body else from_body
     for name, field in route.path_fields.items():
         text = _decode(name, unquote_to_bytes(request.path_params[name]))
         arguments[field.proto.name] = read_text(field, check_text(name, text), name)
