@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from runstead.cli import audit, demo, dev, init, migrate, runs, serve, token, usage
+from runstead.cli import apply, audit, chaos, demo, dev, init, migrate, runs, serve, token, usage
 from runstead.internal.devstack import StackError
 
 app = typer.Typer(
@@ -13,9 +13,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for command in (demo.demo, init.init, dev.dev, token.token):
+for command in (demo.demo, init.init, dev.dev, token.token, chaos.chaos):
     app.command(rich_help_panel="On this machine")(command)
-for command in (serve.serve, migrate.migrate):
+for command in (serve.serve, migrate.migrate, apply.apply):
     app.command(rich_help_panel="In production")(command)
 app.add_typer(runs.app, name="runs", rich_help_panel="Clients of the API")
 app.add_typer(audit.app, name="audit", rich_help_panel="Clients of the API")

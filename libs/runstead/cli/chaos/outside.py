@@ -1,0 +1,34 @@
+"""The model and the payment provider. No fault is aimed at them, so the provider's books are the truth."""
+
+import random
+import time
+
+from runstead.internal.standins.model import Message, Reply, call
+from runstead.internal.standins.payments import Payments, Refund
+from runstead.internal.standins.server import Exchange
+
+
+def play_ticket(messages: list[Message]) -> Reply:
+    """A ticket's text is a tool, an order and an amount."""
+    tool, order_id, amount_cents = next(m["content"] for m in messages if m["role"] == "user").split()
+    match sum(message["role"] == "tool" for message in messages):
+        case 0:
+            return Reply(calls=[call("lookup_order", order_id=order_id)])
+        case 1:
+            return Reply(calls=[call(tool, order_id=order_id, amount_cents=int(amount_cents))])
+    return Reply(messages[-1]["content"])
+
+
+class SlowPayments(Payments):
+    """Takes its time before and after it pays, so that faults land in the middle of refunds."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self._seed = seed
+
+    def handle(self, refund: Refund, exchange: Exchange) -> None:
+        dice = random.Random(f"{self._seed} {refund.order_id}")
+        time.sleep(dice.uniform(0, 0.2))
+        receipt = self.pay(refund)
+        time.sleep(dice.uniform(0, 1))
+        exchange.reply(receipt)

@@ -1,0 +1,12 @@
+models:
+  default:
+    model: openai:scripted
+    base_url: $MODEL_URL
+tools: [./tools.py]
+agents:
+  support:
+    model: default
+    prompt: You handle refund tickets.
+    tools: [lookup_order, refund_idempotent, refund_reconciled, refund_blind]
+    # These crashes are not the run's fault.
+    limits: {max_crashes: 50}

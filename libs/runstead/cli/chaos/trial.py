@@ -1,0 +1,112 @@
+"""Plays a scenario on a stack of its own."""
+
+import asyncio
+import shutil
+import signal
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+import httpx
+
+from runstead.cli.chaos.evidence import Evidence, read_ledgers
+from runstead.cli.chaos.outside import SlowPayments, play_ticket
+from runstead.cli.chaos.people import People, Testimony
+from runstead.cli.chaos.scenario import LEASE_SECONDS, Fault, Scenario, Ticket
+from runstead.internal.devstack import StackError
+from runstead.internal.devstack.child import Child
+from runstead.internal.devstack.programs import Say
+from runstead.internal.devstack.stack import Plan, Stack
+from runstead.internal.standins.model import ScriptedModel
+from runstead.internal.standins.payments import Payments
+
+_PROJECT = Path(__file__).with_name("project")
+_MOST_OPEN_TICKETS = 250
+_RESTART_SECONDS = 120
+
+
+def play(scenario: Scenario, home: Path, say: Say, env: Mapping[str, str] = {}) -> Evidence:
+    """`env` is added to every service's variables."""
+    with ScriptedModel(play_ticket) as model, SlowPayments(scenario.seed) as payments:
+        project = home / "runstead.yaml"
+        project.write_text((_PROJECT / project.name).read_text().replace("$MODEL_URL", model.base_url))
+        shutil.copy(_PROJECT / "tools.py", home)
+        variables = {"RUNSTEAD_LEASE_SECONDS": str(LEASE_SECONDS), "PAYMENTS_URL": payments.url, **env}
+        with Stack(Plan(project, home / "data", 0, scenario.replicas, {"*": variables}, grace_seconds=3)) as stack:
+            return asyncio.run(_Trial(scenario, stack, payments, say).run())
+
+
+class _Trial:
+    def __init__(self, scenario: Scenario, stack: Stack, payments: Payments, say: Say) -> None:
+        self._scenario = scenario
+        self._stack = stack
+        self._payments = payments
+        self._say = say
+        self._started = time.monotonic()
+        self._desks = asyncio.Semaphore(_MOST_OPEN_TICKETS)
+        self._victims: defaultdict[Child, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._closed_tickets = 0
+        self._given_up = False
+        self._struck: list[Fault] = []
+
+    async def run(self) -> Evidence:
+        limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
+        async with httpx.AsyncClient(timeout=10, limits=limits, trust_env=False) as http:
+            people = People(self._stack, http, self._payments)
+            testimonies, _ = await asyncio.gather(
+                asyncio.gather(*(self._send(people, ticket) for ticket in self._scenario.tickets)),
+                asyncio.gather(*map(self._strike, self._scenario.faults)),
+            )
+            seconds = self._elapsed()
+            await self._recovered(self._stack.children["postgres"][0])
+            ledgers = await read_ledgers(self._stack.wiring["ADMIN_DATABASE_URL"])
+            orgs = {ticket.org_id for ticket in self._scenario.tickets}
+            chains = {org_id: await people.chain_is_valid(org_id) for org_id in orgs}
+        sent = [testimony for testimony in testimonies if testimony]
+        return Evidence(sent, self._payments.books(), ledgers, chains, self._struck, seconds)
+
+    async def _send(self, people: People, ticket: Ticket) -> Testimony | None:
+        """Once one ticket has gone wrong the trial has failed, and the rest would only make it take longer."""
+        await asyncio.sleep(ticket.at_seconds - self._elapsed())
+        async with self._desks:
+            if self._given_up:
+                return None
+            testimony = await people.see_through(ticket, self._scenario.patience_seconds)
+        self._closed_tickets += 1
+        self._given_up |= testimony.surprise is not None
+        return testimony
+
+    async def _strike(self, fault: Fault) -> None:
+        """Faults overlap, but one waits until its own victim is over the last, or it would hit nothing."""
+        await asyncio.sleep(fault.at_seconds - self._elapsed())
+        victim = self._stack.children[fault.kind][fault.replica]
+        async with self._victims[victim]:
+            await self._recovered(victim)
+            if self._given_up:
+                return
+            self._struck.append(fault)
+            how_long = f" for {fault.freeze_seconds:.1f} s" if fault.action == "freeze" else ""
+            progress = f"{self._closed_tickets}/{len(self._scenario.tickets)} runs ended"
+            self._say(f"{self._elapsed():6.1f} s  {progress:>22}  {fault.action} {victim.name}{how_long}")
+            if fault.action == "kill":
+                pid = victim.pid
+                victim.signal(signal.SIGKILL)
+                while victim.pid == pid:
+                    await asyncio.sleep(0.05)
+            else:
+                victim.signal(signal.SIGSTOP)
+                try:
+                    await asyncio.sleep(fault.freeze_seconds)
+                finally:
+                    victim.signal(signal.SIGCONT)
+
+    async def _recovered(self, child: Child) -> None:
+        deadline = time.monotonic() + _RESTART_SECONDS
+        while not await asyncio.to_thread(child.is_ready):
+            if time.monotonic() > deadline:
+                raise StackError(f"{child.name} did not recover in {_RESTART_SECONDS} s; see {child.log}")
+            await asyncio.sleep(0.2)
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._started
