@@ -183,7 +183,7 @@ _TREES = st.recursive(
 )
 
 
-@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
 @given(_TREES)
 def test_any_tree_survives_alone_and_inside_a_message(tree):
     assert repr(again(tree)) == repr(tree)

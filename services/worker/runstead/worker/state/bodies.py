@@ -45,7 +45,7 @@ class OpenedWrite(NamedTuple):
 
 def checkpoint_body(checkpoint: Checkpoint, metadata: dict[str, Any], values: dict[str, bytes]) -> bytes:
     rest = {key: value for key, value in checkpoint.items() if key not in ("id", "channel_values")}
-    return _seal([Packer().pack([metadata, rest]), values])
+    return _seal([dump([Packer().flatten(metadata), rest]), values])
 
 
 def open_checkpoint(saved: SavedCheckpoint) -> OpenedCheckpoint:
