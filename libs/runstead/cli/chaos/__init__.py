@@ -1,4 +1,4 @@
-"""`runstead chaos`: `scenario` draws the tickets and faults, `trial` plays them, and `checker` judges the `evidence`."""
+"""`runstead chaos`: `scenario` draws tickets and faults, `trial` plays them, and `checker` judges the `evidence`."""
 
 from pathlib import Path
 from typing import Annotated

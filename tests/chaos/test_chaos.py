@@ -1,0 +1,38 @@
+import json
+from pathlib import Path
+
+from runstead.cli.chaos.checker import check
+from runstead.cli.chaos.scenario import Fault, Scenario, Ticket, draw
+from runstead.cli.chaos.trial import play
+from tests.dev.terminal import runstead
+from tests.harness import together
+
+
+def test_a_seed_decides_the_scenario():
+    assert draw(7, 200, 20) == draw(7, 200, 20) != draw(8, 200, 20)
+
+
+def test_a_short_seeded_trial_breaks_no_rule(tmp_path):
+    result = runstead("chaos", "--runs", 150, "--faults", 12, "--seed", 1, "--json", env={"TMPDIR": str(tmp_path)})
+
+    assert result.returncode == 0, result.stdout + result.stderr
+    report = json.loads(result.stdout)
+    assert sum(report["runs"].values()) == 150
+    assert sum(report["faults"].values()) == 12 and len(report["victims"]) == 8
+    assert report["takeovers"] > 0
+
+
+def test_the_checker_fails_when_fencing_or_the_effect_ledger_is_taken_out(tmp_path):
+    def violations(sabotage, fault):
+        tickets = [Ticket(f"ticket-{n}", n / 10, "north", "refund_blind", f"order-{n}", 500) for n in range(30)]
+        scenario = Scenario(1, tickets, [fault], replicas={}, patience_seconds=60)
+        (home := tmp_path / sabotage).mkdir()
+        return check(play(scenario, home, print, {"PYTHONPATH": str(Path(__file__).with_name(sabotage))}))
+
+    unfenced, unledgered = together(
+        lambda: violations("without_fencing", Fault(3, "freeze", "worker", 0, freeze_seconds=6)),
+        lambda: violations("without_effect_ledger", Fault(3, "kill", "worker", 0)),
+    )
+
+    assert unfenced["no worker writes without its lease"]
+    assert unledgered["no order is paid twice"]

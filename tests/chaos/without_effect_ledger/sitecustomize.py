@@ -1,0 +1,8 @@
+"""Makes a run-api that has this folder on its PYTHONPATH forget the effects that were claimed before."""
+
+import sys
+
+if sys.orig_argv[-2:] == ["serve", "run-api"]:
+    from runstead.run_api.effects.claims import Judge
+
+    Judge.verdict = lambda judge: judge._about_new(abandoned=None)
