@@ -3,6 +3,7 @@ BIN := .venv/bin
 VENV := .venv/installed
 
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint format stubs chaos check-install lock clean
 

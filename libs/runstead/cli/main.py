@@ -15,8 +15,8 @@ app = typer.Typer(
 
 for command in (demo.demo, init.init, dev.dev, token.token, chaos.chaos):
     app.command(rich_help_panel="On this machine")(command)
-for command in (serve.serve, migrate.migrate, apply.apply):
-    app.command(rich_help_panel="In production")(command)
+for operation in (serve.serve, migrate.migrate, apply.apply):
+    app.command(rich_help_panel="In production")(operation)
 app.add_typer(runs.app, name="runs", rich_help_panel="Clients of the API")
 app.add_typer(audit.app, name="audit", rich_help_panel="Clients of the API")
 app.command(rich_help_panel="Clients of the API")(usage.usage)

@@ -27,6 +27,8 @@ _FOREIGN = ("DATABASE_URL", "JWKS_URL", "TOKEN", "NATS_CREDENTIALS_FILE", "NATS_
 def environment(kind: str, wiring: Mapping[str, str], own: Mapping[str, object]) -> dict[str, str]:
     """What `kind` inherits, its part of the stack's `wiring`, and the settings that are its `own`."""
     withheld = {f"RUNSTEAD_{name}" for name in (*wiring, *_FOREIGN)}
+    # Without cached bytecode, each process compiles its libraries at every start, which takes most of the start.
+    withheld.add("PYTHONDONTWRITEBYTECODE")
     inherited = {
         name: value
         for name, value in os.environ.items()

@@ -1,6 +1,7 @@
 """A private JetStream, on loopback and behind a password: one server, or a cluster."""
 
 import json
+from pathlib import Path
 
 from runstead.internal.devstack.child import Child
 from runstead.internal.devstack.data_dir import DataDir, write_private
@@ -34,7 +35,7 @@ def nats_servers(data_dir: DataDir, count: int, ports: Ports, say: Say) -> list[
             config["cluster"] = {"name": "runstead", "listen": listen, "authorization": login, "routes": routes}
         file = home / f"{replica + 1}.conf"
         write_private(file, json.dumps(config, indent=2))
-        command = [program, "--config", file, "--jetstream", "--store_dir", file.with_suffix("")]
+        command: list[str | Path] = [program, "--config", file, "--jetstream", "--store_dir", file.with_suffix("")]
         servers.append(
             Child(
                 "nats", replica, command, {}, data_dir.logs, port=port, probe_port=monitor_port, probe_path="/healthz"

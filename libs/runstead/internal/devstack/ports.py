@@ -26,7 +26,7 @@ class Ports:
         except OSError as error:
             raise StackError(f"cannot listen on port {port}: {error.strerror}; choose another with --port") from None
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
-        port = holder.getsockname()[1]
+        port = int(holder.getsockname()[1])
         if sys.platform != "linux":
             holder.close()
         return port

@@ -58,7 +58,7 @@ class Postgres(Child):
             for path in (self._home, password):
                 os.chown(path, account["user"], account["group"])
         with self._entered() as (home, options):
-            command = [
+            command: list[str | Path] = [
                 *(self._programs / "initdb", "-D", f"{home}/draft", "--encoding=UTF8", "--locale=C"),
                 *("--username=postgres", "--auth=scram-sha-256", f"--pwfile={home}/password"),
             ]
