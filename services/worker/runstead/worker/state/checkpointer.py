@@ -29,6 +29,9 @@ from runstead.worker.state.contents import Contents
 from runstead.worker.state.history import PAGE_SIZE, History, address
 from runstead.worker.state.lineage import Lineage, PauseSwallowed
 from runstead.worker.state.sharing import SharingPacker
+from runstead.worker.state.unsaved_subgraphs import allow_unsaved_subgraphs
+
+allow_unsaved_subgraphs()
 
 
 def _namespace(config: RunnableConfig) -> str:

@@ -1,0 +1,122 @@
+"""The store, through gRPC and PostgreSQL."""
+
+from datetime import date
+
+import pytest
+from langgraph.store.base import PutOp
+from structlog.testing import capture_logs
+
+from runstead.worker.stops import LeaseLost
+from tests.harness import fresh
+
+
+@pytest.fixture
+async def store(hold_run):
+    return (await hold_run()).store
+
+
+async def keys(store, prefix=(), **criteria):
+    return [item.key for item in await store.asearch(prefix, **criteria)]
+
+
+async def test_an_item_is_kept_replaced_and_deleted(store):
+    await store.aput(("users", "ann"), "profile", {"id": 9007199254740993, "born": date(1990, 1, 2), "ratio": 1.0})
+    first = await store.aget(("users", "ann"), "profile")
+    assert repr(first.value) == "{'id': 9007199254740993, 'born': '1990-01-02', 'ratio': 1.0}"
+
+    await store.aput(("users", "ann"), "profile", {})
+    second = await store.aget(("users", "ann"), "profile")
+    assert (second.namespace, second.value, second.created_at) == (("users", "ann"), {}, first.created_at)
+    assert second.updated_at > first.updated_at
+
+    await store.adelete(("users", "ann"), "profile")
+    assert await store.aget(("users", "ann"), "profile") is None
+    assert await store.alist_namespaces() == []
+
+
+async def test_another_org_neither_sees_nor_changes_an_item(hold_run, store):
+    other = (await hold_run(org=fresh("org"))).store
+    await store.aput(("notes",), "a", {"by": "us"})
+    assert (await other.aget(("notes",), "a"), await keys(other), await other.alist_namespaces()) == (None, [], [])
+    await other.aput(("notes",), "a", {"by": "them"})
+    await other.adelete(("notes",), "a")
+    assert (await (await hold_run()).store.aget(("notes",), "a")).value == {"by": "us"}
+
+
+async def test_a_worker_without_the_lease_neither_reads_nor_writes(hold_run, store):
+    stale = await hold_run()
+    await stale.end()
+    for use in (stale.store.aput(("notes",), "a", {}), stale.store.asearch(())):
+        with pytest.raises(LeaseLost):
+            await use
+    assert await keys(store) == []
+
+
+async def test_a_search_takes_whole_labels_newest_first_and_in_pages(store):
+    for key, namespace in enumerate([("a",), ("a", "b"), ("ab",), ("a", "c", "d"), ("a%",), ("a/",)]):
+        await store.aput(namespace, str(key), {})
+    assert await keys(store, ("a",)) == ["3", "1", "0"]
+    assert await keys(store, ("a",), limit=1, offset=1) == ["1"]
+    assert await keys(store, ("a%",)) == ["4"]
+
+
+async def test_a_search_filters_on_fields(store):
+    await store.aput(("orders",), "small", {"cents": 9, "to": {"city": "Oslo"}, "tags": ["a"], "on": "2030-01-02"})
+    await store.aput(("orders",), "large", {"cents": 100.5, "to": {"city": "Rome", "zip": 1}, "tags": ["a", "b"]})
+    await store.aput(("orders",), "odd", {"cents": "many", "it's": True})
+    for wanted, found in [
+        ({"cents": 9.0}, ["small"]),
+        ({"cents": {"$gt": 9}}, ["large"]),
+        ({"cents": {"$gte": 9, "$lt": 100}}, ["small"]),
+        ({"cents": {"$lte": 1000}}, ["large", "small"]),
+        ({"cents": {"$ne": 9}}, ["odd", "large"]),
+        ({"on": {"$gt": "2029-12-31"}}, ["small"]),
+        ({"to": {"city": "Rome"}}, ["large"]),
+        ({"to": {"$eq": {"city": "Rome"}}}, []),
+        ({"tags": ["a"]}, ["small"]),
+        ({"to": None, "it's": True}, ["odd"]),
+    ]:
+        assert await keys(store, filter=wanted) == found, wanted
+
+
+async def test_a_search_returns_all_that_was_asked_for_when_it_exceeds_one_reply(store):
+    await store.abatch([PutOp(("big",), str(key), {"text": "x" * 1_000_000}) for key in range(6)])
+    assert await keys(store, limit=5) == ["5", "4", "3", "2", "1"]
+
+
+async def test_namespaces_are_listed_by_prefix_suffix_and_depth(store):
+    stored = [("a",), ("a", "b", "c"), ("a", "x(", "c"), ("a b", "c"), ("b", "cc")]
+    await store.abatch([PutOp(namespace, key, {}) for namespace in stored for key in "12"])
+    assert await store.alist_namespaces() == stored
+    assert await store.alist_namespaces(prefix=("a", "*", "c")) == stored[1:3]
+    assert await store.alist_namespaces(prefix=("*", "x(")) == [stored[2]]
+    assert await store.alist_namespaces(suffix=("c",), limit=2, offset=1) == stored[2:4]
+    assert await store.alist_namespaces(max_depth=1) == [("a",), ("a b",), ("b",)]
+
+
+async def test_what_is_out_of_bounds_is_refused_with_its_cause(store):
+    for use, cause in [
+        (store.aput(("a",), "k" * 2000, {}), "the limit is 1024"),
+        (store.aput(("a",), "k\x00", {}), "NUL"),
+        (store.aput(("a",), "k", {"text": "\x00"}), "NUL"),
+        (store.aput(("a",), "k", {"text": "x" * 2_000_000}), "at most 1048576 bytes"),
+        (store.aput(("a",), "k", {"text": "é" * 600_000}), "the limit is 1048576"),
+        (store.aput(("a",), "k", {"score": float("nan")}), "not JSON compliant"),
+        (store.aput(("a",), "k", ["a list"]), "must be an object"),
+        (store.abatch([PutOp(("a.b",), "k", {})]), "period"),
+        (store.asearch((), filter={"a": {"$in": [1]}}), "the operators are"),
+        (store.asearch((), limit=1001), "from 0 to 1000"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            await use
+    assert await keys(store) == []
+
+
+async def test_a_ttl_is_refused_and_a_semantic_query_is_warned_about(store):
+    for use in (store.aput(("a",), "k", {}, ttl=5), store.abatch([PutOp(("a",), "k", {}, ttl=5)])):
+        with pytest.raises(NotImplementedError, match="TTL"):
+            await use
+    await store.aput(("a",), "k", {})
+    with capture_logs() as logs:
+        assert await keys(store, query="anything") == ["k"]
+    assert "no semantic index" in logs[0]["event"]
