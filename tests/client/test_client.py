@@ -96,6 +96,26 @@ async def test_what_is_turned_down_raises_a_refusal(client, attempt, code):
     assert refused.value.code == code
 
 
+async def test_events_outlast_a_token_only_if_a_new_one_is_given(stack, user, org):
+    run_id = user.start({}, "gateway-asks")
+    user.pending(run_id)
+    tokens = [stack.data_dir.token(org, user.subject, ["user"], seconds=3)]
+
+    def token():
+        if tokens:
+            return tokens.pop()
+        user.cancel(run_id)
+        return user.token
+
+    async def last_type(client):
+        async with client:
+            return [event.type async for event in client.events(run_id)][-1]
+
+    clients = Client(stack.address(), tokens[0]), Client(stack.address(), token)
+    fixed, renewed = await asyncio.gather(*map(last_type, clients), return_exceptions=True)
+    assert (fixed.code, renewed) == (Code.UNAUTHENTICATED, "run.cancelled")
+
+
 async def test_calls_and_events_ride_out_a_restart_over_tls(stack, user, tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"

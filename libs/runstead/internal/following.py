@@ -32,10 +32,11 @@ async def follow(
     while True:
         # `wait_for_ready` parks the call until there is a connection, so that thousands of streams do not poll.
         call = watch(request, metadata=await metadata(), wait_for_ready=patient)
+        answered = False
         try:
             reply = await _read(call, min(_FIRST_REPLY_SECONDS, max(patience_seconds, 1)))
             while True:
-                patient, failures = True, 0
+                patient, answered, failures = True, True, 0
                 if reply.events:
                     request.after = reply.events[-1].sequence
                 yield reply
@@ -45,7 +46,9 @@ async def follow(
         except Refusal as refusal:
             if not failures:
                 give_up_at = time.monotonic() + patience_seconds
-            if not (refusal.transient and patient and time.monotonic() < give_up_at):
+            outage = refusal.transient and patient and time.monotonic() < give_up_at
+            token_expired = refusal.code is Code.UNAUTHENTICATED and answered  # `metadata` may have a new one
+            if not (outage or token_expired):
                 raise
         finally:
             call.cancel()
