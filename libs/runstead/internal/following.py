@@ -28,13 +28,14 @@ async def follow(
 
     An outage is raised when it has lasted `patience_seconds`. Before any reply, it needs `patient_at_first` for that.
     """
-    patient, failures, give_up_at = patient_at_first, 0, 0.0
+    patient, failures, give_up_at = patient_at_first, 0, time.monotonic() + patience_seconds
     while True:
         # `wait_for_ready` parks the call until there is a connection, so that thousands of streams do not poll.
         call = watch(request, metadata=await metadata(), wait_for_ready=patient)
         answered = False
         try:
-            reply = await _read(call, min(_FIRST_REPLY_SECONDS, max(patience_seconds, 1)))
+            # After a restart every stream comes back at once. One that gave up its place would only add to the queue.
+            reply = await _read(call, max(give_up_at - time.monotonic(), 1) if patient else _FIRST_REPLY_SECONDS)
             while True:
                 patient, answered, failures = True, True, 0
                 if reply.events:
@@ -44,7 +45,7 @@ async def follow(
                     return
                 reply = await _read(call, None)
         except Refusal as refusal:
-            if not failures:
+            if answered:
                 give_up_at = time.monotonic() + patience_seconds
             outage = refusal.transient and patient and time.monotonic() < give_up_at
             token_expired = refusal.code is Code.UNAUTHENTICATED and answered  # `metadata` may have a new one
