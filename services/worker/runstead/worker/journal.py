@@ -196,7 +196,11 @@ class Journal:
 
     def _break(self, cause: str) -> Fail:
         log.error("a commit was refused", cause=cause)
-        self._broken = self._broken or Fail("record_failed", f"the run's progress could not be recorded: {cause}")
+        if self._number == 1:  # an attempt's first commit is its manifest
+            failure = Fail("manifest_persist_failed", f"the manifest could not be recorded, so nothing ran: {cause}")
+        else:
+            failure = Fail("record_failed", f"the run's progress could not be recorded: {cause}")
+        self._broken = self._broken or failure
         return self._broken
 
 

@@ -25,7 +25,8 @@ def learn_secrets(variables: Iterable[str] = ()) -> None:
     named = set(variables)
     values = {value for name, value in os.environ.items() if name in named or _SECRET_NAME.search(name)}
     values.update(password for value in os.environ.values() for password in _URL_PASSWORD.findall(value))
-    values = {value.strip() for value in values} | set(_secrets)
+    values = {value.strip() for value in values}
+    values |= {json.dumps(value)[1:-1] for value in values} | set(_secrets)  # as a JSON log line spells them
     _secrets[:] = sorted((value for value in values if len(value) >= MIN_SECRET_CHARS), key=len, reverse=True)
 
 

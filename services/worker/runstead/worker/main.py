@@ -1,0 +1,85 @@
+"""The worker's process."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import Field
+
+from runstead.internal.batching import Batcher
+from runstead.internal.bus import CANCELS, Bus, BusSettings
+from runstead.internal.process import Process, ProcessSettings, Secret, run_service
+from runstead.internal.project import ProjectError, load_project
+from runstead.internal.rpc.channel import ChannelSettings, bearer, open_channel
+from runstead.internal.v1.dispatch_pb2 import CancelHint
+from runstead.internal.v1.resolve_pb2 import AgentRef, ResolveAgentsRequest, ResolvedAgent
+from runstead.internal.v1.resolve_pb2_grpc import ResolveServiceStub
+from runstead.worker.assets import Assets
+from runstead.worker.attempt import Workshop
+from runstead.worker.containment import contain, redact_stderr
+from runstead.worker.heartbeat import Heartbeat
+from runstead.worker.intake import Intake
+from runstead.worker.journal import open_commits
+from runstead.worker.link import Link
+from runstead.worker.sanitize import learn_secrets
+
+
+class WorkerSettings(ProcessSettings, BusSettings, ChannelSettings):
+    project: Path = Field(description="The project's `runstead.yaml` or `langgraph.json`, or its folder.")
+    run_api_address: str = Field(description="run-api's gRPC address.")
+    manifest_address: str = Field(description="The manifest service's gRPC address.")
+    worker_token: Secret = Field(description="What workers show to run-api and the manifest service.")
+    worker_concurrency: int = Field(256, ge=1, description="How many runs one worker executes at a time.")
+    code_revision: str | None = Field(None, max_length=255, description="Names the project's code in manifests.")
+
+
+async def start(settings: WorkerSettings, process: Process) -> None:
+    contain(asyncio.get_running_loop(), settings.worker_concurrency)
+    assets = _load_assets(settings)
+    process.resources.push_async_callback(assets.aclose)
+
+    run_api = await process.resources.enter_async_context(open_channel(settings.run_api_address, settings))
+    manifest = await process.resources.enter_async_context(open_channel(settings.manifest_address, settings))
+    link = Link(run_api, bearer(settings.worker_token))
+    heartbeat = Heartbeat(settings.run_api_address, settings, link.metadata)
+    process.resources.callback(heartbeat.close)
+    workshop = Workshop(link, open_commits(link), _resolver(link, ResolveServiceStub(manifest)), heartbeat, assets)
+
+    bus = Bus(settings, process, "worker")
+    intake = Intake(bus, workshop, settings.worker_concurrency, settings.drain_seconds)
+    bus.listen(CANCELS, CancelHint, intake.hear)
+    process.ready_when("nats", bus.is_connected)
+    process.repeat("take work", intake.take_work)
+    process.resources.push_async_callback(intake.drain)
+
+
+def _load_assets(settings: WorkerSettings) -> Assets:
+    learn_secrets()
+    try:
+        assets = Assets.load(load_project(settings.project), settings.code_revision)
+    except ProjectError as error:
+        raise SystemExit(str(error)) from None
+    learn_secrets()  # the project's `.env` and code may have set more
+    return assets
+
+
+def _resolver(link: Link, stub: ResolveServiceStub) -> Batcher[AgentRef, ResolvedAgent]:
+    async def resolve(agents: list[AgentRef]) -> Sequence[ResolvedAgent]:
+        """Most runs of a batch want the same agent, whose skills may be large."""
+        keys = [agent.SerializeToString() for agent in agents]
+        distinct = dict(zip(keys, agents, strict=True))
+        reply = await link.call(stub.ResolveAgents, ResolveAgentsRequest(agents=distinct.values()))
+        resolved = dict(zip(distinct, reply.agents, strict=True))
+        return [resolved[key] for key in keys]
+
+    return Batcher(resolve, max_items=32)
+
+
+def main() -> None:
+    redact_stderr()
+    run_service("worker", WorkerSettings, start)
+    # Python would wait for threads in which the code of runs that were handed over is still blocked.
+    sys.stdout.flush()
+    os._exit(0)

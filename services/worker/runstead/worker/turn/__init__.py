@@ -1,0 +1,1 @@
+"""What goes into a run's graph, and what comes out."""

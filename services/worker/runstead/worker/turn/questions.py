@@ -1,0 +1,55 @@
+"""The graph's own `interrupt()` calls and breakpoints, as questions to a person and as their answers."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from langgraph.types import Command, Interrupt, StateSnapshot
+
+from runstead.internal.v1.commit_pb2 import Question
+from runstead.internal.v1.lease_pb2 import Lease
+from runstead.worker.sanitize import bounded_json
+
+_MAX_QUESTION_BYTES = 256 * 1024
+
+
+class Questions:
+    """A question's key is LangGraph's id for the interrupt, with a suffix if it has to be asked again."""
+
+    def __init__(self, lease: Lease) -> None:
+        self._attempt = lease.fence.attempt
+        self._answers = {answer.key.partition("/")[0]: answer.value_json for answer in lease.answers}
+        self._answered: dict[str, Interrupt] = {}
+
+    def resume(self, state: StateSnapshot) -> Command[Any] | None:
+        """Send only what the graph waits for: it would take a used answer for that of the node's next question.
+
+        If an effect pauses the node before it reaches its question, the answer is lost. The question then comes up
+        again, run-api knows its key and asks nobody, and the next attempt sends the answer again.
+        """
+        self._answered = {one.id: one for one in state.interrupts if one.id in self._answers}
+        if not self._answered:
+            return None
+        return Command(resume={key: json.loads(self._answers[key] or "null") for key in self._answered})
+
+    def ask(self, interrupts: Iterable[Interrupt]) -> list[Question]:
+        return [
+            Question(
+                key=f"{one.id}/{self._attempt}" if one.id in self._answered else one.id,
+                value_json=bounded_json(one.value, _MAX_QUESTION_BYTES),
+            )
+            for one in {one.id: one for one in interrupts}.values()
+        ]
+
+    def ask_again(self) -> list[Question]:
+        """For when the graph has found an answer not to fit its `response_schema`."""
+        return self.ask(self._answered.values())
+
+    def at_breakpoint(self, state: StateSnapshot) -> Question:
+        """For `interrupt_before` and `interrupt_after`. Any answer lets the graph go on."""
+        # A subgraph can stop several times within one step of its parent, so the attempt is part of the key.
+        key = f"{state.config['configurable']['checkpoint_id']}/{self._attempt}"
+        return Question(key=key, value_json=bounded_json({"next": state.next}))
+
+    def was_asked_at(self, state: StateSnapshot) -> bool:
+        return state.config["configurable"]["checkpoint_id"] in self._answers
