@@ -8,18 +8,28 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessag
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
+from runstead.worker.models.retries import with_retries
 from runstead.worker.sanitize import describe
 
 ToolResult = ToolMessage | Command[Any]
 
 
 class ToolMistakes(AgentMiddleware):
-    """LangGraph itself answers a call of an unknown tool, or with arguments of the wrong type. This does the rest."""
+    """LangGraph itself answers a call of an unknown tool, or with arguments of the wrong type. This does the rest.
+
+    It also retries the model, since each further middleware would cost a task and a tracing wrapper for every call.
+    """
+
+    def __init__(self, retry_times: int | None = None) -> None:
+        self._retry_times = retry_times
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        response = await handler(request)
+        if self._retry_times is None:
+            response = await handler(request)
+        else:
+            response = await with_retries(lambda: handler(request), self._retry_times)
         reply = response.result[0]
         if isinstance(reply, AIMessage) and reply.invalid_tool_calls:
             response.result[:1] = _answer_unreadable_calls(reply)
