@@ -102,7 +102,7 @@ def test_the_bill_is_exact_and_a_call_cut_off_by_a_crash_is_unknown(puppet, user
     [row] = auditor.read("/usage", group_by="day,agent,model")["usage"]
     assert (row["agent"], row["model"], row["cost_usd"]) == ("support", "m", total["cost_usd"])
     assert auditor.read("/usage", group_by="agent", until=row["period"])["usage"] == []
-    assert auditor.trace(run_id)["model_calls"][-1]["status"] == "abandoned"
+    assert [call["status"] for call in auditor.trace(run_id)["model_calls"]].count("abandoned") == 1
 
 
 def test_a_receipt_says_what_is_left_of_the_monthly_budget(puppet, user, operator, org):
