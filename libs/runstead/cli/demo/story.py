@@ -47,7 +47,7 @@ class _Demo:
         self._books = stack.plan.project.with_name("refunds.txt")
 
     async def tell(self) -> None:
-        _show(f"\nTicket\n  {_TICKET}\n\nEvents")
+        _show(f"\nTicket\n  {_TICKET}\n\nEvents, less those of steps and tokens")
         run = await self._follow_run()
         if run.error:
             raise StackError(printable(f"the run failed with {run.error.code}: {run.error.message}"))
