@@ -37,7 +37,7 @@ def test_retries_are_counted_across_attempts(stack, admin, model):
     run_id = admin.start(ticket, "models-agent")
 
     def hurry():
-        stack.sql("UPDATE run_api.agent_runs SET not_before = now() WHERE run_id = $1 AND status = 'queued'", run_id)
+        stack.sql("UPDATE run_api.run_queue SET due_at = now() WHERE run_id = $1", run_id)
         return admin.run(run_id)["error"]
 
     assert until(hurry)["code"] == "model_error"
@@ -45,14 +45,12 @@ def test_retries_are_counted_across_attempts(stack, admin, model):
 
 
 @pytest.mark.parametrize("agent", ["models-agent", "models-own"])
-@pytest.mark.parametrize(
-    "error", [HttpError(429, {"Retry-After": "1"}, "insufficient_quota"), HttpError(401), HttpError(400)], ids=str
-)
-def test_what_waiting_cannot_mend_fails_at_once(play, model, agent, error):
-    ticket = model.script(Turn("Never.", errors=[error]))
+@pytest.mark.parametrize(("status", "code"), [(429, "insufficient_quota"), (401, None), (400, None)])
+def test_what_waiting_cannot_mend_fails_at_once(play, model, agent, status, code):
+    ticket = model.script(Turn("Never.", errors=[HttpError(status, {"Retry-After": "10800"}, code)]))
     failure = play(ticket, agent, "failed")["run"]["error"]
     assert (failure["code"], len(model.requests(ticket))) == ("model_error", 1)
-    assert f"HTTP {error.status}" in failure["message"]
+    assert f"HTTP {status}" in failure["message"]
 
 
 def test_each_request_gets_the_agents_retries_and_no_more(play, model, limited):
@@ -65,11 +63,12 @@ def test_each_request_gets_the_agents_retries_and_no_more(play, model, limited):
     assert failed["usage"]["calls_without_tokens"] == 2 and failed["usage"]["cost_usd"] is None
 
 
-@pytest.mark.parametrize("fault", ["hangs up", "ends early"])
+@pytest.mark.parametrize("fault", ["hangs up", "ends early", "is empty", "is garbled"])
 def test_half_a_reply_is_never_the_answer(play, admin, model, fault):
     text = "You will be refunded in full, unless the parcel turns up."
-    early = iter([2, None])
-    turn = Turn(text, cut_after=2) if fault == "hangs up" else Turn(text, rewrite=lambda frames: frames[: next(early)])
+    spoilers = {"ends early": lambda sent: sent[:2], "is empty": lambda _: [], "is garbled": lambda _: ["data: {"]}
+    once = iter([spoilers.get(fault, list), list])
+    turn = Turn(text, cut_after=2 if fault == "hangs up" else None, rewrite=lambda frames: next(once)(frames))
     trace = play(model.script(turn))
     assert (statuses(trace), trace["run"]["output"]["text"]) == (["failed", "succeeded"], text)
     events = admin.events(trace["run"]["run_id"])

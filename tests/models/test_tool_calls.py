@@ -75,10 +75,10 @@ def test_two_calls_with_one_id_both_run_and_both_get_a_result(play, model, payme
     assert len(set(results.values())) == 2
 
 
-def test_an_agent_without_tools_keeps_a_valid_history(play, model):
-    thread = fresh("thread")
-    play(model.script(call("lookup_order", order_id="x")), "models-caching", thread_id=thread)
-    assert play(model.script("Hello."), "models-caching", thread_id=thread)["run"]["output"]["text"] == "Hello."
+def test_an_agent_without_tools_is_told_so(play, model):
+    ticket = model.script(call("lookup_order", order_id="x"), "Hello.")
+    assert play(ticket, "models-caching")["run"]["output"]["text"] == "Hello."
+    assert "not a valid tool" in model.tool_results(ticket)[0]
 
 
 @pytest.mark.parametrize("agent", ["models-agent", "models-own"])

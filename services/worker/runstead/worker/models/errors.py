@@ -1,5 +1,6 @@
 """What a provider's error means, and how its key is kept out of it."""
 
+import json
 import math
 import re
 import time
@@ -20,8 +21,8 @@ _keys_in_use: deque[str] = deque(maxlen=1024)
 
 # These come as 429, but no waiting helps.
 _OUT_OF_QUOTA = re.compile("insufficient_quota|exceeded your current quota|billing_hard_limit|spend_limit")
-# An error inside a stream comes under status 200.
-_PASSING_IN_STREAM = re.compile("overloaded_error|api_error|rate_limit_error|server_error")
+# An error inside a stream, or a stream with nothing in it, comes under status 200.
+_PASSING_IN_STREAM = re.compile("overloaded_error|api_error|rate_limit_error|server_error|No generations found")
 
 
 def note_keys(model: BaseChatModel) -> None:
@@ -63,16 +64,17 @@ def is_from_provider(error: BaseException) -> bool:
 
 def may_pass(error: BaseException) -> bool:
     """Whether the same request could succeed later."""
-    if _OUT_OF_QUOTA.search(str(error)):
+    words = f"{error} {getattr(error, 'body', '')}"
+    if _OUT_OF_QUOTA.search(words):
         return False
     status = getattr(error, "status_code", None)
     if isinstance(status, int) and status >= 400:
         return status in (408, 409, 429) or status >= 500
     return (
         getattr(error, "is_retryable", False)
-        or isinstance(error, IncompleteStreamError | TimeoutError | ConnectionError)
+        or isinstance(error, IncompleteStreamError | TimeoutError | ConnectionError | json.JSONDecodeError)
         or any(kind.__name__ == "TransportError" for kind in type(error).__mro__)
-        or bool(_PASSING_IN_STREAM.search(str(error)))
+        or bool(_PASSING_IN_STREAM.search(words))
     )
 
 

@@ -33,9 +33,6 @@ class ToolMistakes(AgentMiddleware):
         reply = response.result[0]
         if isinstance(reply, AIMessage) and reply.invalid_tool_calls:
             response.result[:1] = _answer_unreadable_calls(reply)
-        if isinstance(reply, AIMessage) and reply.tool_calls and not request.tools:
-            # An agent without tools has no tool node, and the thread's next turn needs every call answered.
-            response.result += [_error(call, "There are no tools.") for call in reply.tool_calls]
         return response
 
     async def awrap_tool_call(

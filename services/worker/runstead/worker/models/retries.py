@@ -9,7 +9,7 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResp
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables.config import var_child_runnable_config
 
-from runstead.worker.models.errors import may_pass, retry_after_seconds
+from runstead.worker.models.errors import causes, may_pass, retry_after_seconds
 from runstead.worker.sanitize import describe
 from runstead.worker.stops import Fail, Release, Stop
 
@@ -63,7 +63,9 @@ def model_error(error: BaseException) -> Fail:
     """A run's error is shown to its creator, and a provider's words may quote the system prompt."""
     status = getattr(error, "status_code", None)
     if status is None and getattr(error, "body", None) is None:
-        return Fail("model_error", f"The model call failed: {describe(error)}")
+        *_, root = causes(error)
+        beneath = f" ({describe(root)})" if root is not error else ""
+        return Fail("model_error", f"The model call failed: {describe(error)}{beneath}")
     details = [f"HTTP {status}" if status else "", str(getattr(error, "code", None) or "")[:64]]
     cause = ", ".join(filter(None, [type(error).__name__, *details]))
     return Fail("model_error", f"The model call failed ({cause}). The trace has the provider's message.")
