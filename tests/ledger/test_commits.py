@@ -6,7 +6,9 @@ from tests.ledger.puppet import PAUSED, RELEASED, SUCCEEDED, claim, outcome, wor
 
 
 def model_call(call_id, status="SUCCEEDED", **usage):
-    return {"model_call": {"call": {"model_call_id": call_id, "model": "m", "status": f"CALL_STATUS_{status}", **usage}}}
+    return {
+        "model_call": {"call": {"model_call_id": call_id, "model": "m", "status": f"CALL_STATUS_{status}", **usage}}
+    }
 
 
 def priced(cost="0.1"):
@@ -94,7 +96,9 @@ def test_a_key_whose_effect_did_not_happen_passes_on_only_after_the_time_out(sta
 def test_the_bill_is_exact_and_a_call_cut_off_by_a_crash_is_unknown(puppet, user, auditor, org):
     run_id = user.start("Hello.")
     attempt = puppet.begin(org, run_id)
-    attempt.commit(priced("0.1"), priced("0.2"), priced("0.000000000000000001"), model_call(str(uuid.uuid4()), "RUNNING"))
+    attempt.commit(
+        priced("0.1"), priced("0.2"), priced("0.000000000000000001"), model_call(str(uuid.uuid4()), "RUNNING")
+    )
     attempt.crash()
     [total] = auditor.read("/usage")["usage"]
     assert (total["model_calls"], total["prompt_tokens"], total["calls_without_cost"]) == (4, 30, 1)

@@ -24,7 +24,11 @@ def test_key_order_and_metadata_do_not_make_another_request(user):
 def test_a_used_key_is_a_conflict_for_another_request_or_a_stranger(stack, user, org):
     user.create("Hello.", key="k")
     neighbour = stack.caller(org, "user", subject="neighbour")
-    for reply in user.create("Bye.", key="k"), user.create("Hello.", "nobody", key="k"), neighbour.create("Hello.", key="k"):
+    for reply in (
+        user.create("Bye.", key="k"),
+        user.create("Hello.", "nobody", key="k"),
+        neighbour.create("Hello.", key="k"),
+    ):
         assert (reply.status_code, reply.json()["code"]) == (409, "IDEMPOTENCY_CONFLICT")
     assert stack.caller(f"{org}-other", "user").create("Hello.", key="k").status_code == 201
 

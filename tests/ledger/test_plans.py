@@ -4,15 +4,21 @@ import importlib
 import json
 import pkgutil
 import re
+from urllib.parse import urlsplit
 
 import asyncpg
 import pytest
+from pydantic import SecretStr
 
 import runstead.internal.outbox
 import runstead.run_api
 from runstead.internal.postgres import BulkWrite, Query
 from runstead.internal.postgres.statements import combine
+from runstead.internal.postgres.migrations import upgrade
+from runstead.run_api.schema import SCHEMA
+from tests.harness import fresh
 
+ROLES = ("ADMIN", "RUN_API")
 # These hold only what is under way, and their sweeps and gauges do read them whole.
 SMALL_TABLES = {"leases", "run_queue", "outbox", "quotas"}
 SMALL_INDEXES = {"decisions_open", "decisions_by_effect", "decisions_by_expiry"}
@@ -36,23 +42,27 @@ def wide_scans(plan):
         yield from wide_scans(child)
 
 
-@pytest.fixture(scope="module")
-def young_stack(private_stack):
-    with private_stack(fragments=["base"], replicas={"worker": 0, "dispatcher": 0, "gateway": 0, "audit": 0}) as stack:
-        yield stack
+@pytest.fixture
+async def connection(stack):
+    """As run-api, to a database that has just been migrated."""
+    name = fresh("young").replace("-", "_")
+    stack.sql(f"CREATE DATABASE {name}")
+    admin, own = (urlsplit(stack.wiring[f"{role}_DATABASE_URL"])._replace(path=name).geturl() for role in ROLES)
+    await upgrade(SecretStr(admin), SCHEMA, SecretStr(own))
+    connection = await asyncpg.connect(own)
+    yield connection
+    await connection.close()
 
 
-async def test_no_statement_reads_all_of_an_orgs_rows(young_stack):
-    connection = await asyncpg.connect(young_stack.wiring["RUN_API_DATABASE_URL"], ssl=False)
+async def test_no_statement_reads_all_of_an_orgs_rows(connection):
     found, count = {}, 0
     for name, sql in statements():
         count += 1
         parameters = len(set(re.findall(r"\$\d+", sql)))
-        await connection.execute(f"DEALLOCATE ALL; PREPARE checked AS {sql}")
+        await connection.execute(f"PREPARE checked_{count} AS {sql}")
         nulls = f"({', '.join(['NULL'] * parameters)})" if parameters else ""
-        [explained] = json.loads(await connection.fetchval(f"EXPLAIN (FORMAT JSON) EXECUTE checked {nulls}"))
+        [explained] = json.loads(await connection.fetchval(f"EXPLAIN (FORMAT JSON) EXECUTE checked_{count} {nulls}"))
         if scans := list(wide_scans(explained["Plan"])):
             found[name] = scans
-    await connection.close()
     assert count > 60
     assert not found, json.dumps(found, indent=1)

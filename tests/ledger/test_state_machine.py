@@ -65,7 +65,9 @@ class History:
         assert key not in self.may_have_paid and run_id not in self.cancelled
         assert not guarded or (run_id, key) in self.approved
         self.may_have_paid[key] = run_id
-        how = self.random.choice([{"result_json": "1"}, {"doubt": "timed out"}, {"refusal": "no"}, {"refusal": "no"}, None])
+        how = self.random.choice(
+            [{"result_json": "1"}, {"doubt": "timed out"}, {"refusal": "no"}, {"refusal": "no"}, None]
+        )
         if how:
             attempt.commit(outcome(key, **how))
             attempt.repeat()
@@ -94,7 +96,9 @@ class History:
             return
         run = self.random.choice(runs)
         pending = self.random.choice(run["pending"])
-        choices = ["approve", "reject"] if pending["kind"] == "approval" else ["happened", "not_happened", "not_happened"]
+        choices = (
+            ["approve", "reject"] if pending["kind"] == "approval" else ["happened", "not_happened", "not_happened"]
+        )
         decision, key = self.random.choice(choices), KEYS[pending["args"]["amount_cents"]]
         assert self.approver.decide(run["run_id"], pending, decision).status_code == 200
         self.seen[decision] += 1

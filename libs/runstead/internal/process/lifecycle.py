@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import resource
 import signal
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -86,6 +87,10 @@ def run_service(
     """Read the settings, call `start`, and keep what it started running until SIGTERM or SIGINT."""
     settings = load_settings(kind)
     configure_logs(name, settings)
+    # Each stream and each model call is a socket, and the usual soft limit is 1,024.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):  # macOS refuses "unlimited"
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
     async def run() -> None:
         process = Process()

@@ -13,20 +13,19 @@ TOOL_CALL_FIELDS = """
 """
 
 # A replay's thread is a copy, so its predecessors are the original's.
+_ORIGIN = "(SELECT coalesce(replay_of, run_id) FROM agent_runs WHERE org_id = :org_id AND run_id = :run_id)"
+
 _OF_PREDECESSORS = Query(f"""
-    SELECT {TOOL_CALL_FIELDS} FROM agent_runs AS me
-    JOIN agent_runs AS origin ON (origin.org_id, origin.run_id) = (me.org_id, coalesce(me.replay_of, me.run_id))
-    JOIN agent_runs AS earlier ON (earlier.org_id, earlier.thread_key) = (origin.org_id, origin.thread_key)
-    JOIN tool_calls AS call ON (call.org_id, call.run_id) = (earlier.org_id, earlier.run_id)
-    WHERE me.org_id = :org_id AND me.run_id = :run_id AND earlier.run_id < origin.run_id
-      AND call.tool_call_id = ANY(:tool_call_ids)
-    ORDER BY call.run_id, call.started_at
+    SELECT {TOOL_CALL_FIELDS} FROM tool_calls AS call
+    WHERE org_id = :org_id AND tool_call_id = ANY(:tool_call_ids) AND run_id = ANY(ARRAY(
+        SELECT run_id FROM agent_runs WHERE org_id = :org_id AND run_id < {_ORIGIN}
+        AND thread_key = (SELECT thread_key FROM agent_runs WHERE org_id = :org_id AND run_id = {_ORIGIN})
+    ))
+    ORDER BY run_id, started_at
 """)
 
 _OF_ORIGINAL = Query(f"""
-    SELECT {TOOL_CALL_FIELDS} FROM agent_runs AS me
-    JOIN tool_calls AS call ON (call.org_id, call.run_id) = (me.org_id, me.replay_of)
-    WHERE me.org_id = :org_id AND me.run_id = :run_id ORDER BY call.started_at
+    SELECT {TOOL_CALL_FIELDS} FROM tool_calls AS call WHERE org_id = :org_id AND run_id = {_ORIGIN} ORDER BY started_at
 """)
 
 # A call that a person says happened has no latency until its worker has reported it.

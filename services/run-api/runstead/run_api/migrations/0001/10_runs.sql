@@ -8,6 +8,9 @@
 --
 -- Whoever changes a run first locks its row and its thread's. `org_id` leads every key. Users' JSON has the type
 -- `json`, which keeps numbers as they were written. Every table gets forced row-level security.
+--
+-- Many indexes have a predicate that always holds. To the planner, on a young table, any index that starts with `org_id`
+-- looks as good as the right one; the predicate keeps it for queries that filter on its own column.
 
 CREATE TABLE threads (
     org_id      text NOT NULL,
@@ -16,9 +19,10 @@ CREATE TABLE threads (
     thread_id   text NOT NULL, -- the caller's name for it
     agent       text NOT NULL,
     created_by  text NOT NULL,
-    PRIMARY KEY (org_id, thread_key),
-    CONSTRAINT threads_by_id UNIQUE (org_id, thread_id)
+    PRIMARY KEY (org_id, thread_key)
 );
+
+CREATE UNIQUE INDEX one_thread_per_id ON threads (org_id, thread_id) WHERE thread_id IS NOT NULL;
 
 CREATE TABLE agent_runs (
     org_id               text NOT NULL,
@@ -71,7 +75,6 @@ CREATE TABLE agent_runs (
     erased_at            timestamptz,
 
     PRIMARY KEY (org_id, run_id),
-    CONSTRAINT one_run_per_key UNIQUE (org_id, idempotency_key),
     FOREIGN KEY (org_id, thread_key) REFERENCES threads,
     CONSTRAINT status_is_known CHECK (
         status IN ('queued', 'running', 'waiting_for_user', 'succeeded', 'failed', 'cancelled')
@@ -84,10 +87,10 @@ CREATE TABLE agent_runs (
     CONSTRAINT manifest_is_whole CHECK (num_nulls(manifest, manifest_fingerprint, manifest_recorded_at) IN (0, 3))
 );
 
+CREATE UNIQUE INDEX one_run_per_key ON agent_runs (org_id, idempotency_key) WHERE idempotency_key IS NOT NULL;
 CREATE UNIQUE INDEX one_started_run_per_thread ON agent_runs (org_id, thread_key)
     WHERE started_at IS NOT NULL AND finished_at IS NULL;
 
--- A predicate that always holds keeps an index from being chosen by a query that does not filter on its column.
 CREATE INDEX runs_by_thread ON agent_runs (org_id, thread_key, run_id) WHERE thread_key IS NOT NULL;
 CREATE INDEX runs_by_status ON agent_runs (org_id, status, run_id) WHERE status IS NOT NULL;
 CREATE INDEX runs_by_agent ON agent_runs (org_id, agent, run_id) WHERE agent IS NOT NULL;
