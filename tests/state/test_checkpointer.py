@@ -15,8 +15,8 @@ from langgraph.types import Command, Send, interrupt
 
 from runstead.internal.v1.checkpoint_pb2 import ListCheckpointsRequest
 from runstead.worker import journal
-from runstead.worker.state import PauseSwallowed, messages
-from runstead.worker.stops import Fail, LeaseLost
+from runstead.worker.state import messages
+from runstead.worker.stops import Fail, LeaseLost, Pause
 from tests.harness import fresh
 
 
@@ -158,7 +158,7 @@ async def test_a_swallowed_pause_is_not_saved_as_the_nodes_result_but_its_siblin
     }[caught_in]
     builder = StateGraph(Notes).add_node("careless", careless).add_node(note)
     run = await hold_run(builder.add_edge(START, "careless").add_edge(START, "note").compile())
-    with pytest.raises(PauseSwallowed):
+    with pytest.raises(Pause):
         await run.invoke({})
     state = await run.graph.aget_state(run.config)
     assert (state.next, state.values["notes"]) == (("careless",), ["noted"])

@@ -1,12 +1,14 @@
 """What state may hold, and what reading it may do."""
 
 import json
+import re
 import sys
 from collections import deque
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum, StrEnum
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypedDict, TypeVar
 from uuid import UUID
@@ -86,6 +88,7 @@ def again(value, classes=None):
         deque([frozenset({1})]),
         [datetime(2030, 1, 2, tzinfo=UTC), date(2030, 1, 2), timedelta(3), Decimal("0.10"), UUID(int=7), Path("a/b")],
         [SecretStr("kept"), HttpUrl("https://example.com/a")],
+        [re.compile("a+"), ip_address("::1"), bytearray(b"a")],
         Size.SMALL,
         Basket([Line((Point(0, 0), Point(1, 2)))]),
         Box[Basket](held=Basket()),

@@ -2,7 +2,6 @@
 
 from runstead.worker.state.checkpointer import Checkpointer
 from runstead.worker.state.contents import Contents
-from runstead.worker.state.lineage import PauseSwallowed
 from runstead.worker.state.store import Store
 
-__all__ = ["Checkpointer", "Contents", "PauseSwallowed", "Store"]
+__all__ = ["Checkpointer", "Contents", "Store"]

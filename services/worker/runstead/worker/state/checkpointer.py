@@ -27,9 +27,10 @@ from runstead.worker.state.bridge import Bridge
 from runstead.worker.state.classes import Classes
 from runstead.worker.state.contents import Contents
 from runstead.worker.state.history import PAGE_SIZE, History, address
-from runstead.worker.state.lineage import Lineage, PauseSwallowed
+from runstead.worker.state.lineage import Lineage
 from runstead.worker.state.sharing import SharingPacker
 from runstead.worker.state.unsaved_subgraphs import allow_unsaved_subgraphs
+from runstead.worker.stops import Pause
 
 allow_unsaved_subgraphs()
 
@@ -96,7 +97,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
     ) -> RunnableConfig:
         namespace, parent_id = _namespace(config), _checkpoint_id(config)
         if self._lineage.is_held(parent_id):
-            raise PauseSwallowed
+            raise Pause  # the graph's code has caught a pause and gone on
         # Other savers copy every scalar of the config into the metadata, and with them any secret.
         run_id = config.get("metadata", {}).get("run_id")
         kept = {"run_id": run_id, **metadata} if run_id else dict(metadata)

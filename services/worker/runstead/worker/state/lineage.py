@@ -5,16 +5,10 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
-from runstead.worker.stops import Pause
-
 _TASK_ID = "__pregel_task_id"
 
 # A checkpoint is on its way to the journal before its tasks start, unless its graph saves only on exit.
 _PATIENCE_SECONDS = 5
-
-
-class PauseSwallowed(Pause):
-    """The graph's code caught a pause and went on. The run pauses all the same, at the checkpoint before."""
 
 
 def _ancestry(config: RunnableConfig) -> dict[str, str]:
@@ -57,15 +51,16 @@ class Lineage:
         return ":" in namespace and bool(parents) and parents[-1] in self._saved
 
     async def wait_stored(self, config: RunnableConfig) -> bool:
-        ancestry = _ancestry(config)
-        if not ancestry.keys() <= self._opened_by.keys():
-            return False
         self._waiters.add(saved := asyncio.Event())
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
-                while not all(one in self._saved or one in self._loaded for one in ancestry.values()):
-                    await saved.wait()
-                    saved.clear()
+                # A task of the functional API has a namespace that nobody opens, but stands on its caller's checkpoint.
+                for namespace, checkpoint_id in _ancestry(config).items():
+                    while checkpoint_id not in self._saved and checkpoint_id not in self._loaded:
+                        if namespace not in self._opened_by:
+                            return False
+                        await saved.wait()
+                        saved.clear()
         except TimeoutError:
             return False
         finally:

@@ -20,4 +20,4 @@ class _NothingToWaitFor:
 
 
 def allow_unsaved_subgraphs() -> None:
-    PregelLoop._put_checkpoint_fut = _NothingToWaitFor()  # type: ignore[attr-defined]
+    PregelLoop._put_checkpoint_fut = _NothingToWaitFor()  # type: ignore[assignment]
