@@ -59,7 +59,7 @@ def test_integers_cross_rest_grpc_and_a_graph_unchanged(stack, user):
 def test_integers_reach_a_tool_unchanged(admin, model):
     run = admin.finish(model.script(call("spell_numbers", numbers=NUMBERS), "Done."), "gateway-tools")
     [tool_call] = admin.trace(run["run_id"])["tool_calls"]
-    assert repr(tool_call["args"]["numbers"]) == tool_call["result"] == repr(NUMBERS)
+    assert (repr(tool_call["args"]["numbers"]), tool_call["result"]) == (repr(NUMBERS), f"got {NUMBERS}")
 
 
 @pytest.mark.parametrize(

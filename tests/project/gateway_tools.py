@@ -4,7 +4,7 @@ from langchain_core.tools import tool
 @tool
 def spell_numbers(numbers: list[int]) -> str:
     """Say which numbers arrived."""
-    return repr(numbers)
+    return f"got {numbers}"
 
 
 @tool

@@ -18,7 +18,7 @@ from runstead.internal.rpc.channel import Metadata
 from runstead.refusals import Code, Refusal
 from runstead.v1.event_pb2 import Event
 
-_OUTAGE_SECONDS = 60
+_OUTAGE_SECONDS = 300
 
 
 class EventsEndpoint(Endpoint):
