@@ -23,6 +23,10 @@ ROLES = ("ADMIN", "RUN_API")
 SMALL_TABLES = {"leases", "run_queue", "outbox", "quotas"}
 SMALL_INDEXES = {"decisions_open", "decisions_by_effect", "decisions_by_expiry"}
 
+SECOND_COLUMNS = """
+    SELECT indexrelid::regclass::text, coalesce(nullif(pg_get_indexdef(indexrelid, 2, true), ''), '-') FROM pg_index
+"""
+
 
 def statements():
     names = [module.name for module in pkgutil.walk_packages(runstead.run_api.__path__, "runstead.run_api.")]
@@ -32,14 +36,17 @@ def statements():
                 yield f"{module.__name__}.{name}", value.sql if isinstance(value, Query) else combine((value,))
 
 
-def wide_scans(plan):
-    """The scans that are narrowed by nothing, or only by org."""
-    if plan["Node Type"].endswith("Scan") and plan.get("Relation Name", "leases") not in SMALL_TABLES:
-        columns = set(re.findall(r"\((?:\w+\.)?(\w+) [=<>]", plan.get("Index Cond", "")))
-        if not columns - {"org_id"} and plan.get("Index Name") not in SMALL_INDEXES:
-            yield f"{plan['Relation Name']} by {plan.get('Index Name')} on {sorted(columns)}"
+def wide_scans(plan, second_columns, is_inner=False):
+    """The scans that their index narrows by org at best. A small table may be read whole, but not once for each row."""
+    if plan["Node Type"].endswith("Scan") and (table := plan.get("Relation Name")):
+        index = plan.get("Index Name")
+        columns = {"-", *re.findall(r"\((?:\w+\.)?(\w+) [=<>]", plan.get("Index Cond", ""))}
+        is_narrow = "org_id" in columns and second_columns.get(index, "no index") in columns
+        is_small = table in SMALL_TABLES or index in SMALL_INDEXES
+        if not is_narrow and (is_inner or not is_small):
+            yield f"{table} by {index} on {sorted(columns)}"
     for child in plan.get("Plans", ()):
-        yield from wide_scans(child)
+        yield from wide_scans(child, second_columns, child["Parent Relationship"] == "Inner")
 
 
 @pytest.fixture
@@ -55,6 +62,7 @@ async def connection(stack):
 
 
 async def test_no_statement_reads_all_of_an_orgs_rows(connection):
+    second_columns = dict(await connection.fetch(SECOND_COLUMNS))
     found, count = {}, 0
     for name, sql in statements():
         count += 1
@@ -62,7 +70,7 @@ async def test_no_statement_reads_all_of_an_orgs_rows(connection):
         await connection.execute(f"PREPARE checked_{count} AS {sql}")
         nulls = f"({', '.join(['NULL'] * parameters)})" if parameters else ""
         [explained] = json.loads(await connection.fetchval(f"EXPLAIN (FORMAT JSON) EXECUTE checked_{count} {nulls}"))
-        if scans := list(wide_scans(explained["Plan"])):
+        if scans := list(wide_scans(explained["Plan"], second_columns)):
             found[name] = scans
     assert count > 60
     assert not found, json.dumps(found, indent=1)

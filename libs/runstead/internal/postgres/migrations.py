@@ -22,6 +22,7 @@ _ROLE_SETTINGS = {
     "enable_bitmapscan": "off",
     "enable_hashjoin": "off",
     "enable_mergejoin": "off",
+    "join_collapse_limit": "1",  # tables are joined in the order written
     "jit": "off",
 }
 

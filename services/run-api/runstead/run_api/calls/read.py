@@ -16,12 +16,13 @@ TOOL_CALL_FIELDS = """
 _ORIGIN = "(SELECT coalesce(replay_of, run_id) FROM agent_runs WHERE org_id = :org_id AND run_id = :run_id)"
 
 _OF_PREDECESSORS = Query(f"""
-    SELECT {TOOL_CALL_FIELDS} FROM tool_calls AS call
-    WHERE org_id = :org_id AND tool_call_id = ANY(:tool_call_ids) AND run_id = ANY(ARRAY(
-        SELECT run_id FROM agent_runs WHERE org_id = :org_id AND run_id < {_ORIGIN}
-        AND thread_key = (SELECT thread_key FROM agent_runs WHERE org_id = :org_id AND run_id = {_ORIGIN})
-    ))
-    ORDER BY run_id, started_at
+    SELECT call.* FROM agent_runs AS earlier, LATERAL (
+        SELECT {TOOL_CALL_FIELDS} FROM tool_calls AS call
+        WHERE org_id = :org_id AND run_id = earlier.run_id AND tool_call_id = ANY(:tool_call_ids) ORDER BY started_at
+    ) AS call
+    WHERE earlier.org_id = :org_id AND earlier.run_id < {_ORIGIN}
+      AND thread_key = (SELECT thread_key FROM agent_runs WHERE org_id = :org_id AND run_id = {_ORIGIN})
+    ORDER BY earlier.run_id, call.started_at
 """)
 
 _OF_ORIGINAL = Query(f"""

@@ -102,20 +102,25 @@ _CHANGING = {
 }
 _WRITTEN_ONCE = {"manifest": "jsonb", "output": "json", "error_code": "text", "error_message": "text"}
 
-# Everybody locks in the order of threads, so batches do not deadlock. The clock is read once the lock is held.
+# Everybody locks a thread before its runs, and threads in order, so batches do not deadlock.
 _LOCK = Query(f"""
-    SELECT locked.*, clock_timestamp() AS now FROM (
-        SELECT org_id, run_id::text, thread_key::text, run.agent, run.created_by, replay_of IS NOT NULL AS is_replay,
-               last_run_id <> thread_key AS shares_thread, max_running, monthly_cost_usd AS monthly_budget_usd,
-               {", ".join(f"run.{name}" for name in _CHANGING)},
-               lease.attempt AS lease_attempt, token, lease.started_at AS leased_at, expires_at
-        FROM unnest(CAST(:org_ids AS text[]), CAST(:run_ids AS uuid[])) AS wanted (org_id, run_id)
-        JOIN agent_runs AS run USING (org_id, run_id)
-        JOIN threads AS thread USING (org_id, thread_key)
-        LEFT JOIN leases AS lease USING (org_id, run_id)
-        LEFT JOIN quotas USING (org_id)
-        ORDER BY thread.thread_key FOR NO KEY UPDATE OF thread, run
-    ) AS locked
+    SELECT run.*, shares_thread, max_running, monthly_cost_usd AS monthly_budget_usd,
+           lease.attempt AS lease_attempt, token, lease.started_at AS leased_at, expires_at, clock_timestamp() AS now
+    FROM (
+        SELECT *, (SELECT thread_key FROM agent_runs WHERE (org_id, run_id) = (given.org_id, given.run_id))
+        FROM unnest(CAST(:org_ids AS text[]), CAST(:run_ids AS uuid[])) AS given (org_id, run_id) ORDER BY thread_key
+    ) AS wanted
+    CROSS JOIN LATERAL (
+        SELECT org_id, last_run_id <> thread_key AS shares_thread FROM threads
+        WHERE (org_id, thread_key) = (wanted.org_id, wanted.thread_key) FOR NO KEY UPDATE
+    ) AS thread
+    CROSS JOIN LATERAL (
+        SELECT org_id, run_id::text, thread_key::text, agent, created_by, replay_of IS NOT NULL AS is_replay,
+               {", ".join(_CHANGING)}
+        FROM agent_runs WHERE (org_id, run_id) = (thread.org_id, wanted.run_id) FOR NO KEY UPDATE
+    ) AS run
+    LEFT JOIN leases AS lease ON (lease.org_id, lease.run_id) = (wanted.org_id, wanted.run_id)
+    LEFT JOIN quotas ON quotas.org_id = wanted.org_id
 """)
 
 _SAVE = BulkWrite(
