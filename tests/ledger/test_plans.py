@@ -21,7 +21,7 @@ from tests.harness import fresh
 ROLES = ("ADMIN", "RUN_API")
 # These hold only what is under way, and their sweeps and gauges do read them whole.
 SMALL_TABLES = {"leases", "run_queue", "outbox", "quotas"}
-SMALL_INDEXES = {"decisions_open", "decisions_by_effect", "decisions_by_expiry"}
+SMALL_INDEXES = {"decisions_open", "decisions_by_effect", "decisions_by_expiry", "runs_to_remove"}
 
 SECOND_COLUMNS = """
     SELECT indexrelid::regclass::text, coalesce(nullif(pg_get_indexdef(indexrelid, 2, true), ''), '-') FROM pg_index

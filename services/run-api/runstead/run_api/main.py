@@ -27,6 +27,8 @@ from runstead.run_api.ledger import Ledger
 from runstead.run_api.ledger.followers import Followers
 from runstead.run_api.ledger.hints import Hints
 from runstead.run_api.queue.offers import measure_queue
+from runstead.run_api.retention.service import ThreadService
+from runstead.run_api.retention.sweep import RetentionSettings, sweep_old_runs
 from runstead.run_api.runs.agents import Agents
 from runstead.run_api.runs.service import RunService
 from runstead.run_api.runs.tickets import Tickets
@@ -35,10 +37,13 @@ from runstead.run_api.schema import SCHEMA
 from runstead.run_api.store.service import StoreService
 from runstead.run_api.usage.service import QuotaService, UsageService
 from runstead.v1.run_service_pb2_grpc import add_RunServiceServicer_to_server
+from runstead.v1.thread_service_pb2_grpc import add_ThreadServiceServicer_to_server
 from runstead.v1.usage_service_pb2_grpc import add_QuotaServiceServicer_to_server, add_UsageServiceServicer_to_server
 
 
-class RunApiSettings(ServerSettings, ChannelSettings, DatabaseSettings, BusSettings, IdentitySettings):
+class RunApiSettings(
+    ServerSettings, ChannelSettings, DatabaseSettings, BusSettings, IdentitySettings, RetentionSettings
+):
     manifest_address: str = Field(description="Where the manifest service is.")
     run_api_token: Secret = Field(description="run-api's credential at the manifest service.")
     worker_token: Secret = Field(description="The workers' credential.")
@@ -69,6 +74,7 @@ async def start(settings: RunApiSettings, process: Process) -> None:
         add_RunServiceServicer_to_server(RunService(ledger, verifier, agents, streams, tickets), server)
         add_UsageServiceServicer_to_server(UsageService(ledger, verifier), server)
         add_QuotaServiceServicer_to_server(QuotaService(ledger, verifier), server)
+        add_ThreadServiceServicer_to_server(ThreadService(ledger, verifier), server)
         add_LeaseServiceServicer_to_server(LeaseService(ledger, heartbeats, settings.lease_seconds), server)
         add_CommitServiceServicer_to_server(CommitService(ledger), server)
         add_CheckpointServiceServicer_to_server(CheckpointService(database), server)
@@ -80,10 +86,12 @@ async def start(settings: RunApiSettings, process: Process) -> None:
         **dict.fromkeys(("LeaseService", "CommitService", "CheckpointService", "StoreService"), settings.worker_token),
         **dict.fromkeys(("DispatchService", "OutboxService"), settings.dispatcher_token),
     }
-    await serve(process, settings, register, public=["RunService", "UsageService", "QuotaService"], internal=internal)
+    public = ["RunService", "ThreadService", "UsageService", "QuotaService"]
+    await serve(process, settings, register, public=public, internal=internal)
     process.resources.callback(followers.dismiss)
 
     process.repeat("poll for followers", followers.poll, pause_seconds=1)
+    process.repeat("apply retention", functools.partial(sweep_old_runs, ledger, settings), pause_seconds=5)
     process.repeat("measure the outbox", outbox.measure, pause_seconds=5)
     process.repeat("measure the queue", functools.partial(measure_queue, database), pause_seconds=5)
     process.repeat("count unknown effects", functools.partial(measure_unknown_effects, database), pause_seconds=5)

@@ -1,0 +1,73 @@
+"""Removes what has grown old, in two stages. A thread keeps its state until all its runs have reached the stage."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from runstead.internal.postgres import ALL_ORGS, Query
+from runstead.internal.process import Settings
+from runstead.run_api.ledger import Change, Ledger, RunKey
+from runstead.run_api.retention.removal import drop_checkpoints, drop_contents, erase_run, trim_run
+
+_BATCH = 25
+
+# A run that has yet to start will need its predecessor's tool calls, to close what that one left open.
+_OLD = Query("""
+    SELECT org_id, run_id::text FROM agent_runs AS run
+    WHERE is_trimmed = :is_trimmed AND finished_at < now() - CAST(:age AS interval) AND erased_at IS NULL
+      AND NOT EXISTS (
+          SELECT FROM agent_runs WHERE (org_id, thread_key) = (run.org_id, run.thread_key)
+          AND started_at IS NULL AND finished_at IS NULL OFFSET 0
+      )
+    ORDER BY finished_at LIMIT :limit
+""")
+
+_THREAD = Query("""
+    SELECT bool_and(is_trimmed) AS all_trimmed, bool_and(erased_at IS NOT NULL) AS all_erased
+    FROM agent_runs WHERE org_id = :org_id AND thread_key = :thread_key
+""")
+
+
+class RetentionSettings(Settings):
+    retain_checkpoints_days: float | None = Field(
+        None, gt=0, le=36500, description="Remove checkpoints and delta text this long after a run has ended."
+    )
+    retain_content_days: float | None = Field(
+        None, gt=0, le=36500, description="Remove a run's content and events this long after it has ended."
+    )
+
+    @model_validator(mode="after")
+    def _checkpoints_go_first(self) -> Self:
+        if self.retain_content_days and (self.retain_checkpoints_days or 0) > self.retain_content_days:
+            raise ValueError("RUNSTEAD_RETAIN_CHECKPOINTS_DAYS must not be more than RUNSTEAD_RETAIN_CONTENT_DAYS")
+        return self
+
+
+async def sweep_old_runs(ledger: Ledger, settings: RetentionSettings) -> None:
+    if days := settings.retain_checkpoints_days or settings.retain_content_days:
+        while await _sweep_batch(ledger, timedelta(days), erase=False):
+            pass
+    if days := settings.retain_content_days:
+        while await _sweep_batch(ledger, timedelta(days), erase=True):
+            pass
+
+
+async def _sweep_batch(ledger: Ledger, age: timedelta, *, erase: bool) -> bool:
+    """Returns whether there may be more."""
+
+    async def remove(change: Change, keys: Sequence[RunKey]) -> list[None]:
+        for run in (await change.lock(keys)).values():
+            await (erase_run if erase else trim_run)(change, run)
+            [thread] = await change.sql.fetch(_THREAD, org_id=run.org_id, thread_key=run.thread_key)
+            if thread["all_erased"]:
+                await drop_contents(change, run)
+            elif thread["all_trimmed"]:
+                await drop_checkpoints(change, run)
+        return [None] * len(keys)
+
+    async with ledger.database.transaction(ALL_ORGS) as transaction:
+        keys = [RunKey(*row) for row in await transaction.fetch(_OLD, is_trimmed=erase, age=age, limit=_BATCH)]
+    refusals = await ledger.change_each(keys, lambda key: key.org_id, remove)
+    return len(keys) == _BATCH and not all(refusals)
