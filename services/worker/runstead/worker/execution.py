@@ -76,7 +76,9 @@ class Execution:
                 return await self._start_or_resume(graph, for_graph(run_input, graph), control)
         except GraphDrained as drained:
             raise Release(drained.reason) from None
-        except Exception as error:  # noqa: BLE001 - users' code raises what it likes, and fails only its own run
+        except BaseException as error:  # users' code raises what it likes, and fails only its own run
+            if isinstance(error, Stop) or ((task := asyncio.current_task()) and task.cancelling()):
+                raise
             if is_invalid_resume(error) and (questions := self._questions.ask_again()):
                 return await self._pause(questions)
             raise self._stop_for(error) from None
@@ -154,7 +156,11 @@ class Execution:
             await asyncio.sleep(0.02)
         return Ending(paused=Paused(questions=questions))
 
-    def _stop_for(self, error: Exception) -> Stop:
+    def _stop_for(self, error: BaseException) -> Stop:
+        while isinstance(error, BaseExceptionGroup):  # as from a `TaskGroup`
+            error = (error.subgroup(Stop) or error).exceptions[0]
+        if isinstance(error, Stop):
+            return error
         if stop := self._recorder.stop_for(error):
             return stop
         if self._guard and self._guard.paused_calls and isinstance(error.__context__, GraphInterrupt):

@@ -7,11 +7,20 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
 
 import structlog
 
 from runstead.internal.batching import Batcher
-from runstead.internal.v1.commit_pb2 import CommitRequest, Ending, Fact, Receipt, ReceiptStatus, RunCommit
+from runstead.internal.v1.commit_pb2 import (
+    CommitRequest,
+    CommitResponse,
+    Ending,
+    Fact,
+    Receipt,
+    ReceiptStatus,
+    RunCommit,
+)
 from runstead.internal.v1.commit_pb2_grpc import CommitServiceStub
 from runstead.internal.v1.effect_pb2 import Claim, Verdict
 from runstead.internal.v1.lease_pb2 import Fence
@@ -33,8 +42,14 @@ def open_commits(link: Link) -> Commits:
     """The one queue in which the commits of all of a worker's runs are joined."""
     stub = CommitServiceStub(link.run_api)
 
+    async def commit(request: CommitRequest, **options: Any) -> CommitResponse:
+        reply: CommitResponse = await stub.Commit(request, **options)
+        for one in request.commits:
+            fault_points.reach("after_commit", one.fence.org_id)
+        return reply
+
     async def send(commits: list[RunCommit]) -> Sequence[Receipt]:
-        return (await link.call(stub.Commit, CommitRequest(commits=commits))).receipts
+        return (await link.call(commit, CommitRequest(commits=commits))).receipts
 
     return Batcher(send)
 
@@ -65,6 +80,7 @@ class Journal:
         self._loop_thread = threading.get_ident()
         self._lock = threading.Lock()
         self._entries: deque[_Entry] = deque()
+        self._in_flight: list[_Entry] = []
         self._lingering = False
         self._sender: asyncio.Task[None] | None = None
         self._number = 1
@@ -103,7 +119,7 @@ class Journal:
         with self._lock:
             self._closed = True
             entries, self._entries = self._entries, deque()
-        _answer(entries, LeaseLost())
+        _answer([*self._in_flight, *entries], LeaseLost())
 
     def _merge_delta(self, facts: Sequence[Fact]) -> bool:
         if len(facts) != 1 or not facts[0].HasField("delta") or not self._entries or not self._entries[-1].facts:
@@ -138,6 +154,7 @@ class Journal:
     async def _send_all(self) -> None:
         while self._entries:
             entries, commit = self._take()
+            self._in_flight = entries
             try:
                 verdicts = iter(await self._send(commit))
             except Stop as stop:
@@ -146,6 +163,8 @@ class Journal:
                 continue
             for entry in entries:
                 _answer([entry], next(verdicts) if entry.claim is not None else None)
+            if commit.HasField("ending"):
+                self.close()
             with self._lock:
                 if self._lingering and not any(entry.done for entry in self._entries):
                     return
@@ -183,10 +202,7 @@ class Journal:
             raise LeaseLost
         if receipt.status != ReceiptStatus.RECEIPT_STATUS_COMMITTED:
             raise self._break(receipt.detail)
-        fault_points.reach("after_commit", self.fence.org_id)
         self._number += 1
-        if commit.HasField("ending"):
-            self.close()
         if receipt.HasField("monthly_budget_left_usd"):
             self.monthly_budget_left_usd = Decimal(receipt.monthly_budget_left_usd)
         if receipt.cancel_requested:

@@ -1,0 +1,44 @@
+"""Tools that block or kill their worker, and the fault points, which are armed only where FAULTS names a folder."""
+
+import os
+import signal
+from pathlib import Path
+
+from base import pay
+from langchain_core.tools import tool
+
+from runstead.refusals import Code, Refusal
+from runstead.sdk import effect
+from runstead.worker import fault_points
+
+
+def misbehave_as_told(point, org_id):
+    """A file named `<org>.<point>` holds the name of a signal, which is sent once; or `lose`, for every other reply."""
+    order = Path(os.environ["FAULTS"], f"{org_id}.{point}")
+    try:
+        what = order.read_text()
+    except FileNotFoundError:
+        return
+    if what.startswith("SIG"):
+        order.rename(order.with_suffix(".pid")).write_text(str(os.getpid()))
+        os.kill(os.getpid(), signal.Signals[what])
+    else:
+        order.write_text("deliver" if what == "lose" else "lose")
+        if what == "lose":
+            raise Refusal(Code.UNAVAILABLE, "the reply was lost")
+
+
+if "FAULTS" in os.environ:
+    fault_points.arm(misbehave_as_told)
+
+
+@effect()
+async def refund_blocking_the_loop(order_id: str, amount_cents: int) -> str:
+    """Refund with a blocking call, in the middle of the event loop."""
+    return pay(order_id, amount_cents)
+
+
+@tool
+def kill_worker() -> str:
+    """End the process as running out of memory would."""
+    os.kill(os.getpid(), signal.SIGKILL)

@@ -1,0 +1,97 @@
+import os
+import signal
+import time
+
+import pytest
+
+from tests.harness import Hold, Turn, call, fresh, until
+
+
+@pytest.mark.parametrize(
+    ("point", "tool"),
+    [
+        ("before_intent", "refund_blind"),
+        ("after_intent", "refund_order"),
+        ("after_intent", "refund_checked"),
+        ("after_result", "refund_blind"),
+    ],
+)
+def test_a_kill_at_this_point_costs_one_attempt(point, tool, user, model, payments, order, refund, fault, outcomes):
+    fault(point, "SIGKILL")
+    run = user.finish(ticket := refund(tool, order), "recovering")
+
+    assert len(payments.requests(order)) == 1
+    assert outcomes(run["run_id"]).count("crashed") == 1
+    assert len(model.requests(ticket)) == 3, "a finished model call was made again"
+
+
+def test_a_kill_after_the_intent_of_a_blind_effect_asks_a_person(user, payments, order, refund, fault):
+    fault("after_intent", "SIGKILL")
+    [pending] = user.pending(user.start(refund("refund_blind", order), "recovering"))
+    assert (pending["kind"], payments.requests(order)) == ("unknown_effect", [])
+
+
+def test_a_kill_after_the_payment_pays_no_kind_of_effect_twice(user, approver, model, payments, stack, worker_of):
+    orders = {tool: fresh("order") for tool in ("refund_order", "refund_reconciled", "refund_blind")}
+    replies = [payments.hold_reply(order) for order in orders.values()]
+    calls = [call(tool, order_id=order, amount_cents=500) for tool, order in orders.items()]
+    run_id = user.start(model.script(calls, "Done."), "recovering")
+    for reply in replies:
+        reply.wait_reached()
+    stack.kill("worker", worker_of(run_id))
+    for reply in replies:
+        reply.release()
+
+    [pending] = user.pending(run_id)
+    assert (pending["kind"], pending["tool"]) == ("unknown_effect", "refund_blind")
+    approver.decide(run_id, pending, "happened", value="paid").raise_for_status()
+    user.reach(run_id, "succeeded")
+    assert [payments.paid(order) for order in orders.values()] == [[500]] * 3
+
+
+@pytest.mark.parametrize(("point", "tool"), [("before_intent", "refund_blind"), ("after_intent", "refund_order")])
+def test_a_worker_that_wakes_after_its_lease_does_nothing(point, tool, stack, user, admin, payments, refund, fault):
+    order, frozen = fresh("order"), fault(point, "SIGSTOP")
+    lost_before = stack.metric("worker", "runstead_worker_attempts_total", outcome="lease_lost")
+    run_id = user.start(refund(tool, order), "recovering")
+    pid = frozen()
+    try:
+        user.reach(run_id, "succeeded")
+        trace = admin.trace(run_id)
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+    until(lambda: stack.metric("worker", "runstead_worker_attempts_total", outcome="lease_lost") > lost_before)
+    assert len(payments.requests(order)) == 1
+    assert admin.trace(run_id) == trace
+
+
+def test_a_run_that_kills_every_worker_fails_and_its_neighbours_finish(stack, user, model, outcomes):
+    hold = Hold(times=100)
+    neighbours = [user.start(model.script(Turn("Hello.", hold=hold)), "recovering") for _ in range(6)]
+    for run_id in neighbours:
+        user.event(run_id, "model.started")
+    poison_id = user.start(model.script(call("kill_worker")), "recovering-poison")
+    user.event(poison_id, "run.requeued")
+    user.event(poison_id, "run.started", after=user.event(poison_id, "run.requeued").sequence)
+    hold.release()
+
+    assert user.reach(poison_id, "failed", 60)["error"]["code"] == "attempts_exhausted"
+    for run_id in neighbours:
+        user.reach(run_id, "succeeded", 60)
+        assert outcomes(run_id).count("crashed") <= 1, "the last try did not run alone"
+
+
+def test_another_worker_takes_over_within_twelve_seconds(stack, user, order, refund, fault, lease_seconds):
+    stack.restart("run-api", env={"RUNSTEAD_LEASE_SECONDS": ""})
+    try:
+        killed = fault("after_effect", "SIGKILL")
+        run_id = user.start(refund("refund_order", order), "recovering")
+        killed()
+        killed_at = time.monotonic()
+        user.event(run_id, "run.started", after=user.event(run_id, "run.requeued").sequence)
+        seconds = time.monotonic() - killed_at
+    finally:
+        stack.restart("run-api", env={"RUNSTEAD_LEASE_SECONDS": str(lease_seconds)})
+    print(f"taken over after {seconds:.1f} s")
+    assert lease_seconds * 2 < seconds < 12
