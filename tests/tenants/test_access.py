@@ -1,0 +1,138 @@
+"""Every public method, over gRPC and REST, as each role and as another org."""
+
+import json
+from types import SimpleNamespace
+
+import grpc
+import pytest
+from google.protobuf import descriptor_pool, message_factory
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
+
+from runstead.gateway.routes import ROUTES
+from tests.harness import Caller, call, fresh, until
+
+ROLES = ("user", "approver", "auditor", "admin", "operator")
+SERVERS = ("run-api", "manifest", "audit")
+AGENT = {"model": "default", "prompt": "Be kind."}
+SKILL = "---\nname: manners\ndescription: How to be kind.\n---\nBe kind.\n"
+RUN = {"run_id": "{run}"}
+
+# `+` is served, `-` is forbidden, and `?` is told that there is no such thing. The columns are:
+WHO = ("creator", "user", "approver", "auditor", "admin", "operator", "outsider")
+TABLE = [
+    ("RunService.CreateRun", "+ + - - + - +", {"agent": "support", "input_json": '"Hi."', "idempotency_key": "{new}"}),
+    ("RunService.CreateRun", "+ + - - + - ?", {"agent": "ours", "input_json": '"Hi."', "idempotency_key": "{new}"}),
+    (
+        "RunService.CreateRun",
+        "- - - - + - +",
+        {"agent": "support", "input_json": '"Hi."', "idempotency_key": "{new}", "model": "default"},
+    ),
+    (
+        "RunService.CreateRun",
+        "+ ? - - ? - +",
+        {"agent": "support", "input_json": '"Hi."', "idempotency_key": "{new}", "thread_id": "kept"},
+    ),
+    ("RunService.ListRuns", "+ + + + + - +", {}),
+    ("RunService.GetRun", "+ ? + + + ? ?", RUN),
+    ("RunService.WatchRun", "+ ? + + + ? ?", RUN),
+    ("RunService.CreateTicket", "+ ? + + + ? ?", RUN),
+    ("RunService.CancelRun", "+ ? - - + ? ?", RUN),
+    ("RunService.ResumeRun", "- ? + - - ? ?", {**RUN, "pending_id": "{pending}", "decision": "DECISION_APPROVE"}),
+    ("RunService.GetTrace", "- ? - + + ? ?", RUN),
+    ("RunService.DiffManifests", "+ ? + + + ? ?", {**RUN, "against": "{run}"}),
+    ("ThreadService.EraseThread", "- - - - + - ?", {"thread_id": "spare"}),
+    ("UsageService.GetUsage", "- - - + + - +", {}),
+    ("QuotaService.SetQuota", "- - - - - + -", {"org_id": "{org}"}),
+    ("QuotaService.GetQuota", "- - - + + + -", {"org_id": "{org}"}),
+    ("AgentService.PutAgent", "- - - - + - +", {"slug": "kind", "definition": AGENT}),
+    ("AgentService.PutAgent", "- - - - - + -", {"slug": "{new}", "definition": AGENT, "shared": True}),
+    ("AgentService.PutSkill", "- - - - + - +", {"slug": "manners", "content": SKILL}),
+    ("AgentService.PutSkill", "- - - - - + -", {"slug": "manners", "content": SKILL, "shared": True}),
+    ("AgentService.ListAgents", "+ + + + + + +", {}),
+    ("AgentService.ListAgentVersions", "+ + + + + ? ?", {"slug": "ours"}),
+    ("AuditService.ListAuditEntries", "- - - + + - +", {}),
+    ("AuditService.ListAuditEntries", "- - - - - + -", {"shared": True}),
+    ("AuditService.VerifyAudit", "- - - + + - +", {}),
+]
+SIGNS = {200: "+", 201: "+", 401: "!", 403: "-", 404: "?"}
+SIGNS |= {"OK": "+", "UNAUTHENTICATED": "!", "PERMISSION_DENIED": "-", "NOT_FOUND": "?"}
+
+
+@pytest.fixture(scope="module")
+def scene(stack, model):
+    """An org with an approved refund, an agent of its own, and two threads."""
+    org = fresh("org")
+    callers = {role: stack.caller(org, role) for role in ROLES}
+    callers["creator"] = creator = stack.caller(org, "user", subject="creator")
+    callers["outsider"] = stack.caller(fresh("org"), *ROLES[:-1], subject="creator")
+    callers["nobody"] = Caller(creator.url, None)
+    callers["admin"].put("/agents/ours", AGENT).raise_for_status()
+    ticket = model.script(call("refund_order", order_id=fresh("order"), amount_cents=90_000), "Done.")
+    run_id = creator.start(ticket, thread_id="kept")
+    [pending] = creator.pending(run_id)
+    callers["approver"].decide(run_id, pending, "approve")
+    creator.reach(run_id, "succeeded")
+    creator.finish(model.script("Hello."), thread_id="spare")
+    until(lambda: len(callers["auditor"].read("/audit", run_id=run_id)["entries"]) == 2)
+    channels = {name: channel for kind in SERVERS for name in services(channel := stack.channel(kind))}
+    return SimpleNamespace(
+        callers=callers, channels=channels, names={"org": org, "run": run_id, "pending": pending["pending_id"]}
+    )
+
+
+def services(channel):
+    return [name for name in ProtoReflectionDescriptorDatabase(channel).get_services() if name.startswith("runstead.")]
+
+
+def fill(fields, scene):
+    names = {**scene.names, "new": fresh("new")}
+    return {name: names[value[1:-1]] if str(value)[1:-1] in names else value for name, value in fields.items()}
+
+
+def over_grpc(scene, rpc, caller, fields):
+    method = descriptor_pool.Default().FindMethodByName(f"runstead.v1.{rpc}")
+    request = message_factory.GetMessageClass(method.input_type)(**fields).SerializeToString()
+    service = method.containing_service.full_name
+    send = scene.channels[service].unary_stream(f"/{service}/{method.name}")
+    try:
+        return "OK", b"".join(send(request, metadata=caller.metadata if caller.token else (), timeout=30))
+    except grpc.RpcError as error:
+        return error.code().name, error.details().encode()
+
+
+def over_rest(_scene, rpc, caller, fields):
+    [route] = [route for route in ROUTES if route.rpc == rpc]
+    rest = {}
+    for name, value in fields.items():
+        if name.endswith("_json"):
+            rest[name.removesuffix("_json")] = json.loads(value)
+        elif name not in route.path_fields:
+            rest[name] = value.removeprefix("DECISION_").lower() if name == "decision" else value
+    query = {name: rest.pop(name) for name in list(rest) if name in route.query_fields}
+    body = None if route.method == "GET" else rest.get(route.body, rest)
+    response = caller.request(route.method, route.path.format(**fields), params=query, json=body)
+    return response.status_code, response.content
+
+
+@pytest.mark.parametrize("send", [over_grpc, over_rest])
+@pytest.mark.parametrize(("rpc", "expected", "fields"), TABLE)
+def test_each_caller_gets_what_the_table_says(scene, send, rpc, expected, fields):
+    replies = {who: send(scene, rpc, scene.callers[who], fill(fields, scene)) for who in (*WHO, "nobody")}
+    assert " ".join(SIGNS.get(status, str(status)) for status, _ in replies.values()) == f"{expected} !"
+    for who in "user", "operator", "outsider":
+        assert scene.names["run"].encode() not in replies[who][1], f"the {who} learnt of the run"
+
+
+def test_the_table_lists_every_method_and_route(scene):
+    pool = descriptor_pool.Default()
+    served = {
+        f"{method.containing_service.name}.{method.name}"
+        for name in scene.channels
+        for method in pool.FindServiceByName(name).methods
+    }
+    assert {rpc for rpc, _, _ in TABLE} == served == {route.rpc for route in ROUTES}
+
+
+def test_only_admins_auditors_and_operators_see_prompts(scene):
+    seeing = {role for role in ROLES if "quince" in scene.callers[role].get("/agents/support/versions").text}
+    assert seeing == {"auditor", "admin", "operator"}
