@@ -99,10 +99,19 @@ def view(row: Row) -> AuditEntry:
         action=row["action"],
         run_id=str(row["run_id"]) if row["run_id"] else None,
         at=row["at"],
-        details_json=row["details"],
+        details_json=_as_json(row["details"]),
         manifest_fingerprint=row["manifest_fingerprint"].hex() if row["manifest_fingerprint"] else None,
         hash=row["hash"].hex(),
         org_id=row["org_id"],
         source=row["source"],
         action_id=str(row["action_id"]),
     )
+
+
+def _as_json(details: str) -> str:
+    """Stored text may have been tampered with, and the gateway puts it into its reply unread."""
+    try:
+        json.loads(details, parse_constant=_refuse_constant)
+    except (ValueError, RecursionError):
+        return dump_json({"unreadable": details})
+    return details

@@ -37,10 +37,10 @@ class Publisher:
     @contextlib.asynccontextmanager
     async def publishing(self, owner: str, actor: str) -> AsyncIterator[Publication]:
         """An owner's publications take turns, so no version is made twice and no agent misses a skill's change."""
-        try:
-            async with self._database.transaction({owner, EVERY_ORG}) as transaction:
-                await transaction.fetch(_LOCK_OWNER, owner=owner)
+        async with self._database.transaction({owner, EVERY_ORG}) as transaction:
+            await transaction.fetch(_LOCK_OWNER, owner=owner)
+            try:
                 yield Publication(transaction, owner, actor)
-        except ProjectError as error:
-            raise invalid(str(error)) from None
+            except ProjectError as error:
+                raise invalid(str(error)) from None
         self._outbox_bell.ring()
