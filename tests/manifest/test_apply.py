@@ -1,0 +1,93 @@
+"""Applying replaces the catalogue, so these tests have a manifest service to themselves."""
+
+import json
+import os
+
+import grpc
+import pytest
+
+from runstead.internal.v1.apply_pb2 import ApplyProjectRequest
+from runstead.internal.v1.apply_pb2_grpc import ApplyServiceStub
+
+SKILL = "---\nname: policy\ndescription: When to refund.\n---\n"
+MODEL = {"kind": "models", "name": "default"}
+
+
+@pytest.fixture(scope="module")
+def stack(private_stack):
+    absent = dict.fromkeys(["run-api", "dispatcher", "worker", "audit", "gateway"], 0)
+    with private_stack(fragments=["base"], replicas=absent) as alone:
+        yield alone
+
+
+@pytest.fixture
+def apply(stack):
+    def send(agents, catalogue=(MODEL,), skill=None):
+        request = ApplyProjectRequest(
+            catalogue=catalogue,
+            agents={slug: json.dumps(agent) for slug, agent in agents.items()},
+            skills=[{"files": {"SKILL.md": SKILL + skill}}] if skill else [],
+        )
+        return ApplyServiceStub(channel).ApplyProject(request, metadata=stack.credentials("apply"))
+
+    with stack.channel("manifest") as channel:
+        yield send
+
+
+def test_the_command_publishes_what_changed_and_says_so(stack, resolve):
+    project = stack.plan.project
+    (project.parent / "policy").mkdir()
+    (project.parent / "policy/SKILL.md").write_text(SKILL)
+    project.write_text(project.read_text() + "  skilled: {skills: [./policy], tools: [lookup_order]}\n")
+    result = stack.cli("apply", project, env=os.environ | stack.plan.env["apply"])
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.splitlines() == [
+        "skill policy: version 1, published",
+        "agent skilled: version 1, published",
+        "agent support: version 1, unchanged",
+    ]
+    assert resolve(("acme", "skilled"))[0].skills[0].description == "When to refund."
+
+
+def test_the_command_reports_a_mistake_in_one_line(stack, tmp_path):
+    (tmp_path / "runstead.yaml").write_text("agnets: {}")
+    result = stack.cli("apply", tmp_path)
+    assert result.returncode == 1
+    assert result.stderr == f"{tmp_path}/runstead.yaml:1: agnets: unknown key; the nearest is 'agents'\n"
+
+
+def test_a_refused_project_changes_nothing(stack, apply, slug):
+    tables = ["catalogue", "agents", "agent_versions", "skill_versions", "outbox"]
+    before = [stack.sql(f"SELECT * FROM manifest.{table}") for table in tables]
+    with pytest.raises(grpc.RpcError, match="no tool 'absent'"):
+        apply({slug: {}, "zebra": {"tools": ["absent"]}}, skill="Never stored.")
+    assert [stack.sql(f"SELECT * FROM manifest.{table}") for table in tables] == before
+
+
+def test_the_same_project_again_is_no_action(stack, apply, slug):
+    apply({slug: {"skills": ["policy"]}}, skill="Same.")
+    actions = stack.sql("SELECT count(*) FROM manifest.outbox")
+    assert not apply({slug: {"skills": ["policy"]}}, skill="Same.").agents[0].created
+    assert stack.sql("SELECT count(*) FROM manifest.outbox") == actions
+
+
+def test_a_new_prompt_and_a_new_skill_are_one_version(apply, slug):
+    apply({slug: {"skills": ["policy"]}}, skill="Old.")
+    response = apply({slug: {"skills": ["policy"], "prompt": "New."}}, skill="New.")
+    assert [agent.version for agent in response.agents] == [2]
+
+
+def test_an_agent_that_leaves_the_project_takes_no_new_run_until_it_returns(apply, resolve, slug):
+    apply({slug: {}})
+    [started] = resolve(("acme", slug))
+    assert apply({}).withdrawn_agents == [slug]
+    new, resumed = resolve(("acme", slug), ("acme", slug, started.pin))
+    assert not new.HasField("pin") and resumed == started
+    apply({slug: {}})
+    assert resolve(("acme", slug)) == [started]
+
+
+def test_access_that_is_taken_away_holds_for_agents_published_before(apply, resolve, slug):
+    apply({slug: {}})
+    apply({slug: {}}, catalogue=[MODEL | {"reserved": True, "org_ids": ["acme"]}])
+    assert [agent.HasField("pin") for agent in resolve(("acme", slug), ("other", slug))] == [True, False]
