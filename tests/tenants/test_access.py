@@ -74,7 +74,7 @@ def scene(stack, model):
     creator.reach(run_id, "succeeded")
     creator.finish(model.script("Hello."), thread_id="spare")
     until(lambda: len(callers["auditor"].read("/audit", run_id=run_id)["entries"]) == 2)
-    channels = {name: channel for kind in SERVERS for name in services(channel := stack.channel(kind))}
+    channels = {name: channel for channel in map(stack.channel, SERVERS) for name in services(channel)}
     return SimpleNamespace(
         callers=callers, channels=channels, names={"org": org, "run": run_id, "pending": pending["pending_id"]}
     )
