@@ -5,7 +5,6 @@ import itertools
 import time
 from collections import Counter
 
-from bench.checks import require
 from bench.comparison import warm_up
 from bench.contenders.runstead import ORG, Runstead
 from bench.contenders.site import Site
@@ -47,11 +46,10 @@ async def overload(site: Site, sizes: Sizes) -> list[Figure]:
 
     await flood(sizes.overload_seconds)
     backlog, early = await count_runs(runstead.database, "queued"), max(memory[: len(memory) // 4 + 1])
-    require(backlog > 0, "the workers kept up, so this was no overload")
     figures = [
         Figure(f"Runs accepted in {sizes.overload_seconds} s from {_CLIENTS} clients", len(accepted)),
         Figure("Requests refused meanwhile", statuses.total() - len(accepted)),
-        Figure("Runs queued at the end", backlog),
+        Figure("Runs queued at the end; with none it was no overload", backlog, at_least=1),
     ]
 
     statuses.clear()
@@ -62,7 +60,7 @@ async def overload(site: Site, sizes: Sizes) -> list[Figure]:
     await runstead.check(accepted)
     return [
         *figures,
-        Figure("Requests refused with 429 once `max_queued` is half of that", statuses[429], at_least=1),
+        Figure("Requests refused with 429 once `max_queued` is half that backlog", statuses[429], at_least=1),
         Figure("Peak memory of the services and NATS, first quarter", early, "MiB"),
         Figure("Peak memory of the services and NATS, throughout", max(memory), "MiB"),
         Figure("Peak memory, throughout over first quarter", max(memory) / early, "×", at_most=1.1),
