@@ -164,6 +164,24 @@ async def test_a_swallowed_pause_is_not_saved_as_the_nodes_result_but_its_siblin
     assert (state.next, state.values["notes"]) == (("careless",), ["noted"])
 
 
+async def test_an_answer_sent_again_after_a_task_broke_off_does_not_answer_its_next_question(hold_run):
+    troubles = [ConnectionError("cut off")]
+
+    async def ask_twice(_):
+        first = interrupt("first?")
+        if troubles:
+            raise troubles.pop()
+        return {"notes": [first, interrupt("second?")]}
+
+    run = await hold_run(chain(Notes, ask_twice))
+    [question] = (await run.invoke({}))["__interrupt__"]
+    with pytest.raises(ConnectionError):
+        await run.invoke(Command(resume={question.id: "one"}))
+    [question] = (await run.invoke(Command(resume={question.id: "one"})))["__interrupt__"]
+    assert question.value == "second?"
+    assert (await run.invoke(Command(resume={question.id: "two"})))["notes"] == ["one", "two"]
+
+
 async def test_a_task_learns_whether_the_checkpoint_that_it_stands_on_is_stored(hold_run):
     @task
     async def ask():

@@ -28,7 +28,7 @@ _RAW_DEFLATE = -12
 _MEMORY_LEVEL = 4
 
 # LangGraph sends all the writes of the task that stands for a `Command` input again each time, with more added.
-_INPUT_TASK = "00000000-0000-0000-0000-000000000000"
+INPUT_TASK = "00000000-0000-0000-0000-000000000000"
 _REPLACEABLE = -100
 
 
@@ -61,7 +61,7 @@ def write_bodies(task_id: str, task_path: str, writes: Sequence[tuple[str, bytes
         else:
             results.append((position, channel, value))
     if results:
-        yield _REPLACEABLE if task_id == _INPUT_TASK else results[0][0], _seal([task_path, results])
+        yield _REPLACEABLE if task_id == INPUT_TASK else results[0][0], _seal([task_path, results])
 
 
 def open_writes(saved: Sequence[SavedWrite]) -> list[OpenedWrite]:

@@ -13,7 +13,7 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
     DeltaChannelHistory,
 )
-from langgraph.checkpoint.serde.types import TASKS
+from langgraph.checkpoint.serde.types import ERROR, RESUME, TASKS
 from langgraph.constants import START
 from langgraph.pregel import Pregel
 
@@ -22,7 +22,7 @@ from runstead.internal.v1.commit_pb2 import Fact, ForgetThread
 from runstead.internal.v1.lease_pb2 import Lease
 from runstead.worker.journal import Journal
 from runstead.worker.link import Link
-from runstead.worker.state.bodies import checkpoint_body, write_bodies
+from runstead.worker.state.bodies import INPUT_TASK, checkpoint_body, write_bodies
 from runstead.worker.state.bridge import Bridge
 from runstead.worker.state.classes import Classes
 from runstead.worker.state.contents import Contents
@@ -143,6 +143,9 @@ class Checkpointer(BaseCheckpointSaver[int]):
     ) -> None:
         if self._lineage.is_held(task_id):
             writes = [write for write in writes if write[0] in WRITES_IDX_MAP]
+        if task_id != INPUT_TASK and all(channel in (RESUME, ERROR) for channel, _ in writes):
+            # The task's question stays open and its answer is sent again. Kept too, it would answer the next question.
+            writes = [write for write in writes if write[0] != RESUME]
         namespace, checkpoint_id = _namespace(config), _checkpoint_id(config)
         packer = SharingPacker(self._contents)
         with self._contents.one_save():

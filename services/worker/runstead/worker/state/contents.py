@@ -43,6 +43,8 @@ class Contents:
         self._journal = journal
         self._link = link
         self._last = last_content
+        self._asides: Iterator[int] = iter(())
+        self._next_reservation = 1
         self._lock = threading.RLock()
         self._by_digest: dict[bytes, int] = {}
         self._snapshots: dict[str | int, messages.Snapshot] = {}
@@ -55,14 +57,14 @@ class Contents:
         snapshot = self._snapshots.get(message.id or id(message))
         if snapshot is not None and snapshot.matches(message):
             return snapshot.number
-        return self._remember(message, self._keep(messages.encode(message)))
+        return self._remember(message, self._keep(messages.encode(message), aside=message.type == "system"))
 
     def number_packed(self, packed: bytes) -> int:
-        return self._keep(_PACKED + packed)
+        return self._keep(_PACKED + packed, aside=True)
 
     @contextlib.contextmanager
     def one_save(self) -> Iterator[None]:
-        """What is added within the block shares one allowance, and its numbers are consecutive."""
+        """What is added within the block shares one allowance."""
         with self._lock:
             self._room_bytes = MAX_SAVE_BYTES
             try:
@@ -116,12 +118,23 @@ class Contents:
         self._snapshots[message.id or id(message)] = messages.Snapshot(message, number)
         return number
 
-    def _keep(self, body: bytes) -> int:
+    def _keep(self, body: bytes, *, aside: bool) -> int:
         digest = hashlib.sha256(body).digest()
         with self._lock:
             if digest not in self._by_digest:
                 self.charge(len(body))
-                self._last += 1
-                self._journal.add(Fact(content=Content(number=self._last, body=body)))
-                self._by_digest[digest] = self._last
+                number = self._next_aside() if aside else self._reserve(1).start
+                self._journal.add(Fact(content=Content(number=number, body=body)))
+                self._by_digest[digest] = number
             return self._by_digest[digest]
+
+    def _next_aside(self) -> int:
+        """What is no part of the conversation is numbered from ever larger reserves, so it seldom splits a span."""
+        while (number := next(self._asides, None)) is None:
+            self._asides = iter(self._reserve(self._next_reservation))
+            self._next_reservation *= 8
+        return number
+
+    def _reserve(self, count: int) -> range:
+        self._last += count
+        return range(self._last - count + 1, self._last + 1)

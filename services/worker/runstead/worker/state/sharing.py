@@ -31,14 +31,18 @@ class SharingPacker(Packer):
         kind = type(value)
         if kind is str or kind is bytes:
             return value if len(value) < _LARGE_BYTES else self._refer(dump(value))
-        if kind is list and value and all(_is_message(item) for item in value):
+        if kind is list and value and all(issubclass(one, BaseMessage) for one in set(map(type, value))):
             return self._flatten_messages(value)
         if kind is list and value is self._root and len(value) >= _FAN_OUT:
-            return tagged(Tag.JOINED, [self._share(block) for block in _blocks(super().flatten(value))])
+            return tagged(Tag.JOINED, [self._share(block) for block in _blocks(self._flatten_items(value))])
         if _is_message(value):
             self.met_message = True
             return tagged(Tag.CONTENT, self._contents.number(value))
         return super().flatten(value)
+
+    def _flatten_items(self, items: list[Any]) -> list[Any]:
+        """A growing list is walked at every step, so its short texts skip the call."""
+        return [item if type(item) is str and len(item) < _LARGE_BYTES else self.flatten(item) for item in items]
 
     def _flatten_messages(self, history: list[BaseMessage]) -> Ext:
         self.met_message = True

@@ -15,6 +15,7 @@ from langgraph.types import Send
 from ormsgpack import Ext
 from pydantic import AnyUrl, SecretBytes, SecretStr
 
+from runstead.worker.sanitize import describe
 from runstead.worker.state.classes import Classes, fields_of, is_data_class, name_of, rebuild
 from runstead.worker.stops import Fail
 
@@ -75,7 +76,7 @@ class Packer:
         if kind.__name__ == "_TranscriptWrite":
             raise _not_serializable("a TranscriptChannel (use add_messages, which is stored as compactly)")
         if isinstance(value, BaseException):
-            return repr(value)
+            return describe(value)
         if is_data_class(kind):
             return tagged(Tag.INSTANCE, [name_of(kind), self.flatten(fields_of(value))])
         if isinstance(value, Send):
