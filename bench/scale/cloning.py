@@ -23,7 +23,7 @@ _COLUMNS = """
     FROM information_schema.columns WHERE table_schema = 'run_api'
     GROUP BY table_name HAVING bool_or(column_name IN ('run_id', 'thread_key'))
 """
-_ALWAYS_COPIED = ("threads", "agent_runs")
+_ALWAYS_COPIED = ("threads", "agent_runs", "run_counters")
 _IDENTIFIERS = ("run_id", "last_run_id", "thread_key", "thread_id", "idempotency_key")
 
 

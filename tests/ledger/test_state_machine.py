@@ -123,7 +123,7 @@ def check_ledgers(stack, org):
                EXISTS (SELECT FROM run_api.run_queue q WHERE q.run_id = r.run_id) AS in_queue,
                EXISTS (SELECT FROM run_api.decisions d WHERE d.run_id = r.run_id AND closed_at IS NULL) AS asks,
                EXISTS (SELECT FROM run_api.effects f WHERE f.run_id = r.run_id AND status = 'in_flight') AS in_flight
-        FROM run_api.agent_runs r WHERE org_id = $1 ORDER BY run_id
+        FROM run_api.agent_runs r JOIN run_api.run_counters USING (org_id, run_id) WHERE org_id = $1 ORDER BY run_id
         """,
         org,
     )

@@ -75,8 +75,7 @@ class Change:
 
     def save_runs(self) -> None:
         for key, run in self._runs.items():
-            if vars(run) != self._as_found[key]:
-                save_row(self.sql, run)
+            save_row(self.sql, run, self._as_found[key])
             if run.last_sequence != self._as_found[key]["last_sequence"]:
                 self.hint.changed_runs.append(run.run_id)
 

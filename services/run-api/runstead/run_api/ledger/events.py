@@ -12,6 +12,11 @@ from runstead.v1.event_pb2 import Event
 _FIELDS = {field.name.replace("_", ".", 1): field for field in Event.DESCRIPTOR.oneofs_by_name["data"].fields}
 _TYPES = {field.message_type: type_ for type_, field in _FIELDS.items()}
 
+# For a query on `agent_runs AS run`.
+LAST_SEQUENCE = """(
+    SELECT coalesce(max(sequence), 0) FROM run_events WHERE (org_id, run_id) = (run.org_id, run.run_id)
+) AS last_sequence"""
+
 _INSERT = insert(
     "run_events",
     {"org_id": "text", "run_id": "uuid", "sequence": "int", "at": "timestamptz", "type": "text", "data": "bytea"},

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 
 from runstead.internal.postgres import Database, Query
 from runstead.internal.v1.dispatch_pb2 import Hint
+from runstead.run_api.ledger.events import LAST_SEQUENCE
 from runstead.run_api.ledger.rows import RunKey, key_columns
 
-_POSITIONS = Query("""
-    SELECT run_id::text, last_sequence, status NOT IN ('queued', 'running') AS resting
+_POSITIONS = Query(f"""
+    SELECT run_id::text, {LAST_SEQUENCE}, status NOT IN ('queued', 'running') AS resting
     FROM unnest(CAST(:org_ids AS text[]), CAST(:run_ids AS uuid[])) AS followed (org_id, run_id)
-    JOIN agent_runs USING (org_id, run_id)
+    JOIN agent_runs AS run USING (org_id, run_id)
 """)
 
 

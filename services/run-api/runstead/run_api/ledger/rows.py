@@ -1,13 +1,13 @@
-"""A run's row in `agent_runs`, as a transaction that holds its lock sees it."""
+"""A run's rows in `agent_runs` and `run_counters`, as a transaction that holds its lock sees them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from runstead.internal.postgres import BulkWrite, Query, Row, Transaction
+from runstead.internal.postgres import BulkWrite, Query, Row, Transaction, update
 
 
 class Status(StrEnum):
@@ -84,11 +84,7 @@ class LockedRun:
 _CHANGING = {
     "status": "text",
     "attempt": "int",
-    "last_commit": "int",
-    "last_sequence": "int",
-    "crashes": "int",
     "running_seconds": "float8",
-    "effects_in_flight": "int",
     "has_asked": "bool",
     "cancel_requested": "bool",
     "manifest_fingerprint": "text",
@@ -100,11 +96,12 @@ _CHANGING = {
     "started_at": "timestamptz",
     "finished_at": "timestamptz",
 }
+_COUNTERS = dict.fromkeys(("last_sequence", "last_commit", "crashes", "effects_in_flight"), "int")
 _WRITTEN_ONCE = {"manifest": "jsonb", "output": "json", "error_code": "text", "error_message": "text"}
 
 # Everybody locks a thread before its runs, and threads in order, so batches do not deadlock.
 _LOCK = Query(f"""
-    SELECT run.*, shares_thread, max_running, monthly_cost_usd AS monthly_budget_usd,
+    SELECT run.*, counters.*, shares_thread, max_running, monthly_cost_usd AS monthly_budget_usd,
            lease.attempt AS lease_attempt, token, lease.started_at AS leased_at, expires_at, clock_timestamp() AS now
     FROM (
         SELECT *, (SELECT thread_key FROM agent_runs WHERE (org_id, run_id) = (given.org_id, given.run_id))
@@ -119,6 +116,10 @@ _LOCK = Query(f"""
                {", ".join(_CHANGING)}
         FROM agent_runs WHERE (org_id, run_id) = (thread.org_id, wanted.run_id) FOR NO KEY UPDATE
     ) AS run
+    CROSS JOIN LATERAL (
+        SELECT {", ".join(_COUNTERS)} FROM run_counters
+        WHERE (org_id, run_id) = (run.org_id, wanted.run_id) FOR NO KEY UPDATE
+    ) AS counters
     LEFT JOIN leases AS lease ON (lease.org_id, lease.run_id) = (wanted.org_id, wanted.run_id)
     LEFT JOIN quotas ON quotas.org_id = wanted.org_id
 """)
@@ -130,6 +131,7 @@ _SAVE = BulkWrite(
         FROM {{rows}} WHERE (run.org_id, run.run_id) = (new.org_id, new.run_id)""",
     {"org_id": "text", "run_id": "uuid", **_CHANGING, **_WRITTEN_ONCE},
 )
+_SAVE_COUNTERS = update("run_counters", {"org_id": "text", "run_id": "uuid", **_COUNTERS}, key=("org_id", "run_id"))
 
 
 async def lock_rows(transaction: Transaction, keys: Collection[RunKey]) -> tuple[list[LockedRun], datetime | None]:
@@ -137,8 +139,11 @@ async def lock_rows(transaction: Transaction, keys: Collection[RunKey]) -> tuple
     return [_locked_run(row) for row in rows], rows[-1]["now"] if rows else None
 
 
-def save_row(transaction: Transaction, run: LockedRun) -> None:
-    transaction.defer(_SAVE, **vars(run))
+def save_row(transaction: Transaction, run: LockedRun, as_found: Mapping[str, Any]) -> None:
+    now = vars(run)
+    for write, columns in (_SAVE, _CHANGING), (_SAVE_COUNTERS, _COUNTERS):
+        if any(now[name] != as_found[name] for name in columns):
+            transaction.defer(write, **now)
 
 
 def _locked_run(row: Row) -> LockedRun:

@@ -60,6 +60,7 @@ _RUN = insert(
         "created_at": "timestamptz",
     },
 )
+_COUNTERS = insert("run_counters", {"org_id": "text", "run_id": "uuid"})
 
 
 class Creation(NamedTuple):
@@ -172,6 +173,7 @@ class _Batch:
         row = {**vars(new), **vars(thread), "run_id": run_id, "created_at": change.now}
         change.sql.defer(_THREAD, **vars(thread))
         change.sql.defer(_RUN, **row, roles=dump_json(sorted(caller.roles)))
+        change.sql.defer(_COUNTERS, **key._asdict())
         add_event(change.sql, key, 1, change.now, RunCreated(agent=new.agent))
         shown = ("org_id", "run_id", "agent", "thread_id", "created_by", "created_at", "idempotency_key", "replay_of")
         run = Run(

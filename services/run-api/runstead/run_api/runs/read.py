@@ -11,6 +11,7 @@ from runstead.internal.postgres import Query, Row, Transaction
 from runstead.internal.words import Words
 from runstead.run_api.decisions.questions import read_pending
 from runstead.run_api.ledger import Ledger, RunKey, Status, key_columns
+from runstead.run_api.ledger.events import LAST_SEQUENCE
 from runstead.run_api.runs.access import may_read, no_such_run
 from runstead.run_api.usage.records import TOTALS, totals_of
 from runstead.v1 import run_pb2
@@ -34,12 +35,11 @@ _SAME_NAME = (
     "erased_at",
     "created_by",
     "idempotency_key",
-    "last_sequence",
 )
 
 _READ = Query(f"""
     SELECT {", ".join(_SAME_NAME)}, run_id::text, replay_of::text, status, input, output, metadata, manifest,
-           error_code, error_message, has_asked, used.*
+           error_code, error_message, has_asked, used.*, {LAST_SEQUENCE}
     FROM unnest(CAST(:org_ids AS text[]), CAST(:run_ids AS uuid[])) AS wanted (org_id, run_id)
     JOIN agent_runs AS run USING (org_id, run_id),
     LATERAL (SELECT {TOTALS} FROM usage_records WHERE (org_id, run_id) = (run.org_id, run.run_id)) AS used
@@ -55,7 +55,7 @@ async def read_runs(transaction: Transaction, keys: Collection[RunKey]) -> dict[
 
 def _run(row: Row, pending: list[run_pb2.Pending] | None) -> Run:
     return Run(
-        **{name: row[name] for name in (*_SAME_NAME, "run_id", "replay_of")},
+        **{name: row[name] for name in (*_SAME_NAME, "run_id", "replay_of", "last_sequence")},
         status=STATUS.number(row["status"]),
         input_json=row["input"],
         output_json=row["output"],

@@ -14,12 +14,12 @@ from runstead.internal.limits import invalid
 from runstead.internal.postgres import Query
 from runstead.refusals import Code, Refusal
 from runstead.run_api.ledger import Ledger, RunKey
-from runstead.run_api.ledger.events import read_events
+from runstead.run_api.ledger.events import LAST_SEQUENCE, read_events
 from runstead.run_api.runs.access import may_read, no_such_run
 from runstead.v1.run_service_pb2 import WatchRunResponse
 
-_POSITION = Query("""
-    SELECT created_by, last_sequence, finished_at IS NOT NULL AS has_ended FROM agent_runs
+_POSITION = Query(f"""
+    SELECT created_by, {LAST_SEQUENCE}, finished_at IS NOT NULL AS has_ended FROM agent_runs AS run
     WHERE org_id = :org_id AND run_id = :run_id
 """)
 

@@ -56,11 +56,7 @@ CREATE TABLE agent_runs (
 
     -- Progress.
     attempt              integer NOT NULL DEFAULT 0,
-    last_commit          integer NOT NULL DEFAULT 0, -- of this attempt; makes a repeated commit harmless
-    last_sequence        integer NOT NULL DEFAULT 1,
-    crashes              integer NOT NULL DEFAULT 0, -- since the last new checkpoint
     running_seconds      double precision NOT NULL DEFAULT 0,
-    effects_in_flight    integer NOT NULL DEFAULT 0,
     has_asked            boolean NOT NULL DEFAULT false, -- whether it has any row in `decisions`
     cancel_requested     boolean NOT NULL DEFAULT false,
 
@@ -117,6 +113,18 @@ CREATE TRIGGER manifest_is_written_once BEFORE UPDATE ON agent_runs FOR EACH ROW
     WHEN (old.manifest_fingerprint <> new.manifest_fingerprint)
     EXECUTE FUNCTION refuse_change();
 
+-- What changes with nearly every commit. PostgreSQL copies a row to change it, and a run's own row is wide.
+CREATE TABLE run_counters (
+    org_id            text NOT NULL,
+    run_id            uuid NOT NULL,
+    last_sequence     integer NOT NULL DEFAULT 1,
+    last_commit       integer NOT NULL DEFAULT 0, -- of this attempt; makes a repeated commit harmless
+    crashes           integer NOT NULL DEFAULT 0, -- since the last new checkpoint
+    effects_in_flight integer NOT NULL DEFAULT 0,
+    PRIMARY KEY (org_id, run_id),
+    FOREIGN KEY (org_id, run_id) REFERENCES agent_runs
+) WITH (fillfactor = 40);
+
 CREATE TABLE run_events (
     org_id   text NOT NULL,
     run_id   uuid NOT NULL,
@@ -128,5 +136,5 @@ CREATE TABLE run_events (
     FOREIGN KEY (org_id, run_id) REFERENCES agent_runs
 );
 
-GRANT SELECT, INSERT, UPDATE ON threads, agent_runs TO :"role";
+GRANT SELECT, INSERT, UPDATE ON threads, agent_runs, run_counters TO :"role";
 GRANT SELECT, INSERT ON run_events TO :"role";
