@@ -36,7 +36,7 @@ def test_what_is_not_supported_is_named(load):
 
 
 def test_runstead_yaml_wins(load):
-    assert load(config() | {"runstead.yaml": ""}).agents == {}
+    assert load(config() | {"runstead.yaml": "agents: {}"}).agents == {}
 
 
 @pytest.mark.parametrize(

@@ -132,8 +132,9 @@ def test_a_key_in_place_of_its_variable_is_not_repeated(mistake):
         ("tools: &loop [*loop]", "over 64 levels"),
         ("a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "100000 values"),
         ("- a list", "must be a mapping"),
+        ("# nothing yet\n", "the file is empty"),
     ],
-    ids=["utf-16", "large", "deep", "recursive", "aliases", "list"],
+    ids=["utf-16", "large", "deep", "recursive", "aliases", "list", "empty"],
 )
 def test_a_file_that_is_no_project_is_refused(mistake, content, cause):
     assert cause in mistake({"runstead.yaml": content})

@@ -20,6 +20,11 @@ def test_the_hash_is_the_same_for_a_windows_checkout(load):
     assert load(PROJECT).skills == load(windows).skills
 
 
+def test_trailing_blanks_do_not_change_the_hash(load):
+    saved = [SKILL, SKILL.rstrip(), SKILL + "\n \n", SKILL.replace("\n", " \n")]
+    assert len({load(PROJECT | {"policy/SKILL.md": text}).skills["refund-policy"].content_hash for text in saved}) == 1
+
+
 def test_the_hash_covers_every_file(load):
     before = load(PROJECT).skills["refund-policy"].content_hash
     assert load({"policy/references/eu.md": "Thirty days."}).skills["refund-policy"].content_hash != before

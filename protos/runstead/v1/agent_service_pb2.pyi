@@ -242,7 +242,7 @@ class Skill(_message.Message):
     version: _builtins.int
     shared: _builtins.bool
     content_hash: _builtins.str
-    """SHA-256, in hex, of the RFC 8785 form of its files by path. Byte order marks and line endings do not change it."""
+    """SHA-256, in hex, of its files and their paths. Byte order marks, line endings and trailing blanks do not change it."""
     def __init__(
         self,
         *,

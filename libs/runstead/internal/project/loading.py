@@ -98,6 +98,8 @@ def _load(path: Path) -> Project:
         document = langgraph_json.translate(parse_json(str(path), read_text(path)), folder, warnings)
     else:
         document = parse_yaml(str(path), read_text(path))
+    if not document.content:  # applying a file that was cut short would withdraw every agent
+        raise document.error((), "the file is empty; `runstead init` writes a starter project")
     file = document.validate(_ProjectFile)
     skills = _SkillFolders(document, folder, warnings)
     agents = {

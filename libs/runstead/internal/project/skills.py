@@ -52,7 +52,13 @@ class Skill:
         front = document.validate(_FrontMatter)
         if not front.description:
             raise document.error(("description",), "is required")
-        return cls(front.name, front.description, files, hashlib.sha256(rfc8785.dumps(files)).hexdigest())
+        return cls(front.name, front.description, files, _content_hash(files))
+
+
+def _content_hash(files: Mapping[str, str]) -> str:
+    """Editors add and remove blank space at the end of a line or a file, which should make no new version."""
+    trimmed = {path: "\n".join(map(str.rstrip, text.rstrip().split("\n"))) for path, text in files.items()}
+    return hashlib.sha256(rfc8785.dumps(trimmed)).hexdigest()
 
 
 def _check_files(files: Mapping[str, str], source: str) -> None:
