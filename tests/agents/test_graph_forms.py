@@ -27,6 +27,11 @@ def test_a_factory_is_called_for_each_run(user):
     assert [run["output"]["text"] for run in runs] == ["hi Ada", "bye Ada"]
 
 
+def test_an_older_graph_finds_the_context_in_its_config_but_is_not_steered_by_it(user):
+    context = {"word": "hello", "fixed": "theirs", "langgraph_user": "root", "checkpoint_id": "x", "thread_id": "y"}
+    assert user.finish({"name": "Ada"}, "own-configured", context=context)["output"]["text"] == "hello ours unset"
+
+
 def test_a_compiled_agent_gets_approvals_a_trace_and_a_manifest(user, approver, auditor, model, payments):
     order = fresh("order")
     run_id = user.start(

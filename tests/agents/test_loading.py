@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -55,6 +56,11 @@ def test_a_file_named_like_a_library_is_loaded_and_leaves_the_library_alone(load
     loaded = load({"runstead.yaml": {"tools": ["./email.py"]}, "email.py": TOOL})
     assert tool_names(loaded.project) == ["lookup"]
     assert hasattr(__import__("email"), "message_from_string")
+
+
+def test_listing_the_tools_imports_no_graph(load):
+    loaded = load({"runstead.yaml": {"tools": ["./shop.py"]}, "shop.py": TOOL, "flow.py": "raise KeyError('API_KEY')"})
+    assert tool_names(replace(loaded.project, graphs={"flow": "./flow.py:graph"})) == ["lookup"]
 
 
 def test_tools_in_a_list_are_offered(load):

@@ -66,6 +66,13 @@ async def async_managed(runtime: ServerRuntime[Words]):
     yield saying(runtime.execution_runtime.context.word).compile()
 
 
+def read_config(state: Note, config: RunnableConfig):
+    return {"text": " ".join(config["configurable"].get(key, "unset") for key in ("word", "fixed", "langgraph_user"))}
+
+
+configured = StateGraph(Note).add_node(read_config).add_edge(START, "read_config").compile().with_config(fixed="ours")
+
+
 class Orders(TypedDict):
     orders: list[str]
     findings: Annotated[list[str], operator.add]

@@ -12,6 +12,7 @@ graphs:
   own-async-factory: ./agents.py:async_factory
   own-managed: ./agents.py:managed
   own-async-managed: ./agents.py:async_managed
+  own-configured: ./agents.py:configured
   own-fan-out: ./agents.py:fan_out
   own-raising: ./agents.py:raising
   own-raising-factory: ./agents.py:raising_factory
@@ -30,6 +31,7 @@ agents:
   own-async-factory: {graph: own-async-factory}
   own-managed: {graph: own-managed}
   own-async-managed: {graph: own-async-managed}
+  own-configured: {graph: own-configured}
   own-fan-out: {graph: own-fan-out}
   own-raising: {graph: own-raising}
   own-raising-factory: {graph: own-raising-factory}

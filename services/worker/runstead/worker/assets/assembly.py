@@ -19,6 +19,7 @@ from runstead.internal.words import Words
 from runstead.v1.run_pb2 import ToolApprovalMode
 from runstead.worker.assets import manifest
 from runstead.worker.assets.code import ProjectCode, load_code
+from runstead.worker.assets.configurable import with_context
 from runstead.worker.assets.declared import DeclaredAgent, Listing, declare
 from runstead.worker.assets.factories import Factory, Graph
 from runstead.worker.models import ChatModels, Prices
@@ -51,11 +52,13 @@ class Assembly:
         self, config: RunnableConfig, *, store: BaseStore | None = None, context: Any = None
     ) -> AsyncIterator[Graph]:
         """A factory is users' code, so this is entered only once the manifest is recorded."""
-        if isinstance(self.source, Factory):
-            async with self.source.open(config, store, context) as graph:
-                yield graph
-        else:
-            yield self.source.graph if isinstance(self.source, DeclaredAgent) else self.source
+        source = self.source
+        if isinstance(source, DeclaredAgent):
+            yield source.graph
+            return
+        opened = source.open(config, store, context) if isinstance(source, Factory) else contextlib.nullcontext(source)
+        async with opened as graph:
+            yield graph.copy({"config": with_context(graph.config or {}, context)}) if context else graph
 
 
 class Assets:

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 
@@ -32,23 +32,29 @@ class ProjectCode:
 
 def load_code(project: Project) -> ProjectCode:
     """Import everything, or exit with the file and the cause."""
+    importer = Importer(project)
     # In a thread, because a module may call `asyncio.run`, which refuses to start inside the worker's loop.
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(_load, project).result()
+        # Graphs first: a tool file that one of them imports is then reused, whatever name it was imported under.
+        graphs = thread.submit(_load_graphs, project, importer).result()
+        return ProjectCode(thread.submit(_load_tools, project, importer).result(), graphs)
 
 
 def tool_names(project: Project) -> list[str]:
-    return sorted(load_code(project).tools)
+    """Imports no graph, since one may need a model's key, which whoever publishes the project need not have."""
+    return sorted(load_code(replace(project, graphs={})).tools)
 
 
-def _load(project: Project) -> ProjectCode:
-    importer = Importer(project)
-    # Graphs first: a tool file that one of them imports is then reused, whatever name it was imported under.
+def _load_graphs(project: Project, importer: Importer) -> dict[str, OwnGraph]:
     graphs = {}
     for name, target in project.graphs.items():
         with exit_on_failure(f"the graph {name!r} from {target}"):
             location, _, variable = target.rpartition(":")
             graphs[name] = _graph_in(importer.load(location), variable)
+    return graphs
+
+
+def _load_tools(project: Project, importer: Importer) -> dict[str, BaseTool]:
     tools: dict[str, BaseTool] = {}
     for target in project.tools:
         with exit_on_failure(f"the tools in {target}"):
@@ -59,7 +65,7 @@ def _load(project: Project) -> ProjectCode:
         project.check_names("tools", tools)
     except ProjectError as error:
         raise SystemExit(str(error)) from None
-    return ProjectCode(tools, graphs)
+    return tools
 
 
 def _graph_in(module: ModuleType, variable: str) -> OwnGraph:

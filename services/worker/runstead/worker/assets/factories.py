@@ -14,6 +14,8 @@ from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 from pydantic import TypeAdapter
 
+from runstead.worker.assets.configurable import with_context
+
 Graph = Pregel[Any, Any, Any, Any]
 
 
@@ -54,8 +56,7 @@ class Factory:
     @contextlib.asynccontextmanager
     async def open(self, config: RunnableConfig, store: BaseStore | None, context: Any) -> AsyncIterator[Graph]:
         given = {
-            # Factories that are older than `context` look for its keys here.
-            "config": {**config, "configurable": {**(context or {}), **config.get("configurable", {})}},
+            "config": with_context(config, context),
             "runtime": FactoryRuntime(store, None if context is None else self._context_type.validate_python(context)),
         }
         made = await asyncio.to_thread(self._function, **{name: given[wish] for name, wish in self._wants.items()})
