@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from playwright.async_api import async_playwright
 
-from tests.harness import Hold, Turn, call, fresh, until
+from tests.harness import Hold, Turn, call, fresh
 
 DOCS = Path(__file__).parents[2] / "docs"
 REPLY = "已退款。 The refund is on its way to you."
@@ -42,7 +42,7 @@ def test_the_curl_example_starts_a_run(execute, user):
 def test_the_grpcurl_example_starts_a_run(execute, user):
     assert shutil.which("grpcurl"), "install grpcurl, from conda-forge for example"
     reply = json.loads(execute(example("Call gRPC with grpcurl")))
-    assert user.reach(reply["run"]["runId"], "succeeded")["output"]["text"] == REPLY
+    assert user.reach(reply["run"]["run_id"], "succeeded")["output"]["text"] == REPLY
 
 
 def test_the_python_example_prints_the_reply(execute):
@@ -81,8 +81,8 @@ async def test_the_event_source_example_misses_nothing_across_restarts(spares, u
         # With another secret the ticket is refused, as an expired one would be.
         run_api.end()
         run_api.env["RUNSTEAD_TICKET_SECRET"] = fresh("secret") * 2
-        run_api.start()
-        until(lambda: gateway.serving(user).get("/runs").is_success)
+        async with page.expect_response(lambda response: response.status == 401):
+            run_api.start()
         hold.release()
         await sees("run.succeeded")
         seen = await page.evaluate("seen")

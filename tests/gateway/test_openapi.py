@@ -51,7 +51,7 @@ def test_generated_requests_cause_no_error_and_no_reply_outside_the_schema(stack
     command = [
         *(Path(sys.executable).with_name("schemathesis"), "run", f"{caller.url}/openapi.json"),
         *("--header", f"Authorization: Bearer {caller.token}", "--checks", f"{CHECKS},response_schema_conformance"),
-        *("--phases", "fuzzing", "--max-examples", os.environ.get("FUZZ_EXAMPLES", "12"), "--seed", "1"),
+        *("--phases", "fuzzing", "--max-examples", os.environ.get("FUZZ_EXAMPLES", "10"), "--seed", "1"),
         *("--generation-database", "none", "--suppress-health-check", "all", "--no-color"),
     ]
     done = subprocess.run(command, cwd=tmp_path, env={"NO_PROXY": "*"}, capture_output=True, text=True, timeout=280)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import math
-import resource
 import socket
 from collections.abc import AsyncIterator, Iterator
 from http import HTTPStatus
@@ -60,7 +59,6 @@ class _Protocol(HttpToolsProtocol):
 @contextlib.asynccontextmanager
 async def serve_http(app: ASGIApp, host: str, port: int, drain_seconds: float) -> AsyncIterator[None]:
     """Serve until the block is left, then let the requests in flight finish."""
-    _allow_many_sockets()
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
@@ -86,10 +84,3 @@ async def serve_http(app: ASGIApp, host: str, port: int, drain_seconds: float) -
     finally:
         server.should_exit = True
         await serving
-
-
-def _allow_many_sockets() -> None:
-    """The usual soft limit of 1,024 open files would be the limit on streams."""
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError):  # macOS refuses its own "unlimited"
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
