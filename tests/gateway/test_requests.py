@@ -125,7 +125,9 @@ def test_filters_come_from_the_query(user):
     assert user.read("/runs", page_token=token) == {"runs": [first], "next_page_token": None}
 
 
-def test_an_id_may_hold_a_slash(operator):
+def test_an_id_may_hold_a_slash(admin, operator):
+    admin.finish({}, "gateway-echo", thread_id="shop/7")
+    assert admin.post("/threads/shop%2F7/erase").json() == {"erased_runs": 1}
     assert operator.put("/orgs/a%2Fb%20%E9%94%AE/quota", {"max_running": 3}).json()["org_id"] == "a/b 键"
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from runstead.cli.remote.exits import Exit
-from runstead.cli.remote.options import AsJson, Limit, Since, Until
+from runstead.cli.remote.options import AsJson, Json, Limit, Since, Until
 from runstead.cli.remote.server import Server, calls_api
 from runstead.cli.remote.tables import print_more_hint, print_table
 from runstead.cli.remote.text import local_time, one_line, print_json
@@ -35,11 +35,7 @@ def list_entries(
     if as_json:
         print_json(page)
         return
-    rows = [
-        (entry["sequence"], local_time(entry["at"]), entry["actor"], entry["action"], entry["run_id"], entry["details"])
-        for entry in page["entries"]
-    ]
-    print_table(["#", "Time", "Actor", "Action", "Run", "Details"], rows, empty="No entries.", numbers={"#"})
+    print_table(["#", "Time", "Actor", "Action", "About"], map(_row, page["entries"]), empty="No entries.")
     print_more_hint(page)
 
 
@@ -62,3 +58,8 @@ def verify(
         print(f"The audit log is BROKEN: {one_line(verdict['problem'])}. Sound entries: {verdict['entries']}")
     if not verdict["valid"]:
         raise typer.Exit(Exit.FAILED)
+
+
+def _row(entry: Json) -> list[object]:
+    about = f"{entry['run_id'] or ''} {one_line(entry['details'], 120)}".strip()
+    return [entry["sequence"], local_time(entry["at"]), entry["actor"], entry["action"], about]

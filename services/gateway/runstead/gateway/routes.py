@@ -13,6 +13,7 @@ ROUTES = [
     Route("GET", "/runs/{run_id}/trace", "RunService.GetTrace"),
     Route("POST", "/runs/{run_id}/ticket", "RunService.CreateTicket"),
     Route("GET", "/runs/{run_id}/manifest-diff", "RunService.DiffManifests"),
+    Route("POST", "/threads/{thread_id}/erase", "ThreadService.EraseThread", timeout_seconds=300),
     Route("GET", "/usage", "UsageService.GetUsage"),
     Route("PUT", "/orgs/{org_id}/quota", "QuotaService.SetQuota", reply="quota"),
     Route("GET", "/orgs/{org_id}/quota", "QuotaService.GetQuota", reply="quota"),
