@@ -52,6 +52,23 @@ async def test_a_worker_without_the_lease_neither_reads_nor_writes(hold_run, sto
     assert await keys(store) == []
 
 
+async def test_a_replay_reads_the_store_and_keeps_its_changes_to_itself(hold_run, idle_stack, org):
+    original, replay = await hold_run(), await hold_run()
+    mark = "UPDATE run_api.agent_runs SET replay_of = $3::uuid WHERE org_id = $1 AND run_id = $2::uuid"
+    idle_stack.sql(mark, org, replay.lease.fence.run_id, original.lease.fence.run_id)
+    await original.store.abatch([PutOp((key,), key, {"by": "original"}) for key in ("kept", "changed", "deleted")])
+
+    await replay.store.abatch([PutOp((key,), key, {"by": "replay"}) for key in ("changed", "added")])
+    await replay.store.adelete(("deleted",), "deleted")
+
+    assert await keys(replay.store) == ["added", "changed", "kept"]
+    assert await keys(replay.store, filter={"by": "original"}) == ["kept"]
+    assert await replay.store.alist_namespaces() == [("added",), ("changed",), ("kept",)]
+    assert await replay.store.aget(("deleted",), "deleted") is None
+    assert await keys(original.store) == ["deleted", "changed", "kept"]
+    assert await keys(original.store, filter={"by": "replay"}) == []
+
+
 async def test_a_search_takes_whole_labels_newest_first_and_in_pages(store):
     for key, namespace in enumerate([("a",), ("a", "b"), ("ab",), ("a", "c", "d"), ("a%",), ("a/",)]):
         await store.aput(namespace, str(key), {})

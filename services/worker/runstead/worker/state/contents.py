@@ -15,6 +15,7 @@ from runstead.worker.journal import Journal
 from runstead.worker.link import Link
 from runstead.worker.state import messages
 from runstead.worker.state.classes import Classes
+from runstead.worker.state.messages import Snapshot
 from runstead.worker.state.values import references, unpack
 from runstead.worker.stops import Fail
 
@@ -47,17 +48,28 @@ class Contents:
         self._next_reservation = 1
         self._lock = threading.RLock()
         self._by_digest: dict[bytes, int] = {}
-        self._snapshots: dict[str | int, messages.Snapshot] = {}
+        self._snapshots: dict[str | int, tuple[Snapshot, int]] = {}
+        self._histories: dict[int, tuple[list[Snapshot], list[int]]] = {}
         self._room_bytes: int | None = None
 
-    def spans(self, prompt: Iterable[BaseMessage]) -> list[Span]:
-        return [Span(first=first, last=last) for first, last in consecutive(map(self.number, prompt))]
+    def spans(self, prompt: Sequence[BaseMessage]) -> list[Span]:
+        return [Span(first=first, last=last) for first, last in consecutive(self.numbers(prompt))]
 
     def number(self, message: BaseMessage) -> int:
-        snapshot = self._snapshots.get(message.id or id(message))
-        if snapshot is not None and snapshot.matches(message):
-            return snapshot.number
-        return self._remember(message, self._keep(messages.encode(message), aside=message.type == "system"))
+        return self._look_up(message)[1]
+
+    def numbers(self, history: Sequence[BaseMessage]) -> list[int]:
+        """A history is mostly the last one that began the same way, which one comparison confirms."""
+        if not history:
+            return []
+        first = self.number(history[0])
+        snapshots, numbers = self._histories.get(first, ([], []))
+        if not messages.still_match(snapshots, history):
+            snapshots, numbers = [], []
+        added = [self._look_up(message) for message in history[len(numbers) :]]
+        numbers = numbers + [number for _, number in added]
+        self._histories[first] = (snapshots + [snapshot for snapshot, _ in added], numbers)
+        return numbers
 
     def number_packed(self, packed: bytes) -> int:
         return self._keep(_PACKED + packed, aside=True)
@@ -113,10 +125,16 @@ class Contents:
                 self._by_digest.setdefault(hashlib.sha256(content.body).digest(), content.number)
         return bodies
 
-    def _remember(self, message: BaseMessage, number: int) -> int:
+    def _look_up(self, message: BaseMessage) -> tuple[Snapshot, int]:
+        known = self._snapshots.get(message.id or id(message))
+        if known is not None and messages.still_match([known[0]], [message]):
+            return known
+        return self._remember(message, self._keep(messages.encode(message), aside=message.type == "system"))
+
+    def _remember(self, message: BaseMessage, number: int) -> tuple[Snapshot, int]:
         # An address may pass to another message, which the snapshot then does not match.
-        self._snapshots[message.id or id(message)] = messages.Snapshot(message, number)
-        return number
+        known = self._snapshots[message.id or id(message)] = (messages.snapshot(message), number)
+        return known
 
     def _keep(self, body: bytes, *, aside: bool) -> int:
         digest = hashlib.sha256(body).digest()

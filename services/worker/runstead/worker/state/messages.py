@@ -4,6 +4,8 @@ import base64
 import copy
 import json
 import math
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 from langchain_core import messages
@@ -12,6 +14,8 @@ from langchain_core.messages import BaseMessage
 from runstead.internal.limits import MAX_DEPTH, dump_json, scrub
 from runstead.worker.state.classes import Classes, fields_of
 from runstead.worker.state.values import Packer, unpack
+
+Snapshot = tuple[type, Any, Any]
 
 # Where JSON would change a message, this key holds it whole, beside the readable fields.
 _EXACT = "__exact__"
@@ -91,20 +95,20 @@ class _View:
         return scrub(str(value))
 
 
-class Snapshot:
-    """A message as it once was. Comparing with it costs far less than encoding the message again."""
+_state_of = operator.attrgetter("__class__", "__dict__", "__pydantic_extra__")
 
-    __slots__ = ("_state", "number")
 
-    def __init__(self, message: BaseMessage, number: int) -> None:
-        self.number = number
-        self._state = (type(message), _copy(vars(message)), _copy(message.__pydantic_extra__ or None))
+def snapshot(message: BaseMessage) -> Snapshot:
+    """The message as it is now. Comparing with this later costs far less than encoding the message again."""
+    return type(message), _copy(vars(message)), _copy(message.__pydantic_extra__)
 
-    def matches(self, message: BaseMessage) -> bool:
-        try:
-            return self._state == (type(message), message.__dict__, message.__pydantic_extra__ or None)
-        except ValueError:  # arrays have no one answer to `==`
-            return False
+
+def still_match(snapshots: list[Snapshot], history: Sequence[BaseMessage]) -> bool:
+    """Whether the history starts with just those messages."""
+    try:
+        return snapshots == list(map(_state_of, history[: len(snapshots)]))
+    except ValueError:  # arrays have no one answer to `==`
+        return False
 
 
 def _copy(value: Any) -> Any:

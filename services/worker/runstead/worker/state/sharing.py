@@ -46,7 +46,7 @@ class SharingPacker(Packer):
 
     def _flatten_messages(self, history: list[BaseMessage]) -> Ext:
         self.met_message = True
-        spans = [tagged(Tag.SPAN, stretch) for stretch in consecutive(map(self._contents.number, history))]
+        spans = [tagged(Tag.SPAN, stretch) for stretch in consecutive(self._contents.numbers(history))]
         if len(spans) == 1:
             return spans[0]
         return tagged(Tag.JOINED, [self._share(tagged(Tag.JOINED, block)) for block in _blocks(spans)])
