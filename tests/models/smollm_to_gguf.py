@@ -32,8 +32,8 @@ def write_tensors(out, folder, config):
         if count := heads.get(name.split(".")[-2]):
             # llama.cpp rotates neighbouring pairs, where the original pairs the two halves of a head.
             tensor = tensor.reshape(count, 2, -1, tensor.shape[1]).swapaxes(1, 2).reshape(tensor.shape)
-        stored = tensor.astype(numpy.float16) if tensor.ndim == 2 else tensor
-        out.add_tensor(names.get_name(name, try_suffixes=[".weight"]), stored)
+        # Left as float32: a llama.cpp built without AVX converts float16 in software, many times slower.
+        out.add_tensor(names.get_name(name, try_suffixes=[".weight"]), tensor)
 
 
 def write_shape(out, config):

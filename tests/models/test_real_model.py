@@ -31,7 +31,8 @@ def llama(tmp_path):
         port = probe.getsockname()[1]
     template = Path(__file__).with_name("smollm_tools.jinja")
     command = ["llama-server", "--model", WEIGHTS, "--host", "127.0.0.1", "--port", str(port), "--threads", "1"]
-    command += ["--ctx-size", "2048", "--jinja", "--chat-template-file", template]
+    command += ["--ctx-size", "2048", "--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
+    command += ["--jinja", "--chat-template-file", template]
 
     def ready():
         assert server.poll() is None, (tmp_path / "llama.log").read_text()
@@ -47,8 +48,9 @@ def llama(tmp_path):
 
 
 def test_a_real_model_looks_up_the_order_and_refunds_it(llama, private_stack, payments, org):
+    params = {"temperature": 0, "max_tokens": 100}
     project = {
-        "models": {"default": {"model": "openai:smollm2", "base_url": llama, "params": {"temperature": 0}}},
+        "models": {"default": {"model": "openai:smollm2", "base_url": llama, "params": params}},
         "tools": ["./shop.py"],
         "agents": {"support": {"tools": ["lookup_order", "refund_order"], "limits": {"max_execution_steps": 9}}},
     }

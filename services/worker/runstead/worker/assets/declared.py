@@ -14,7 +14,7 @@ from runstead.internal.v1.resolve_pb2 import ResolvedSkill
 from runstead.worker.assets.factories import Graph
 from runstead.worker.assets.skills import offer_skills, skill_reader
 from runstead.worker.assets.summaries import summary_middleware
-from runstead.worker.models import ModelRetries, ToolMistakes
+from runstead.worker.models import SecondChances
 from runstead.worker.stops import Fail
 
 
@@ -43,8 +43,7 @@ class DeclaredAgent:
             system_prompt=self.prompt or None,
             middleware=[
                 *summary_middleware(self.model, self.limits),
-                ToolMistakes(),
-                ModelRetries(self.limits.model_retry_times),
+                SecondChances(self.limits.model_retry_times),
             ],
         )
 

@@ -3,9 +3,8 @@
 import asyncio
 import random
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables.config import var_child_runnable_config
 
@@ -24,16 +23,6 @@ class FailureCounter(BaseCallbackHandler):
     """The run's handler that knows how many model calls have failed in a row, earlier attempts included."""
 
     model_failures: int
-
-
-class ModelRetries(AgentMiddleware):
-    def __init__(self, retry_times: int) -> None:
-        self._retry_times = retry_times
-
-    async def awrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
-    ) -> ModelResponse[Any]:
-        return await with_retries(lambda: handler(request), self._retry_times)
 
 
 async def with_retries(call: Callable[[], Awaitable[T]], retry_times: int) -> T:

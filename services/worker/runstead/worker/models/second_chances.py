@@ -1,4 +1,4 @@
-"""Tells a declared agent's model of its mistakes with tools, so that it can correct them."""
+"""A declared agent's middleware: a failed model call is retried, and a mistake with a tool goes back to the model."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -14,22 +14,19 @@ from runstead.worker.sanitize import describe
 ToolResult = ToolMessage | Command[Any]
 
 
-class ToolMistakes(AgentMiddleware):
-    """LangGraph itself answers a call of an unknown tool, or with arguments of the wrong type. This does the rest.
+class SecondChances(AgentMiddleware):
+    """One class for both, since each middleware costs a task and a tracing wrapper for every call.
 
-    It also retries the model, since each further middleware would cost a task and a tracing wrapper for every call.
+    LangGraph itself answers a call of an unknown tool, or with arguments of the wrong type.
     """
 
-    def __init__(self, retry_times: int | None = None) -> None:
+    def __init__(self, retry_times: int) -> None:
         self._retry_times = retry_times
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        if self._retry_times is None:
-            response = await handler(request)
-        else:
-            response = await with_retries(lambda: handler(request), self._retry_times)
+        response = await with_retries(lambda: handler(request), self._retry_times)
         reply = response.result[0]
         if isinstance(reply, AIMessage) and reply.invalid_tool_calls:
             response.result[:1] = _answer_unreadable_calls(reply)
