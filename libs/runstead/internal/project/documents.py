@@ -98,7 +98,7 @@ def parse_yaml(source: str, text: str) -> Document:
     document = Document(source, {})
     try:
         # Editors leave tabs at the ends of lines, which PyYAML refuses.
-        root = yaml.compose("\n".join(line.rstrip(" \t") for line in text.split("\n")), yaml.SafeLoader)
+        root = yaml.compose("\n".join(line.rstrip(" \t") for line in text.split("\n")), _ShallowLoader)
         if root is not None:
             document.content = _Builder(document).build(root, ()) or {}
     except yaml.MarkedYAMLError as error:
@@ -120,6 +120,15 @@ def _syntax_error(error: yaml.MarkedYAMLError) -> str:
     elif error.context and error.context_mark:
         cause = f"{error.context} (line {error.context_mark.line + 1}), {cause}"
     return f"{line}: not valid YAML at column {column}: {cause}"
+
+
+class _ShallowLoader(yaml.SafeLoader):
+    """PyYAML would take seconds to reach Python's own recursion limit: it rescans every open bracket at each token."""
+
+    def fetch_flow_collection_start(self, token_class: Any) -> None:
+        if self.flow_level >= MAX_DEPTH:
+            raise RecursionError
+        super().fetch_flow_collection_start(token_class)  # type: ignore[no-untyped-call]
 
 
 class _Builder:
