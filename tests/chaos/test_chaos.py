@@ -24,14 +24,14 @@ def test_a_short_seeded_trial_breaks_no_rule(tmp_path):
 
 def test_the_checker_fails_when_fencing_or_the_effect_ledger_is_taken_out(tmp_path):
     def violations(sabotage, fault):
-        tickets = [Ticket(f"ticket-{n}", n / 10, "north", "refund_blind", f"order-{n}", 500) for n in range(30)]
+        tickets = [Ticket(f"ticket-{n}", 0, "north", "refund_blind", f"order-{n}", 500) for n in range(10)]
         scenario = Scenario(1, tickets, [fault], replicas={}, patience_seconds=60)
         (home := tmp_path / sabotage).mkdir()
         return check(play(scenario, home, print, {"PYTHONPATH": str(Path(__file__).with_name(sabotage))}))
 
     unfenced, unledgered = together(
-        lambda: violations("without_fencing", Fault(3, "freeze", "worker", 0, freeze_seconds=6)),
-        lambda: violations("without_effect_ledger", Fault(3, "kill", "worker", 0)),
+        lambda: violations("without_fencing", Fault(0, "freeze", "worker", 0, freeze_seconds=6, aim_seconds=60)),
+        lambda: violations("without_effect_ledger", Fault(0, "kill", "worker", 0, aim_seconds=60)),
     )
 
     assert unfenced["no worker writes without its lease"]

@@ -16,7 +16,7 @@ STORY = "run.created run.started run.waiting run.resumed run.started step.starte
 
 def approved_refund(story=STORY):
     events = list(enumerate(story.split(), 1))
-    ticket = Ticket("ticket", 0, "north", "refund_blind", "order", 25_000)
+    ticket = Ticket("ticket", 0, "north", "refund_blind", "order", 25_000, follow_events=True)
     ledger = Ledger(
         "ticket",
         "succeeded",

@@ -84,7 +84,7 @@ def _broken_event_logs(evidence: Evidence) -> Iterator[str]:
                 status = _MOVES[kind][1]
         if status != ledger.status:
             yield f"{seen.run_id} is {ledger.status}, but its events say {status}"
-        if not seen.surprise and seen.events != ledger.events:
+        if seen.ticket.follow_events and not seen.surprise and seen.events != ledger.events:
             yield f"{seen.run_id} has other events than its customer was sent"
 
 

@@ -1,7 +1,9 @@
 """The model and the payment provider. No fault is aimed at them, so the provider's books are the truth."""
 
 import random
+import threading
 import time
+from collections.abc import Callable
 
 from runstead.internal.standins.model import Message, Reply, call
 from runstead.internal.standins.payments import Payments, Refund
@@ -25,10 +27,21 @@ class SlowPayments(Payments):
     def __init__(self, seed: int) -> None:
         super().__init__()
         self._seed = seed
+        self._paid = threading.Event()
+        self._replies = threading.Lock()
+
+    def in_mid_refund(self, act: Callable[[], None], seconds: float) -> None:
+        """Call `act` when the next refund has been paid but not answered, or when the time is up."""
+        with self._replies:
+            self._paid.clear()
+            self._paid.wait(seconds)
+            act()
 
     def handle(self, refund: Refund, exchange: Exchange) -> None:
         dice = random.Random(f"{self._seed} {refund.order_id}")
         time.sleep(dice.uniform(0, 0.2))
         receipt = self.pay(refund)
+        self._paid.set()
         time.sleep(dice.uniform(0, 1))
-        exchange.reply(receipt)
+        with self._replies:
+            exchange.reply(receipt)

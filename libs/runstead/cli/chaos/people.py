@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import time
 from dataclasses import dataclass, field
@@ -33,7 +34,7 @@ class _Surprise(Exception):
 
 class People:
     def __init__(self, stack: Stack, http: httpx.AsyncClient, payments: Payments) -> None:
-        self._stack = stack
+        self._token = functools.cache(stack.data_dir.token)
         self._gateways = itertools.cycle(stack.gateway_urls)
         self._http = http
         self._payments = payments
@@ -47,9 +48,9 @@ class People:
                 testimony.run_id = run["run_id"]
                 if ticket.cancel_after_seconds is not None:
                     tasks.create_task(self._cancel(testimony, ticket.cancel_after_seconds))
-                await self._follow(testimony)
-                if testimony.events[-1][1] != "run.succeeded":
-                    await self._decide(testimony)  # an unknown effect outlives its run
+                if ticket.follow_events:
+                    tasks.create_task(self._follow(testimony))
+                await self._attend(testimony)
         except* TimeoutError:
             testimony.surprise = f"gave up after {patience_seconds:.0f} s"
         except* _Surprise as surprises:
@@ -78,24 +79,30 @@ class People:
                         frame[name] = value
                         if not line and (sequence := frame.pop("id", None)):
                             events.append((int(sequence), frame["event"]))
-                            if frame["event"] == "run.waiting":
-                                await self._decide(testimony)
             await asyncio.sleep(0.2)
 
     async def _cancel(self, testimony: Testimony, after_seconds: float) -> None:
         await asyncio.sleep(after_seconds)
         await self._send(testimony.ticket.org_id, "user", f"/runs/{testimony.run_id}/cancel", {})
 
-    async def _decide(self, testimony: Testimony) -> None:
-        ticket, path = testimony.ticket, f"/runs/{testimony.run_id}"
-        for pending in (await self._send(ticket.org_id, "approver", path))["pending"]:
-            if pending["kind"] == "approval":
-                answer = {"decision": "approve" if ticket.approve else "reject"}
-            else:
-                answer = await self._ask_provider(ticket)
-            body = {"pending_id": pending["pending_id"], **answer}
-            if await self._send(ticket.org_id, "approver", f"{path}/resume", body, may_be_overtaken=True):
-                testimony.decisions[pending["pending_id"]] = answer["decision"]
+    async def _attend(self, testimony: Testimony) -> None:
+        """Decide all that the run asks until it has ended, and an unknown effect even then."""
+        while True:
+            run = await self._send(testimony.ticket.org_id, "approver", f"/runs/{testimony.run_id}?wait=5")
+            for pending in run["pending"]:
+                await self._decide(testimony, pending)
+            if f"run.{run['status']}" in _FINAL_EVENTS:
+                return
+
+    async def _decide(self, testimony: Testimony, pending: dict[str, Any]) -> None:
+        ticket = testimony.ticket
+        if pending["kind"] == "approval":
+            answer = {"decision": "approve" if ticket.approve else "reject"}
+        else:
+            answer = await self._ask_provider(ticket)
+        path, body = f"/runs/{testimony.run_id}/resume", {"pending_id": pending["pending_id"], **answer}
+        if await self._send(ticket.org_id, "approver", path, body, may_be_overtaken=True):
+            testimony.decisions[pending["pending_id"]] = answer["decision"]
 
     async def _ask_provider(self, ticket: Ticket) -> dict[str, str]:
         """A careful person says that it did not happen only when no request can still be on its way."""
@@ -123,4 +130,4 @@ class People:
             await asyncio.sleep(0.5)
 
     def _headers(self, org_id: str, role: str) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self._stack.data_dir.token(org_id, role, [role])}"}
+        return {"Authorization": f"Bearer {self._token(org_id, role, (role,))}"}

@@ -31,6 +31,7 @@ class Ticket:
     amount_cents: int
     approve: bool = True
     cancel_after_seconds: float | None = None
+    follow_events: bool = False
 
     @property
     def needs_approval(self) -> bool:
@@ -44,6 +45,8 @@ class Fault:
     kind: str
     replica: int
     freeze_seconds: float = 0
+    aim_seconds: float = 0
+    """How long it may wait for a moment at which a refund has been paid but not answered."""
 
 
 @dataclass(frozen=True)
@@ -82,11 +85,13 @@ def _ticket(dice: random.Random, number: int, at_seconds: float) -> Ticket:
         amount_cents=dice.randint(1, APPROVAL_ABOVE_CENTS) + (APPROVAL_ABOVE_CENTS if large else 0),
         approve=not large or dice.random() < 0.75,
         cancel_after_seconds=dice.uniform(0, 1) if dice.random() < 0.05 else None,
+        follow_events=dice.random() < 0.2,
     )
 
 
 def _fault(dice: random.Random, number: int, kind: str) -> Fault:
     at_seconds, replica = (number + dice.uniform(0.5, 1.5)) * _SECONDS_PER_FAULT, dice.randrange(_REPLICAS[kind])
+    aim_seconds = 1 if kind == "worker" else 0
     if dice.random() < 0.5:
-        return Fault(at_seconds, "kill", kind, replica)
-    return Fault(at_seconds, "freeze", kind, replica, dice.uniform(1, _LONGEST_FREEZE_SECONDS))
+        return Fault(at_seconds, "kill", kind, replica, aim_seconds=aim_seconds)
+    return Fault(at_seconds, "freeze", kind, replica, dice.uniform(1, _LONGEST_FREEZE_SECONDS), aim_seconds)

@@ -1,6 +1,7 @@
 """Plays a scenario on a stack of its own."""
 
 import asyncio
+import functools
 import shutil
 import signal
 import time
@@ -19,7 +20,6 @@ from runstead.internal.devstack.child import Child
 from runstead.internal.devstack.programs import Say
 from runstead.internal.devstack.stack import Plan, Stack
 from runstead.internal.standins.model import ScriptedModel
-from runstead.internal.standins.payments import Payments
 
 _PROJECT = Path(__file__).with_name("project")
 _MOST_OPEN_TICKETS = 250
@@ -38,7 +38,7 @@ def play(scenario: Scenario, home: Path, say: Say, env: Mapping[str, str] = {}) 
 
 
 class _Trial:
-    def __init__(self, scenario: Scenario, stack: Stack, payments: Payments, say: Say) -> None:
+    def __init__(self, scenario: Scenario, stack: Stack, payments: SlowPayments, say: Say) -> None:
         self._scenario = scenario
         self._stack = stack
         self._payments = payments
@@ -85,21 +85,20 @@ class _Trial:
             await self._recovered(victim)
             if self._given_up:
                 return
-            self._struck.append(fault)
-            how_long = f" for {fault.freeze_seconds:.1f} s" if fault.action == "freeze" else ""
-            progress = f"{self._closed_tickets}/{len(self._scenario.tickets)} runs ended"
-            self._say(f"{self._elapsed():6.1f} s  {progress:>22}  {fault.action} {victim.name}{how_long}")
-            if fault.action == "kill":
-                pid = victim.pid
-                victim.signal(signal.SIGKILL)
-                while victim.pid == pid:
-                    await asyncio.sleep(0.05)
-            else:
-                victim.signal(signal.SIGSTOP)
-                try:
-                    await asyncio.sleep(fault.freeze_seconds)
-                finally:
-                    victim.signal(signal.SIGCONT)
+            pid = victim.pid
+            hit = functools.partial(victim.signal, signal.SIGKILL if fault.action == "kill" else signal.SIGSTOP)
+            await asyncio.to_thread(self._payments.in_mid_refund, hit, fault.aim_seconds)
+            self._note(fault, victim)
+            while fault.action == "kill" and victim.pid == pid:
+                await asyncio.sleep(0.05)
+            await asyncio.sleep(fault.freeze_seconds)
+            victim.signal(signal.SIGCONT)
+
+    def _note(self, fault: Fault, victim: Child) -> None:
+        self._struck.append(fault)
+        how_long = f" for {fault.freeze_seconds:.1f} s" if fault.action == "freeze" else ""
+        progress = f"{self._closed_tickets}/{len(self._scenario.tickets)} runs ended"
+        self._say(f"{self._elapsed():6.1f} s  {progress:>22}  {fault.action} {victim.name}{how_long}")
 
     async def _recovered(self, child: Child) -> None:
         deadline = time.monotonic() + _RESTART_SECONDS
