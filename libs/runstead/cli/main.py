@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from runstead.cli import apply, audit, chaos, demo, dev, init, migrate, runs, serve, token, usage
+from runstead.cli import apply, audit, chaos, demo, dev, export, init, migrate, replay, runs, serve, token, usage
 from runstead.internal.devstack import StackError
 
 app = typer.Typer(
@@ -19,7 +19,8 @@ for operation in (serve.serve, migrate.migrate, apply.apply):
     app.command(rich_help_panel="In production")(operation)
 app.add_typer(runs.app, name="runs", rich_help_panel="Clients of the API")
 app.add_typer(audit.app, name="audit", rich_help_panel="Clients of the API")
-app.command(rich_help_panel="Clients of the API")(usage.usage)
+for client in (usage.usage, export.export, replay.replay):
+    app.command(rich_help_panel="Clients of the API")(client)
 
 
 def main() -> None:

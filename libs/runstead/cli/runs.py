@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from runstead.cli import decisions
+from runstead.cli import decisions, feedback
+from runstead.cli.remote import selection
 from runstead.cli.remote.exits import Exit
 from runstead.cli.remote.options import AsJson, Json, Limit, RunId, Since, Until, json_option, run_path, text_or_json
 from runstead.cli.remote.run_views import print_run, print_runs, print_trace, report_run
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Start, follow, steer and inspect runs.", no_args_is_help=True)
 
-Status = Literal["queued", "running", "waiting_for_user", "succeeded", "failed", "cancelled"]
 ApprovalMode = Literal["default", "always_ask", "always_trust"]
 Wait = Annotated[bool, typer.Option("--wait", help="Wait until it ends or needs a person; the exit code says which.")]
 
@@ -69,12 +69,12 @@ def create(
 @calls_api
 def list_runs(
     server: Server,
-    status: Annotated[Status | None, typer.Option(help="Only runs with this status.")] = None,
-    agent: Annotated[str | None, typer.Option(help="Only runs of this agent.")] = None,
+    status: selection.Status = None,
+    agent: selection.Agent = None,
     thread: Annotated[str | None, typer.Option(help="Only runs of this thread.")] = None,
-    fingerprint: Annotated[str | None, typer.Option(help="Only runs with this manifest.")] = None,
+    fingerprint: selection.Fingerprint = None,
     key: Annotated[str | None, typer.Option(help="The run with this idempotency key.")] = None,
-    tool: Annotated[str | None, typer.Option(help="Only runs that called this tool.")] = None,
+    tool: selection.Tool = None,
     pending: Annotated[bool, typer.Option("--pending", help="Only runs that need a person.")] = False,
     since: Since = None,
     until: Until = None,
@@ -116,7 +116,7 @@ def watch(
     _watch(server.api(), run_id, after, as_json)
 
 
-for _command in (decisions.approve, decisions.reject, decisions.answer, decisions.resolve):
+for _command in (decisions.approve, decisions.reject, decisions.answer, decisions.resolve, feedback.feedback):
     app.command()(_command)
 
 
@@ -131,11 +131,7 @@ def cancel(server: Server, run_id: RunId, as_json: AsJson = False) -> None:
 @calls_api
 def trace(server: Server, run_id: RunId, as_json: AsJson = False) -> None:
     """Show all that a run did. With --json, that includes each full prompt."""
-    api, path = server.api(), f"{run_path(run_id)}/trace"
-    whole = api.get(path, omit_prompts=not as_json)
-    while token := whole["next_page_token"]:
-        page = api.get(path, omit_prompts=not as_json, page_token=token)
-        whole = {name: whole[name] + part if isinstance(part, list) else part for name, part in page.items()}
+    whole = server.api().trace(run_id, omit_prompts=not as_json)
     (print_json if as_json else print_trace)(whole)
 
 

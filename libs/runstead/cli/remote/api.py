@@ -68,6 +68,21 @@ class Api:
                 break
         return page
 
+    def lines(self, path: str, **query: Any) -> Iterator[str]:
+        with self.open("GET", path, params=_given(query)) as response:
+            if response.headers.get("content-type") != "application/jsonl":
+                raise self._stranger(response)
+            yield from response.iter_lines()
+
+    def trace(self, run_id: str, *, omit_prompts: bool) -> Json:
+        """All its pages as one."""
+        path = f"{run_path(run_id)}/trace"
+        whole = self.get(path, omit_prompts=omit_prompts)
+        while token := whole["next_page_token"]:
+            page = self.get(path, omit_prompts=omit_prompts, page_token=token)
+            whole = {name: whole[name] + part if isinstance(part, list) else part for name, part in page.items()}
+        return whole
+
     def wait(self, run_id: str) -> Json:
         """The run, once it has ended or waits for a person."""
         patience = _Patience()

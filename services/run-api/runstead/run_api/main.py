@@ -22,6 +22,7 @@ from runstead.run_api.checkpoints.service import CheckpointService
 from runstead.run_api.commits.service import CommitService
 from runstead.run_api.dispatch.service import DispatchService
 from runstead.run_api.effects.outcomes import measure_unknown_effects
+from runstead.run_api.learning.service import ExportService, FeedbackService, ReplayService
 from runstead.run_api.leases.service import LeaseService
 from runstead.run_api.ledger import Ledger
 from runstead.run_api.ledger.followers import Followers
@@ -36,6 +37,7 @@ from runstead.run_api.runs.watch import Streams
 from runstead.run_api.schema import SCHEMA
 from runstead.run_api.store.service import StoreService
 from runstead.run_api.usage.service import QuotaService, UsageService
+from runstead.v1 import learning_service_pb2_grpc as learning
 from runstead.v1.run_service_pb2_grpc import add_RunServiceServicer_to_server
 from runstead.v1.thread_service_pb2_grpc import add_ThreadServiceServicer_to_server
 from runstead.v1.usage_service_pb2_grpc import add_QuotaServiceServicer_to_server, add_UsageServiceServicer_to_server
@@ -75,6 +77,9 @@ async def start(settings: RunApiSettings, process: Process) -> None:
         add_UsageServiceServicer_to_server(UsageService(ledger, verifier), server)
         add_QuotaServiceServicer_to_server(QuotaService(ledger, verifier), server)
         add_ThreadServiceServicer_to_server(ThreadService(ledger, verifier), server)
+        learning.add_FeedbackServiceServicer_to_server(FeedbackService(ledger, verifier), server)
+        learning.add_ExportServiceServicer_to_server(ExportService(ledger, verifier), server)
+        learning.add_ReplayServiceServicer_to_server(ReplayService(ledger, verifier, agents), server)
         add_LeaseServiceServicer_to_server(LeaseService(ledger, heartbeats, settings.lease_seconds), server)
         add_CommitServiceServicer_to_server(CommitService(ledger), server)
         add_CheckpointServiceServicer_to_server(CheckpointService(database), server)
@@ -86,7 +91,7 @@ async def start(settings: RunApiSettings, process: Process) -> None:
         **dict.fromkeys(("LeaseService", "CommitService", "CheckpointService", "StoreService"), settings.worker_token),
         **dict.fromkeys(("DispatchService", "OutboxService"), settings.dispatcher_token),
     }
-    public = ["RunService", "ThreadService", "UsageService", "QuotaService"]
+    public = [f"{name}Service" for name in ("Run", "Thread", "Usage", "Quota", "Feedback", "Export", "Replay")]
     await serve(process, settings, register, public=public, internal=internal)
     process.resources.callback(followers.dismiss)
 

@@ -22,6 +22,7 @@ from runstead.worker.effects import EffectGuard
 from runstead.worker.journal import Journal
 from runstead.worker.link import Link
 from runstead.worker.recording import Recorder
+from runstead.worker.replay import REPLAY, Replay
 from runstead.worker.state import Checkpointer, Contents, Store
 from runstead.worker.stops import Pause, Release, Stop
 from runstead.worker.turn.failure import failure_of
@@ -70,6 +71,8 @@ class Execution:
     async def run(self, run_input: Any, control: RunControl) -> Ending:
         """Return when the graph has finished or paused. Every other end is a `Stop`."""
         store = Store(self._link, self._lease.fence)
+        if self._lease.replay_of:
+            REPLAY.set(await Replay.load(self._link, self._journal, self._recorder))
         try:
             async with self._assembly.graph(self._config, store=store, context=self._context) as bare:
                 graph = bare.copy({"checkpointer": self._attach(bare), "store": store})

@@ -32,6 +32,8 @@ from runstead.worker.stops import Cancel, Fail, LeaseLost, Stop
 log = structlog.get_logger()
 
 LINGER_SECONDS = 0.05
+_LATE_SECONDS = 0.005
+_BUSY_LINGERS = 8
 _COMMIT_BYTES = 4 * 1024 * 1024
 _MAX_ENTRY_BYTES = 48 * 1024 * 1024
 
@@ -97,9 +99,9 @@ class Journal:
                 return
             self._lingering = True
         if threading.get_ident() == self._loop_thread:
-            self._loop.call_later(LINGER_SECONDS, self._stop_lingering)
+            self._linger()
         else:
-            self._loop.call_soon_threadsafe(self._loop.call_later, LINGER_SECONDS, self._stop_lingering)
+            self._loop.call_soon_threadsafe(self._linger)
 
     async def commit(self) -> None:
         """Return when all that has been added is durable."""
@@ -142,7 +144,14 @@ class Journal:
             raise answer
         return answer
 
-    def _stop_lingering(self) -> None:
+    def _linger(self, rounds: int = _BUSY_LINGERS) -> None:
+        self._loop.call_later(LINGER_SECONDS, self._stop_lingering, self._loop.time() + LINGER_SECONDS, rounds)
+
+    def _stop_lingering(self, due: float, rounds: int) -> None:
+        # A late timer means a saturated worker. The step is then slow for want of CPU, and one more commit adds to it.
+        if self._entries and rounds > 1 and self._loop.time() - due > _LATE_SECONDS:
+            self._linger(rounds - 1)
+            return
         with self._lock:
             self._lingering = False
         self._start_sending()

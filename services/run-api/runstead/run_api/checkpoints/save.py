@@ -26,6 +26,20 @@ _FORGET = Query("""
     DELETE FROM checkpoints WHERE org_id = :org_id AND thread_key = :thread_key
 """)
 
+# The copies count as attempt 0 of the run that gets them.
+_EARLIER = "WHERE org_id = :org_id AND thread_key = :thread_key AND run_id < :run_id"
+_COPY = Query(f"""
+    WITH contents AS (
+        INSERT INTO contents (org_id, thread_key, run_id, number, body)
+        SELECT org_id, :copy, :copy, number, body FROM contents {_EARLIER}
+    ), writes AS (
+        INSERT INTO checkpoint_writes (org_id, thread_key, run_id, namespace, checkpoint_id, task_id, index, body)
+        SELECT org_id, :copy, :copy, namespace, checkpoint_id, task_id, index, body FROM checkpoint_writes {_EARLIER}
+    )
+    INSERT INTO checkpoints (org_id, thread_key, run_id, attempt, created_at, namespace, checkpoint_id, parent_id, body)
+    SELECT org_id, :copy, :copy, 0, created_at, namespace, checkpoint_id, parent_id, body FROM checkpoints {_EARLIER}
+""")
+
 
 def save_content(change: Change, run: LockedRun, content: Content) -> None:
     change.sql.defer(_CONTENT, **_owner(run), number=content.number, body=content.body)
@@ -60,6 +74,12 @@ def save_write(change: Change, run: LockedRun, write: SavedWrite) -> None:
 async def forget_thread(change: Change, run: LockedRun) -> None:
     await change.sql.flush()
     await change.sql.fetch(_FORGET, **_owner(run))
+
+
+async def copy_thread(change: Change, run: LockedRun, new_run_id: str) -> None:
+    """Give a run that is the first of its thread the state that `run` found in its own."""
+    await change.sql.flush()
+    await change.sql.fetch(_COPY, **_owner(run), copy=new_run_id)
 
 
 def _owner(run: LockedRun) -> dict[str, str]:

@@ -10,6 +10,7 @@ from runstead.run_api.calls.record import record_model_call, record_step, record
 from runstead.run_api.checkpoints.save import forget_thread, save_checkpoint, save_content, save_write
 from runstead.run_api.commits.manifest import record_manifest
 from runstead.run_api.decisions.questions import ask
+from runstead.run_api.decisions.recorded import answer_as_recorded
 from runstead.run_api.effects.book import Book, Wanted
 from runstead.run_api.effects.claims import Judge
 from runstead.run_api.effects.outcomes import describe_call, record_outcome
@@ -126,6 +127,13 @@ async def _end(change: Change, run: LockedRun, ending: api.Ending) -> None:
         case "released":
             await transitions.requeue(change, run, ending.released.reason, ending.released.delay_seconds)
         case "paused":
-            for question in ending.paused.questions:
-                await ask(change, run, "input", question.key, question_json=question.value_json or "null")
-            await transitions.park(change, run)
+            await _pause(change, run, ending.paused)
+
+
+async def _pause(change: Change, run: LockedRun, paused: api.Paused) -> None:
+    for question in paused.questions:
+        await ask(change, run, "input", question.key, question_json=question.value_json or "null")
+    if run.is_replay and not await answer_as_recorded(change, run):
+        await transitions.fail(change, run, "replay_diverged", "the graph asked something that the original did not")
+    else:
+        await transitions.park(change, run)

@@ -28,6 +28,8 @@ _ERASE = Query(f"""
         UPDATE effects SET args_json = NULL, reason = NULL,
                result_json = CASE status WHEN 'succeeded' THEN json '"This was done earlier."' END
         WHERE {_OF_RUN} AND status <> 'unknown'
+    ), feedback AS (
+        UPDATE feedback SET comment = NULL, correction = NULL WHERE {_OF_RUN}
     ), private_store AS (
         DELETE FROM store_items WHERE org_id = :org_id AND replay_id <> '' AND replay_id = CAST(:run_id AS uuid)::text
     )

@@ -56,7 +56,6 @@ _RUN = insert(
         **dict.fromkeys(("input", "context", "metadata", "roles"), "json"),
         "request_digest": "bytea",
         "agent_version": "int",
-        "agent_is_shared": "bool",
         "created_at": "timestamptz",
     },
 )
@@ -161,16 +160,15 @@ class _Batch:
     def _insert(self, new: NewRun, run_id: str, thread: _Thread | None) -> Creation:
         change, caller = self._change, new.caller
         key = RunKey(caller.org_id, run_id)
-        thread = thread or _Thread(
-            key.org_id, new.thread_id or str(uuid.uuid4()), run_id, run_id, new.agent, caller.subject
-        )
+        owner = "" if new.replay_of else caller.subject  # nobody may build on what a replay only pretended to do
+        thread = thread or _Thread(key.org_id, new.thread_id or str(uuid.uuid4()), run_id, run_id, new.agent, owner)
         if not thread.is_busy:
             enqueue(change, key)
         thread.last_run_id, thread.is_busy = run_id, True
         self._threads[key.org_id, thread.thread_id] = thread
         self._made[key.org_id, new.idempotency_key] = _Made(run_id, new.request_digest, caller.subject)
 
-        row = {**vars(new), **vars(thread), "run_id": run_id, "created_at": change.now}
+        row = {**vars(new), **vars(thread), "run_id": run_id, "created_by": caller.subject, "created_at": change.now}
         change.sql.defer(_THREAD, **vars(thread))
         change.sql.defer(_RUN, **row, roles=dump_json(sorted(caller.roles)))
         change.sql.defer(_COUNTERS, **key._asdict())

@@ -33,7 +33,6 @@ class NewRun:
     traceparent: str | None = None
     replay_of: str | None = None
     agent_version: int | None = None
-    agent_is_shared: bool | None = None
     # Why the run cannot be made. It gives way to a run that the key has made already.
     objection: Refusal | None = None
 

@@ -35,7 +35,8 @@ _LISTS = {
         FROM decisions WHERE {_OF_RUN} ORDER BY created_at""",
     "checkpoints": f"""
         SELECT checkpoint_id, parent_id, namespace, attempt, created_at
-        FROM checkpoints WHERE {_OF_RUN} AND thread_key = :thread_key ORDER BY created_at, checkpoint_id""",
+        FROM checkpoints WHERE {_OF_RUN} AND thread_key = :thread_key AND attempt > 0
+        ORDER BY created_at, checkpoint_id""",
     "tool_calls": f"SELECT {TOOL_CALL_FIELDS} FROM tool_calls AS call WHERE {_OF_RUN} ORDER BY started_at, call_id",
     "model_calls": f"""
         SELECT model_call_id::text, attempt, step, call.model, status, prompt, completion, call.prompt_tokens,

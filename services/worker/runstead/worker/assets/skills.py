@@ -35,4 +35,4 @@ def skill_reader(skills: Sequence[ResolvedSkill]) -> BaseTool:
             return f"There is no file {path!r}. {listing}"
         return f"{files[path]}\n\n{listing}" if path == _INSTRUCTIONS and len(files) > 1 else files[path]
 
-    return StructuredTool.from_function(coroutine=read_skill, parse_docstring=True)
+    return StructuredTool.from_function(coroutine=read_skill, parse_docstring=True, metadata={"runstead_skills": True})

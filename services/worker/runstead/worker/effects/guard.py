@@ -1,6 +1,7 @@
 """Stands between an attempt's graph and its effects."""
 
 import asyncio
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +22,7 @@ from runstead.worker.effects.call import EffectCall
 from runstead.worker.effects.identity import CallNamer
 from runstead.worker.journal import Journal
 from runstead.worker.recording import Recorder
+from runstead.worker.replay import REPLAY
 from runstead.worker.sanitize import bounded_json
 from runstead.worker.state import Checkpointer
 from runstead.worker.stops import Pause, Release, Stop
@@ -139,9 +141,11 @@ class EffectGuard:
 
     async def _replay(self, call: EffectCall) -> Any:
         """A replay never claims or calls an effect, nor any of its options."""
-        reason = "This is a replay, so the call was not performed."
-        call.end(CallStatus.CALL_STATUS_SKIPPED, error=reason)
-        raise NotPerformed(CallStatus.CALL_STATUS_SKIPPED, reason)
+        recorded = REPLAY.get().answer(call.record.name, call.record.args_json)
+        call.end(recorded.status, result_json=recorded.result_json, error=recorded.error or None)
+        if recorded.status != CallStatus.CALL_STATUS_SUCCEEDED:
+            raise NotPerformed(recorded.status, recorded.error)
+        return json.loads(recorded.result_json or "null")
 
     def _pause(self, record: ToolCall) -> GraphInterrupt:
         """Unlike a `Stop`, this lets the step's other tasks finish. The ledger, not the graph, will hold the answer."""

@@ -24,10 +24,10 @@ from runstead.worker.recording.budget import Budget
 from runstead.worker.recording.model_calls import OpenModelCall
 from runstead.worker.recording.outcomes import status_after
 from runstead.worker.recording.steps import Steps, is_step
-from runstead.worker.recording.tool_calls import OpenToolCall, bound_result
+from runstead.worker.recording.tool_calls import OpenToolCall, bound_result, is_replayed_as_it_is
 from runstead.worker.sanitize import describe
 from runstead.worker.state import Contents
-from runstead.worker.stops import Cancel, Stop
+from runstead.worker.stops import Cancel, Fail, Stop
 
 
 class Recorder(FailureCounter):
@@ -43,6 +43,7 @@ class Recorder(FailureCounter):
         stream_where_possible()
         self.model_failures = lease.model_failures
         self.system_prompts: set[str] = set()
+        self._is_replay = bool(lease.replay_of)
         self._journal = journal
         self._contents = contents
         self._prices = prices
@@ -166,6 +167,8 @@ class Recorder(FailureCounter):
         metadata = details.get("metadata") or {}
         if metadata.get("runstead_effect"):
             return
+        if self._is_replay and not is_replayed_as_it_is(metadata):
+            raise Fail("replay_diverged", f"{serialized['name']} was called where the record cannot answer for it")
         args = input_str if details.get("inputs") is None else details["inputs"]
         call = OpenToolCall(serialized["name"], args, details.get("tool_call_id"), self._steps.number(metadata))
         with self._lock:

@@ -48,6 +48,11 @@ class OpenToolCall:
         return self.fact()
 
 
+def is_replayed_as_it_is(metadata: dict[str, Any] | None) -> bool:
+    """An effect's guard answers for it, and reading a skill is part of the version that a replay tries."""
+    return metadata is not None and not metadata.keys().isdisjoint(("runstead_effect", "runstead_skills"))
+
+
 def bound_result(output: Any) -> None:
     """Scrub and truncate, in place, whatever part of a tool's output is on its way to a model."""
     for message in _tool_messages(output):

@@ -1,0 +1,74 @@
+"""`runstead export`."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal, TextIO
+
+import typer
+
+from runstead.cli.remote import selection
+from runstead.cli.remote.exits import Exit, Failure
+from runstead.cli.remote.options import Since, Until
+from runstead.cli.remote.progress import progress
+from runstead.cli.remote.server import Server, calls_api
+from runstead.cli.remote.text import print_json
+
+
+@calls_api
+def export(
+    server: Server,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write here, not to standard output.")] = None,
+    form: Annotated[Literal["chat", "preference"], typer.Option("--format", help="Examples, or pairs.")] = "chat",
+    agent: selection.Agent = None,
+    fingerprint: selection.Fingerprint = None,
+    tool: selection.Tool = None,
+    status: selection.Status = "succeeded",
+    min_score: Annotated[float | None, typer.Option(help="Only runs that scored at least this.")] = None,
+    max_score: Annotated[float | None, typer.Option(help="Only runs that scored at most this.")] = None,
+    label: Annotated[str | None, typer.Option(help="Only runs with this label.")] = None,
+    since: Since = None,
+    until: Until = None,
+    unmasked: Annotated[bool, typer.Option("--unmasked", help="Keep e-mail addresses, phones and cards.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="With --output, report the count as JSON.")] = False,
+) -> None:
+    """Write runs as JSON Lines for fine-tuning."""
+    runs = {"agent": agent, "fingerprint": fingerprint, "tool": tool, "status": status, "since": since, "until": until}
+    query = {
+        **runs,
+        "min_score": min_score,
+        "max_score": max_score,
+        "label": label,
+        "format": form,
+        "unmasked": unmasked,
+    }
+    count = 0
+    with _whole_or_absent(output) as file, progress("Exporting") as advance:
+        for line in server.api().lines("/export", **query):
+            print(line, file=file)
+            count += 1
+            advance()
+    if as_json and output:
+        print_json({"examples": count, "output": str(output)})
+    else:
+        print(f"Exported {count:,} {'example' if count == 1 else 'examples'}.", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _whole_or_absent(path: Path | None) -> Iterator[TextIO]:
+    """An export that breaks off must not pass for a data set."""
+    if path is None:
+        yield sys.stdout
+        return
+    # A device or a pipe is written to, never replaced.
+    draft = path if path.exists() and not path.is_file() else path.with_name(f"{path.name}.partial")
+    try:
+        with draft.open("w", encoding="utf-8") as file:
+            yield file
+        draft.replace(path)
+    except OSError as error:
+        raise Failure(Exit.USAGE, f"cannot write {path}: {error.strerror}") from None
+    finally:
+        if draft != path:
+            draft.unlink(missing_ok=True)

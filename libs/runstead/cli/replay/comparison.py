@@ -1,0 +1,70 @@
+"""What changed between a run and its replay."""
+
+from decimal import Decimal
+from typing import Any
+
+from runstead.cli.remote.options import Json
+
+
+def compare(original: Json, replay: Json) -> Json:
+    """Both are traces."""
+    before, after = original["run"], replay["run"]
+    return {
+        "run_id": before["run_id"],
+        "replay_id": after["run_id"],
+        "decisions": _decisions(_effects(original), _effects(replay)),
+        "answer": None if before["output"] == after["output"] else {"from": before["output"], "to": after["output"]},
+        "status": {"from": before["status"], "to": after["status"]},
+        "error": after["error"],
+        "usage": {"from": before["usage"], "to": after["usage"]},
+    }
+
+
+def is_new_failure(change: Json) -> bool:
+    return bool(change["status"]["to"] != "succeeded" and change["status"]["from"] != "failed")
+
+
+def summarise(changes: list[Json]) -> Json:
+    def total(side: str) -> Json:
+        used = [change["usage"][side] for change in changes]
+        is_known = not any(usage["calls_without_cost"] for usage in used)
+        return {
+            "tokens": sum(usage["prompt_tokens"] + usage["completion_tokens"] for usage in used),
+            "cost_usd": f"{sum((Decimal(usage['cost_usd']) for usage in used), Decimal()):f}" if is_known else None,
+        }
+
+    return {
+        "replayed": len(changes),
+        "decisions_changed": sum(bool(change["decisions"]) for change in changes),
+        "answers_changed": sum(bool(change["answer"]) for change in changes),
+        "new_failures": sum(map(is_new_failure, changes)),
+        "usage": {"from": total("from"), "to": total("to")},
+    }
+
+
+def _effects(trace: Json) -> list[tuple[str, Any]]:
+    """What the agent decided to do, whether or not it was then allowed to."""
+    return [(call["name"], call["args"]) for call in trace["tool_calls"] if call["effect"]]
+
+
+def _decisions(before: list[tuple[str, Any]], after: list[tuple[str, Any]]) -> list[Json]:
+    """Calls that both made cancel out. Of the rest, two of one tool are one call with other arguments."""
+    new, dropped = list(after), []
+    for call in before:
+        if call in new:
+            new.remove(call)
+        else:
+            dropped.append(call)
+    changes = []
+    for tool, args in dropped:
+        if successor := next((call for call in new if call[0] == tool), None):
+            new.remove(successor)
+        changes.append(
+            {
+                "change": "changed" if successor else "dropped",
+                "tool": tool,
+                "from": args,
+                "to": successor and successor[1],
+            }
+        )
+    return changes + [{"change": "new", "tool": tool, "from": None, "to": args} for tool, args in new]

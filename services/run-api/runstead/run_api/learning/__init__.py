@@ -1,0 +1,1 @@
+"""Learning from past runs: feedback, data sets and replays."""

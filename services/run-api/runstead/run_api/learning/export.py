@@ -1,0 +1,111 @@
+"""Streams an org's runs as training examples, a batch at a time.
+
+A run's example is its last model call that succeeded. That prompt is the conversation as it finally stood, so whatever
+a crashed attempt or a failed call produced is not in it.
+"""
+
+import contextlib
+import hashlib
+import json
+import sqlite3
+import uuid
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from google.protobuf.json_format import MessageToDict
+
+from runstead.internal.identity import Caller
+from runstead.internal.limits import MAX_BODY_BYTES, check_text, dump_json, invalid
+from runstead.internal.postgres import Query, Row, Transaction
+from runstead.run_api.learning.examples import chat_example, preference_example
+from runstead.run_api.learning.feedback import OPINIONS, check_score
+from runstead.run_api.learning.masking import mask
+from runstead.run_api.ledger import Change, Ledger
+from runstead.run_api.runs.listing import select_runs
+from runstead.run_api.trace.chat import Messages
+from runstead.v1 import learning_service_pb2 as api
+from runstead.v1.run_pb2 import RUN_STATUS_SUCCEEDED
+
+# How many runs one statement looks at, whether or not their feedback qualifies them.
+_BATCH = 200
+
+_CANDIDATES = f"""
+    SELECT run.run_id, thread_key::text, prompt, completion, tools_json, judged.* FROM (
+        SELECT org_id, run_id, thread_key FROM agent_runs AS run
+        WHERE {{condition}} AND finished_at IS NOT NULL AND replay_of IS NULL ORDER BY run_id DESC LIMIT {_BATCH}
+    ) AS run
+    CROSS JOIN LATERAL (
+        SELECT avg(score) AS score, coalesce(bool_or(:label = ANY(labels)), false) AS has_label,
+               (array_agg(correction ORDER BY created_at DESC) FILTER (WHERE correction IS NOT NULL))[1] AS correction
+        FROM {OPINIONS} WHERE (org_id, run_id) = (run.org_id, run.run_id) AND is_newest
+    ) AS judged
+    LEFT JOIN LATERAL (
+        SELECT prompt, completion, tools_digest FROM model_calls
+        WHERE (org_id, run_id) = (run.org_id, run.run_id) AND status = 'succeeded' ORDER BY started_at DESC LIMIT 1
+    ) AS last_call ON true
+    LEFT JOIN tool_sets ON (tool_sets.org_id, tool_sets.tools_digest) = (run.org_id, last_call.tools_digest)
+    ORDER BY run.run_id DESC
+"""
+
+
+class Export:
+    def __init__(self, ledger: Ledger, caller: Caller, request: api.ExportRunsRequest) -> None:
+        if request.format not in api.ExportFormat.values():
+            raise invalid("format must be chat or preference")
+        request.filter.status = request.filter.status or RUN_STATUS_SUCCEEDED
+        self._ledger, self._caller, self._request = ledger, caller, request
+        self._is_scored = request.HasField("min_score") or request.HasField("max_score")
+        self._min_score = check_score("min_score", request.min_score)
+        self._max_score = check_score("max_score", request.max_score) if request.HasField("max_score") else 1
+        condition, self._values = select_runs(caller, request.filter)
+        self._values["label"] = check_text("label", request.label)
+        self._query = Query(_CANDIDATES.format(condition=condition))
+
+    async def pages(self) -> AsyncGenerator[list[str]]:
+        """No transaction is open while the caller takes a page, however slow it is."""
+        await self._ledger.change(self._caller.org_id, self._audit)
+        # A nameless SQLite database spills to a temporary file, so memory does not grow with the export.
+        with contextlib.closing(sqlite3.connect("")) as seen:
+            seen.execute("CREATE TABLE seen (digest BLOB PRIMARY KEY) WITHOUT ROWID")
+
+            def is_new(line: str) -> bool:
+                digest = hashlib.blake2b(line.encode(), digest_size=16).digest()
+                return seen.execute("INSERT OR IGNORE INTO seen VALUES (?)", (digest,)).rowcount == 1
+
+            while self._values["before"] is not None:
+                async with self._ledger.database.transaction(self._caller.org_id, replan=True) as transaction:
+                    lines, self._values["before"] = await self._page(transaction)
+                yield list(filter(is_new, lines))
+
+    async def _audit(self, change: Change) -> None:
+        details = MessageToDict(self._request, preserving_proto_field_name=True)
+        change.audit(self._caller.org_id, self._caller.subject, "runs.exported", details)
+
+    async def _page(self, transaction: Transaction) -> tuple[list[str], uuid.UUID | None]:
+        """Some lines, and the id of the last run that was looked at unless it is the last of all."""
+        rows = await transaction.fetch(self._query, **self._values)
+        lines, room = [], MAX_BODY_BYTES
+        for row in filter(self._qualifies, rows):
+            if example := await self._example(transaction, row):
+                lines.append(dump_json(example))
+                if (room := room - len(lines[-1])) < 0:
+                    return lines, row["run_id"]
+        return lines, rows[-1]["run_id"] if len(rows) == _BATCH else None
+
+    def _qualifies(self, row: Row) -> bool:
+        in_range = row["score"] is not None and self._min_score <= row["score"] <= self._max_score
+        return bool(
+            row["completion"]
+            and (in_range or not self._is_scored)
+            and (row["has_label"] or not self._request.label)
+            and (row["correction"] or self._request.format != api.EXPORT_FORMAT_PREFERENCE)
+        )
+
+    async def _example(self, transaction: Transaction, row: Row) -> dict[str, Any] | None:
+        spans = [*json.loads(row["prompt"]), (row["completion"], row["completion"])]
+        texts = await Messages(transaction, self._caller.org_id, row["thread_key"]).read(spans)
+        messages, tools = [json.loads(text) for text in texts], json.loads(row["tools_json"] or "[]")
+        clean = (lambda value: value) if self._request.unmasked else mask
+        if self._request.format == api.EXPORT_FORMAT_PREFERENCE:
+            return preference_example(messages, tools, clean, row["correction"])
+        return chat_example(messages, tools, clean)

@@ -1,0 +1,9 @@
+graphs:
+  learning_react: ./learning.py:react
+  learning_direct: ./learning.py:direct
+  learning_detached: ./learning.py:detached
+tools: [./learning.py]
+agents:
+  learning_react: {graph: learning_react}
+  learning_direct: {graph: learning_direct}
+  learning_detached: {graph: learning_detached}
