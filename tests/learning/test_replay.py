@@ -123,3 +123,16 @@ def test_the_command_reports_changed_decisions_and_gates_on_them(stack, model, p
     unchanged = stack.cli(*command, "--version", "1", "--max-changed", "0", "--max-failed", "0")
     assert unchanged.returncode == 0 and "Nothing changed." in unchanged.stdout
     assert "no longer calls refund_blind" in stack.cli(*command).stdout
+
+
+def test_no_mcp_tool_is_called(model, user, approver, admin):
+    customer = fresh("customer")
+    notes, note = call("list_notes", customer=customer), call("add_note", customer=customer, text="Called.")
+    ticket = model.script(notes, note, "Done.")
+    original = user.start(ticket, "crm-clerk")
+    approver.decide(original, user.pending(original)[0], "approve")
+    user.reach(original, "succeeded")
+    replay(admin, original)
+    assert model.tool_results(ticket) == ["[]", "noted"]
+    user.finish(check := model.script(notes, "Done."), "crm-clerk")
+    assert model.tool_results(check) == ['["Called."]']

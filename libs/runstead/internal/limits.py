@@ -22,7 +22,7 @@ def invalid(detail: str) -> Refusal:
 
 def scrub(text: str) -> str:
     """Replace what cannot be stored with U+FFFD."""
-    return _UNSTORABLE.sub("\ufffd", text)
+    return text if text.isascii() and "\0" not in text else _UNSTORABLE.sub("\ufffd", text)
 
 
 def check_text(field: str, text: str, max_chars: int = MAX_NAME_CHARS, *, required: bool = False) -> str:

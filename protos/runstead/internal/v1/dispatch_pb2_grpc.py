@@ -52,8 +52,8 @@ class DispatchServiceServicer:
     """
 
     def TakeOffers(self, request, context):
-        """Marks queued runs as offered and returns them, the orgs taking turns. Holds the reply until there are some, or
-        `wait_seconds` have passed.
+        """Marks queued runs as offered and returns them, the orgs taking turns. It first waits, for `wait_seconds` at most,
+        until something has changed since it last looked.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -34,8 +34,8 @@ class DispatchServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> DispatchServiceAsyncStub: ...
     TakeOffers: _grpc.UnaryUnaryMultiCallable[_dispatch_pb2.TakeOffersRequest, _dispatch_pb2.TakeOffersResponse]
-    """Marks queued runs as offered and returns them, the orgs taking turns. Holds the reply until there are some, or
-    `wait_seconds` have passed.
+    """Marks queued runs as offered and returns them, the orgs taking turns. It first waits, for `wait_seconds` at most,
+    until something has changed since it last looked.
     """
     Sweep: _grpc.UnaryUnaryMultiCallable[_dispatch_pb2.SweepRequest, _dispatch_pb2.SweepResponse]
     """Takes runs away from workers whose lease has expired, and rejects approvals that have expired. One batch a call."""
@@ -46,8 +46,8 @@ class DispatchServiceAsyncStub(DispatchServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     TakeOffers: _aio.UnaryUnaryMultiCallable[_dispatch_pb2.TakeOffersRequest, _dispatch_pb2.TakeOffersResponse]  # type: ignore[assignment]
-    """Marks queued runs as offered and returns them, the orgs taking turns. Holds the reply until there are some, or
-    `wait_seconds` have passed.
+    """Marks queued runs as offered and returns them, the orgs taking turns. It first waits, for `wait_seconds` at most,
+    until something has changed since it last looked.
     """
     Sweep: _aio.UnaryUnaryMultiCallable[_dispatch_pb2.SweepRequest, _dispatch_pb2.SweepResponse]  # type: ignore[assignment]
     """Takes runs away from workers whose lease has expired, and rejects approvals that have expired. One batch a call."""
@@ -61,8 +61,8 @@ class DispatchServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _dispatch_pb2.TakeOffersRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_dispatch_pb2.TakeOffersResponse, _abc.Awaitable[_dispatch_pb2.TakeOffersResponse]]:
-        """Marks queued runs as offered and returns them, the orgs taking turns. Holds the reply until there are some, or
-        `wait_seconds` have passed.
+        """Marks queued runs as offered and returns them, the orgs taking turns. It first waits, for `wait_seconds` at most,
+        until something has changed since it last looked.
         """
 
     @_abc_1.abstractmethod

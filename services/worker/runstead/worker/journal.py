@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -32,7 +33,7 @@ from runstead.worker.stops import Cancel, Fail, LeaseLost, Stop
 log = structlog.get_logger()
 
 LINGER_SECONDS = 0.05
-_LATE_SECONDS = 0.005
+_BUSY_SHARE = 0.2
 _BUSY_LINGERS = 8
 _COMMIT_BYTES = 4 * 1024 * 1024
 _MAX_ENTRY_BYTES = 48 * 1024 * 1024
@@ -84,6 +85,7 @@ class Journal:
         self._entries: deque[_Entry] = deque()
         self._in_flight: list[_Entry] = []
         self._lingering = False
+        self._timer: asyncio.TimerHandle | None = None
         self._sender: asyncio.Task[None] | None = None
         self._number = 1
         self._broken: Fail | None = None
@@ -102,6 +104,12 @@ class Journal:
             self._linger()
         else:
             self._loop.call_soon_threadsafe(self._linger)
+
+    def withdraw(self, is_superseded: Callable[[Fact], bool]) -> None:
+        """Drop facts that were added alone, and have not gone out yet."""
+        with self._lock:
+            kept = (entry for entry in self._entries if len(entry.facts) != 1 or not is_superseded(entry.facts[0]))
+            self._entries = deque(kept)
 
     async def commit(self) -> None:
         """Return when all that has been added is durable."""
@@ -145,16 +153,21 @@ class Journal:
         return answer
 
     def _linger(self, rounds: int = _BUSY_LINGERS) -> None:
-        self._loop.call_later(LINGER_SECONDS, self._stop_lingering, self._loop.time() + LINGER_SECONDS, rounds)
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer = self._loop.call_later(LINGER_SECONDS, self._stop_lingering, time.thread_time(), rounds)
 
-    def _stop_lingering(self, due: float, rounds: int) -> None:
-        # A late timer means a saturated worker. The step is then slow for want of CPU, and one more commit adds to it.
-        if self._entries and rounds > 1 and self._loop.time() - due > _LATE_SECONDS:
-            self._linger(rounds - 1)
-            return
+    def _stop_lingering(self, cpu_seconds_before: float, rounds: int) -> None:
+        """On a busy worker a step is slow for want of CPU, which one more commit would only make worse."""
+        is_busy = time.thread_time() - cpu_seconds_before > _BUSY_SHARE * LINGER_SECONDS
         with self._lock:
-            self._lingering = False
-        self._start_sending()
+            has_text = any(fact.HasField("delta") for entry in self._entries for fact in entry.facts)
+            self._lingering = bool(is_busy and rounds > 1 and self._entries and not has_text)
+            lingers_on = self._lingering
+        if lingers_on:
+            self._linger(rounds - 1)
+        else:
+            self._start_sending()
 
     def _start_sending(self) -> None:
         if self._entries and (self._sender is None or self._sender.done()):
@@ -195,6 +208,7 @@ class Journal:
                     commit.claims.append(entry.claim)
                 if entry.ending is not None:
                     commit.ending.CopyFrom(entry.ending)
+            self._lingering = self._lingering and bool(self._entries)  # the next fact gets a whole moment of its own
         return entries, commit
 
     async def _send(self, commit: RunCommit) -> Sequence[Verdict]:

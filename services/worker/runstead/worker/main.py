@@ -74,7 +74,7 @@ def _resolver(link: Link, stub: ResolveServiceStub) -> Batcher[AgentRef, Resolve
         resolved = dict(zip(distinct, reply.agents, strict=True))
         return [resolved[key] for key in keys]
 
-    return Batcher(resolve, max_items=32)
+    return Batcher(resolve, max_items=16)
 
 
 def main() -> None:

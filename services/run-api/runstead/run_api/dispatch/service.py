@@ -1,5 +1,4 @@
-import functools
-
+from runstead.internal.bell import is_set_within
 from runstead.internal.rpc.server import Context
 from runstead.internal.v1 import dispatch_pb2 as api
 from runstead.internal.v1.dispatch_pb2_grpc import DispatchServiceServicer
@@ -12,12 +11,13 @@ from runstead.run_api.queue.offers import make_offers, repeat_offers
 class DispatchService(DispatchServiceServicer):
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
+        self._news = ledger.hints.work.listen()
 
     async def TakeOffers(self, request: api.TakeOffersRequest, _: Context) -> api.TakeOffersResponse:
-        look = functools.partial(make_offers, self._ledger.database, request.min_window, request.max_window)
-        return api.TakeOffersResponse(
-            offers=await self._ledger.hints.work.long_poll(look, min(request.wait_seconds, 5))
-        )
+        await is_set_within(self._news, min(request.wait_seconds, 5))
+        self._news = self._ledger.hints.work.listen()
+        offers = await make_offers(self._ledger.database, request.min_window, request.max_window)
+        return api.TakeOffersResponse(offers=offers)
 
     async def Sweep(self, request: api.SweepRequest, _: Context) -> api.SweepResponse:
         more = await sweep_leases(self._ledger) | await sweep_approvals(self._ledger)

@@ -25,6 +25,7 @@ _OF_RUN = "(org_id, run_id) = (run.org_id, run.run_id)"
 _DETAILS = Query(f"""
     SELECT run_id::text, thread_id, input, context, roles, model, tool_approval_mode, replay_of::text, traceparent,
            due_at, used.*, stepped.*,
+           (SELECT true FROM run_queue WHERE org_id = run.org_id OFFSET 1 LIMIT 1) IS NULL AS is_alone_in_queue,
            (SELECT count(*) FROM model_calls WHERE {_OF_RUN} AND status = 'failed' AND started_at > (
                SELECT coalesce(max(started_at), '-infinity') FROM model_calls WHERE {_OF_RUN} AND status = 'succeeded'
            )) AS model_failures,
@@ -66,7 +67,7 @@ async def grant_leases(
                 return None
             if run.org_id in room:
                 room[run.org_id] -= 1
-            dequeue(change, run.key)
+            dequeue(change, run.key, was_alone=row["is_alone_in_queue"])
             begin_attempt(change, run, worker, fence.token, lease_seconds)
             change.after_commit.append(functools.partial(_LAG.observe, (change.now - row["due_at"]).total_seconds()))
         reply_chars += len(row["input"] or "") + len(row["context"] or "")

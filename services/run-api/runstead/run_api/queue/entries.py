@@ -24,9 +24,9 @@ def enqueue(change: Change, key: RunKey, delay_seconds: float = 0) -> None:
     change.hint.work = True
 
 
-def dequeue(change: Change, key: RunKey) -> None:
+def dequeue(change: Change, key: RunKey, *, was_alone: bool = False) -> None:
     change.sql.defer(_DEQUEUE, **key._asdict())
-    change.hint.work = True  # its org has room for another offer
+    change.hint.work |= not was_alone  # its org has room for another offer
 
 
 def take_back_offer(change: Change, key: RunKey) -> None:

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.base import (
     WRITES_IDX_MAP,
     BaseCheckpointSaver,
@@ -52,6 +53,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         self._contents = contents
         self._thread_id = lease.thread_id
         self._graph = graph
+        self._reads_old_writes = graph is None or any(isinstance(one, DeltaChannel) for one in graph.channels.values())
         self._bridge = Bridge()
         self._lineage = Lineage(self._bridge.loop, has_history=lease.has_history)
         self._history = History(link, contents, lease, Classes(graph))
@@ -106,6 +108,8 @@ class Checkpointer(BaseCheckpointSaver[int]):
             self._contents.charge(len(body))
         saved = SavedCheckpoint(namespace=namespace, checkpoint_id=checkpoint["id"], parent_id=parent_id, body=body)
         self._add(Fact(checkpoint=saved))
+        if parent_id and not namespace and metadata.get("source") == "loop" and not self._reads_old_writes:
+            self._journal.withdraw(lambda fact: fact.write.checkpoint_id == parent_id)  # this checkpoint has them
         self._lineage.note_saved(namespace, checkpoint["id"])
         return address(self._thread_id, namespace, checkpoint["id"])
 
