@@ -5,20 +5,20 @@ import threading
 import time
 from collections.abc import Callable
 
+from runstead.cli.chaos.scenario import APPROVAL_ABOVE_CENTS
 from runstead.internal.standins.model import Message, Reply, call
 from runstead.internal.standins.payments import Payments, Refund
 from runstead.internal.standins.server import Exchange
 
 
 def play_ticket(messages: list[Message]) -> Reply:
-    """A ticket's text is a tool, an order and an amount."""
+    """A ticket's text is a tool, an order and an amount. Before a large refund, the order is looked up."""
     tool, order_id, amount_cents = next(m["content"] for m in messages if m["role"] == "user").split()
-    match sum(message["role"] == "tool" for message in messages):
-        case 0:
-            return Reply(calls=[call("lookup_order", order_id=order_id)])
-        case 1:
-            return Reply(calls=[call(tool, order_id=order_id, amount_cents=int(amount_cents))])
-    return Reply(messages[-1]["content"])
+    calls = [call(tool, order_id=order_id, amount_cents=int(amount_cents))]
+    if int(amount_cents) > APPROVAL_ABOVE_CENTS:
+        calls.insert(0, call("lookup_order", order_id=order_id))
+    answered = sum(message["role"] == "tool" for message in messages)
+    return Reply(calls=[calls[answered]]) if answered < len(calls) else Reply(messages[-1]["content"])
 
 
 class SlowPayments(Payments):

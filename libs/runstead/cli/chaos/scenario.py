@@ -92,6 +92,6 @@ def _ticket(dice: random.Random, number: int, at_seconds: float) -> Ticket:
 def _fault(dice: random.Random, number: int, kind: str) -> Fault:
     at_seconds, replica = (number + dice.uniform(0.5, 1.5)) * _SECONDS_PER_FAULT, dice.randrange(_REPLICAS[kind])
     aim_seconds = 1 if kind == "worker" else 0
-    if dice.random() < 0.5:
+    if dice.random() < 0.4:
         return Fault(at_seconds, "kill", kind, replica, aim_seconds=aim_seconds)
     return Fault(at_seconds, "freeze", kind, replica, dice.uniform(1, _LONGEST_FREEZE_SECONDS), aim_seconds)

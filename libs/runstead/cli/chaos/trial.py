@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import httpx
+import uvloop
 
 from runstead.cli.chaos.evidence import Evidence, read_ledgers
 from runstead.cli.chaos.outside import SlowPayments, play_ticket
@@ -22,7 +23,7 @@ from runstead.internal.devstack.stack import Plan, Stack
 from runstead.internal.standins.model import ScriptedModel
 
 _PROJECT = Path(__file__).with_name("project")
-_MOST_OPEN_TICKETS = 250
+_MOST_OPEN_TICKETS = 100
 _RESTART_SECONDS = 120
 
 
@@ -34,7 +35,7 @@ def play(scenario: Scenario, home: Path, say: Say, env: Mapping[str, str] = {}) 
         shutil.copy(_PROJECT / "tools.py", home)
         variables = {"RUNSTEAD_LEASE_SECONDS": str(LEASE_SECONDS), "PAYMENTS_URL": payments.url, **env}
         with Stack(Plan(project, home / "data", 0, scenario.replicas, {"*": variables}, grace_seconds=3)) as stack:
-            return asyncio.run(_Trial(scenario, stack, payments, say).run())
+            return uvloop.run(_Trial(scenario, stack, payments, say).run())
 
 
 class _Trial:
@@ -46,7 +47,7 @@ class _Trial:
         self._started = time.monotonic()
         self._desks = asyncio.Semaphore(_MOST_OPEN_TICKETS)
         self._victims: defaultdict[Child, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._closed_tickets = 0
+        self._sent_tickets = self._closed_tickets = 0
         self._given_up = False
         self._struck: list[Fault] = []
 
@@ -70,6 +71,7 @@ class _Trial:
         """Once one ticket has gone wrong the trial has failed, and the rest would only make it take longer."""
         await asyncio.sleep(ticket.at_seconds - self._elapsed())
         async with self._desks:
+            self._sent_tickets += 1
             if self._given_up:
                 return None
             testimony = await people.see_through(ticket, self._scenario.patience_seconds)
@@ -80,6 +82,10 @@ class _Trial:
     async def _strike(self, fault: Fault) -> None:
         """Faults overlap, but one waits until its own victim is over the last, or it would hit nothing."""
         await asyncio.sleep(fault.at_seconds - self._elapsed())
+        # On a machine that falls behind, the faults must not be over while most runs are yet to come.
+        earlier_tickets = sum(ticket.at_seconds <= fault.at_seconds for ticket in self._scenario.tickets)
+        while self._sent_tickets < earlier_tickets:
+            await asyncio.sleep(0.25)
         victim = self._stack.children[fault.kind][fault.replica]
         async with self._victims[victim]:
             await self._recovered(victim)

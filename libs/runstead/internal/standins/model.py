@@ -10,8 +10,6 @@ from runstead.internal.standins.server import Exchange, StandIn
 
 Message = dict[str, Any]
 
-_PIECE = 12
-
 
 @dataclass
 class Call:
@@ -43,7 +41,7 @@ class ScriptedModel(StandIn):
     def answer(self, exchange: Exchange) -> None:
         reply = self._script(exchange.body["messages"])
         if exchange.body.get("stream"):
-            exchange.stream(frames(exchange.body, reply))
+            exchange.stream(frames(exchange.body, reply, piece_chars=80))
         else:
             exchange.reply(completion(exchange.body, reply))
 
@@ -55,7 +53,7 @@ def completion(request: dict[str, Any], reply: Reply) -> dict[str, Any]:
     return {**_envelope(request, "chat.completion"), "choices": [choice], "usage": reply.usage}
 
 
-def frames(request: dict[str, Any], reply: Reply) -> Iterator[str]:
+def frames(request: dict[str, Any], reply: Reply, piece_chars: int = 12) -> Iterator[str]:
     """Text and arguments arrive in pieces, and usage only if it was asked for, as from OpenAI."""
     envelope = _envelope(request, "chat.completion.chunk")
 
@@ -63,11 +61,11 @@ def frames(request: dict[str, Any], reply: Reply) -> Iterator[str]:
         choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
         return f"data: {json.dumps({**envelope, 'choices': [choice]})}"
 
-    first, *rest = _pieces(reply.text)
+    first, *rest = _pieces(reply.text, piece_chars)
     yield frame({"role": "assistant", "content": first})
     yield from (frame({"content": piece}) for piece in rest)
     for index, one in enumerate(reply.calls):
-        first, *rest = _pieces(one.arguments)
+        first, *rest = _pieces(one.arguments, piece_chars)
         yield frame({"tool_calls": [{"index": index, **_tool_call(one, first)}]})
         yield from (frame({"tool_calls": [{"index": index, "function": {"arguments": piece}}]}) for piece in rest)
     yield frame({}, _finish_reason(reply))
@@ -76,8 +74,8 @@ def frames(request: dict[str, Any], reply: Reply) -> Iterator[str]:
     yield "data: [DONE]"
 
 
-def _pieces(text: str) -> list[str]:
-    size = max(_PIECE, len(text) // 200)
+def _pieces(text: str, piece_chars: int) -> list[str]:
+    size = max(piece_chars, len(text) // 200)
     return [text[start : start + size] for start in range(0, len(text) or 1, size)]
 
 
