@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from runstead.gateway.console import console_routes
 from runstead.gateway.endpoints import Endpoint
 from runstead.gateway.middleware import answering, lingering
 from runstead.gateway.openapi import describe
@@ -36,6 +37,7 @@ def build_app(endpoints: Sequence[Endpoint], not_ready: Callable[[], list[str]],
             routing.Route("/openapi.json", openapi),
             routing.Route("/healthz", alive),
             routing.Route("/readyz", ready),
+            *console_routes(),
         ],
         redirect_slashes=False,
         default=_no_such_route,

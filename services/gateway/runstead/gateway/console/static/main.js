@@ -1,0 +1,73 @@
+// Chooses the page for the address and the signed-in person.
+
+import { canParseExactly } from "./api/json.js";
+import { may, session } from "./api/session.js";
+import { AgentPage, AgentsPage } from "./pages/agents.js";
+import { AuditPage } from "./pages/audit.js";
+import { ComparePage } from "./pages/compare.js";
+import { InboxPage } from "./pages/inbox.js";
+import { NewRunPage } from "./pages/new-run.js";
+import { RunPage } from "./pages/run.js";
+import { RunsPage } from "./pages/runs.js";
+import { ScoresPage } from "./pages/scores.js";
+import { SignInPage } from "./pages/sign-in.js";
+import { UsagePage } from "./pages/usage.js";
+import { listenForShortcuts } from "./ui/keyboard.js";
+import { address, link } from "./ui/navigation.js";
+import { Page } from "./ui/page.js";
+import { html, render, useErrorBoundary } from "./ui/preact.js";
+import { Shell } from "./ui/shell.js";
+import { Empty, Problem } from "./ui/states.js";
+import { useWatched } from "./ui/watched.js";
+
+const ROUTES = [
+  [/^runs$/, RunsPage, may.readRuns],
+  [/^runs\/new$/, NewRunPage, may.startRuns],
+  [/^runs\/(?<id>[\w-]+)(\/(?<tab>manifest|events|feedback|replays))?$/, RunPage, may.readRuns],
+  [/^runs\/(?<id>[\w-]+)\/compare\/(?<other>[\w-]+)$/, ComparePage, may.readRuns],
+  [/^inbox$/, InboxPage, may.readRuns],
+  [/^agents$/, AgentsPage, may.readAgents],
+  [/^agents\/(?<slug>[\w.-]+)$/, AgentPage, may.readAgents],
+  [/^usage$/, UsagePage, may.inspect],
+  [/^scores$/, ScoresPage, may.inspect],
+  [/^audit$/, AuditPage, may.readAudit],
+];
+
+function Console() {
+  const me = useWatched(session);
+  const { path, query } = useWatched(address);
+  if (!me.token) return html`<${SignInPage} reason=${me.reason} />`;
+  const here = path || (may.readRuns() ? "runs" : "agents");
+  return html`
+    <${Shell} key=${me.token} section=${here.split("/")[0]}>
+      <${Boundary} key=${here.replace(/\/(manifest|events|feedback|replays)$/, "")}>${choosePage(here, query)}<//>
+    <//>
+  `;
+}
+
+function choosePage(path, query) {
+  const [pattern, Chosen, allowed] = ROUTES.find(([pattern]) => pattern.test(path)) ?? [];
+  if (!Chosen) {
+    return html`<${Page} title="Not found">
+      <${Empty} title="There is no such page"><a href=${link("")}>Go to the first page</a><//>
+    <//>`;
+  }
+  if (!allowed()) {
+    return html`<${Page} title="Not allowed">
+      <${Empty} icon="lock" title="Your roles do not open this page">Sign in with a token that has another role.<//>
+    <//>`;
+  }
+  return html`<${Chosen} ...${pattern.exec(path).groups} query=${query} />`;
+}
+
+function Boundary({ children }) {
+  const [error, retry] = useErrorBoundary(reportError);
+  return error ? html`<${Problem} error=${error} retry=${retry} />` : children;
+}
+
+const outdated = html`<${Empty} title="This browser is too old">
+  It would round large numbers in what you approve. Use a current Chrome, Edge, Firefox or Safari.
+<//>`;
+
+listenForShortcuts();
+render(canParseExactly ? html`<${Console} />` : outdated, document.getElementById("console"));

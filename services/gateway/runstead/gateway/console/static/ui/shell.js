@@ -1,0 +1,74 @@
+// What surrounds every page: the sections, who is signed in, and the theme.
+
+import { get } from "../api/client.js";
+import { useRead } from "../api/hooks.js";
+import { may, session, signOut } from "../api/session.js";
+import { Icon } from "./icons.js";
+import { address, link } from "./navigation.js";
+import { html, useLayoutEffect, useRef } from "./preact.js";
+
+const SECTIONS = [
+  ["runs", "Runs", may.readRuns],
+  ["inbox", "Inbox", may.readRuns],
+  ["agents", "Agents", may.readAgents],
+  ["usage", "Usage", may.inspect],
+  ["scores", "Scores", may.inspect],
+  ["audit", "Audit", may.readAudit],
+];
+const THEME = "runstead.theme";
+
+export const Brand = () => html`<span class="brand"><img src="/console/static/logo.svg" alt="" />Runstead</span>`;
+
+export function Shell({ section, children }) {
+  const main = useRef();
+  const { subject, org, roles } = session.value;
+
+  useLayoutEffect(() => {
+    if (!main.current.contains(document.activeElement)) main.current.focus({ preventScroll: true });
+  }, [address.value.path]);
+  useLayoutEffect(() => void scrollTo(0, 0), [address.value.path, address.value.query.page]);
+
+  return html`<div class="shell">
+    <button class="skip" onClick=${() => main.current.focus()}>Skip to the page</button>
+    <header class="sidebar">
+      <${Brand} />
+      <nav aria-label="Sections">
+        ${SECTIONS.filter(([, , allowed]) => allowed()).map(
+          ([path, name]) => html`<a href=${link(path)} aria-current=${path === section && "page"}>
+            <${Icon} name=${path} />${name}${path === "inbox" && html`<${InboxCount} />`}
+          </a>`,
+        )}
+      </nav>
+      <div class="account">
+        <div><b><bdi>${subject}</bdi></b><small><bdi>${org}</bdi> · ${roles.join(", ")}</small></div>
+        <${IconButton} icon="theme" label="Switch between light and dark" onClick=${switchTheme} />
+        <${IconButton} icon="leave" label="Sign out" onClick=${() => signOut()} />
+      </div>
+    </header>
+    <main ref=${main} tabindex="-1">${children}</main>
+  </div>`;
+}
+
+function IconButton({ icon, label, onClick }) {
+  return html`<button class="quiet" aria-label=${label} title=${label} onClick=${onClick}><${Icon} name=${icon} /></button>`;
+}
+
+function InboxCount() {
+  const { data } = useRead(() => get("/runs", { pending: true, page_size: 20 }), [], { everyMs: 5000 });
+  const waiting = data?.runs.flatMap((run) => run.pending).length;
+  return waiting > 0 && html`<span class="count">${waiting}${data.next_page_token && "+"}</span>`;
+}
+
+function switchTheme() {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const next = (localStorage.getItem(THEME) ?? system) === "dark" ? "light" : "dark";
+  if (next === system) localStorage.removeItem(THEME);
+  else localStorage.setItem(THEME, next);
+  applyTheme();
+}
+
+function applyTheme() {
+  document.documentElement.style.colorScheme = localStorage.getItem(THEME) ?? "";
+}
+
+applyTheme();
