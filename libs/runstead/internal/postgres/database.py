@@ -142,8 +142,8 @@ class Database:
 
     @contextlib.asynccontextmanager
     async def _connection(self) -> AsyncIterator["asyncpg.Connection[Row]"]:
-        async with self._engine.connect() as pooled:
-            connection: Any = (await pooled.get_raw_connection()).driver_connection
+        with contextlib.closing(await self._engine.raw_connection()) as pooled:
+            connection: Any = pooled.driver_connection
             try:
                 yield connection
             except BaseException as error:
