@@ -18,6 +18,7 @@ from runstead.internal.devstack.stack import SERVICES, Plan, Stack
 from runstead.internal.project import Project, ProjectError, find_project, load_project
 
 _USUAL_PORT = 8080
+_LINK_SECONDS = 30 * 86_400
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -75,8 +76,9 @@ def _usual_port() -> int:
 
 def _greeting(stack: Stack, project: Project) -> str:
     url, data_dir = stack.gateway_urls[0], stack.data_dir
-    # Nobody may approve a run of their own, so the console is somebody else than the command line.
-    token = data_dir.token(DEFAULT_ORG, "console", ["admin", "approver"], seconds=30 * 86_400)
+    # Nobody may approve a run of their own, so the command line, the console and the approver are three people.
+    token = data_dir.token(DEFAULT_ORG, "console", ["admin", "approver"], seconds=_LINK_SECONDS)
+    approver_token = data_dir.token(DEFAULT_ORG, "supervisor", ["approver", "auditor"], seconds=_LINK_SECONDS)
     where = "" if data_dir.path == DEFAULT_DATA_DIR.absolute() else f" --data-dir {shlex.quote(str(data_dir.path))}"
     agent = next(iter(project.agents), "AGENT")
     return f"""
@@ -87,6 +89,10 @@ Runstead is ready.
   gRPC     {stack.info()["grpc_address"]}
   Logs     {data_dir.logs}
   Console  {url}/console#token={token}
+
+Nobody approves their own run. For one that you start in the console, open this in another tab:
+
+  Approver {url}/console/inbox#token={approver_token}
 
 Start a run from another terminal:
 

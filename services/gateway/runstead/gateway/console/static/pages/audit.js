@@ -3,7 +3,7 @@
 import { get } from "../api/client.js";
 import { useChange, useRead } from "../api/hooks.js";
 import { has, may } from "../api/session.js";
-import { moment, plural, sentence } from "../ui/format.js";
+import { count, moment, sentence } from "../ui/format.js";
 import { Field, Form } from "../ui/forms.js";
 import { Icon } from "../ui/icons.js";
 import { Card, Facts, Page, Switch } from "../ui/page.js";
@@ -68,7 +68,8 @@ function Verification({ shared }) {
 function Verdict({ valid, entries, head, problem, first_broken }) {
   if (valid) {
     return html`<${Notice} tone="good" icon="audit" role="status">
-      <span><b>The chain is intact</b>, with ${plural(entries, "link")}.${head && html` Its head is <code>${head}</code>`}</span>
+      <span><b>The chain is intact.</b> Entries checked: ${count(entries)}.</span>
+      ${head && html`<span>Head <code>${head}</code></span>`}
     <//>`;
   }
   return html`

@@ -35,7 +35,7 @@ function Run({ run, reload, tab, query }) {
   useEffect(() => void (activity.version > run.last_sequence && reload()), [activity.version]);
   const cancel = useChange(() => post(`/runs/${run.run_id}/cancel`));
 
-  const tabs = Object.keys(TABS).filter((name) => name !== "replays" || !run.replay_of);
+  const tabs = Object.keys(TABS).filter((name) => name !== "replays" || (may.inspect() && !run.replay_of));
   const tabLink = (name) => link(`runs/${run.run_id}${name === "overview" ? "" : `/${name}`}`);
   const actions = html`
     <${Connection} state=${activity.connection} run=${run} />

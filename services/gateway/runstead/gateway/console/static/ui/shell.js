@@ -40,7 +40,7 @@ export function Shell({ section, children }) {
         )}
       </nav>
       <div class="account">
-        <div><b><bdi>${subject}</bdi></b><small><bdi>${org}</bdi> · ${roles.join(", ")}</small></div>
+        <div><b><bdi>${subject}</bdi></b><small><bdi>${org}</bdi></small><small>${roles.join(", ")}</small></div>
         <${IconButton} icon="theme" label="Switch between light and dark" onClick=${switchTheme} />
         <${IconButton} icon="leave" label="Sign out" onClick=${() => signOut()} />
       </div>
