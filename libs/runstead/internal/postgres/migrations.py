@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy
 from alembic import command, op
 from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
 from pydantic import SecretStr
 
 from runstead.internal.postgres.database import open_engine
@@ -66,7 +67,9 @@ def _upgrade(connection: sqlalchemy.Connection, schema: Schema, role: str, passw
     config.set_main_option("script_location", str(Path(__file__).with_name("alembic_env")).replace("%", "%%"))
     config.set_main_option("path_separator", "newline")
     config.set_main_option("version_locations", str(schema.versions).replace("%", "%%"))
-    command.upgrade(config, "head")
+    applied = MigrationContext.configure(connection, opts={"version_table_schema": schema.name}).get_current_revision()
+    if (applied or "") < schema.revision:  # after a rollback it is one that this release has never heard of
+        command.upgrade(config, "head")
     run("GRANT SELECT ON alembic_version TO %I", role)
 
 
