@@ -79,7 +79,9 @@ class Judge:
         if approval["decision"] is None if approval else self._claim.needs_approval:
             return await self._pause_for_approval()
 
-        idempotency_key = str(uuid.uuid4())
+        # Not random, so that a call which is made again after a restore from a backup has the key that it had.
+        name = f"{self._call.call_id} {self._claim.args_digest.hex()}"
+        idempotency_key = str(uuid.uuid5(uuid.UUID(self._run.run_id), name))
         if abandoned:
             if abandoned.try_deadline > self._change.now:
                 return self._say(api.VERDICT_KIND_WAIT, abandoned)
