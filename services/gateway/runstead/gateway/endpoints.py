@@ -1,6 +1,7 @@
 """Answering a route: read the request, call its method, write the reply."""
 
 import contextlib
+import time
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -19,6 +20,7 @@ from runstead.internal.rpc.status import refusal_from
 from runstead.refusals import Code, Refusal
 
 _MAX_WAIT_SECONDS = 300
+_DROPPED_WITHIN_SECONDS = 1
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 
@@ -50,14 +52,25 @@ class JsonEndpoint(Endpoint):
         if "wait_seconds" in route.fields and message.wait_seconds > 0:
             async with self.admission.hold(request.receive):
                 timeout_seconds = min(message.wait_seconds, _MAX_WAIT_SECONDS) + route.timeout_seconds
-                reply = await call(self.rpc, message, metadata, timeout_seconds)
+                reply = await self._call(message, metadata, timeout_seconds)
             message.wait_seconds = 0  # a wait that a drain cut short is answered with the present state
         if reply is None:
             with self.admission.request:
-                reply = await call(self.rpc, message, metadata, route.timeout_seconds)
+                reply = await self._call(message, metadata, route.timeout_seconds)
         status = 201 if route.may_create and reply.created else route.status
         body = to_json(getattr(reply, route.reply) if route.reply else reply)
         await Response(body, status, _HEADERS, route.style)(request.scope, request.receive, send)
+
+    async def _call(self, message: Any, metadata: Metadata, timeout_seconds: float) -> Any:
+        """A replica that stops drops the calls that reach it at that instant. The next try goes to another."""
+        began = time.monotonic()
+        try:
+            return await call(self.rpc, message, metadata, timeout_seconds)
+        except Refusal as refusal:
+            dropped = refusal.code is Code.UNAVAILABLE and time.monotonic() - began < _DROPPED_WITHIN_SECONDS
+            if not (dropped and self.route.repeatable):
+                raise
+        return await call(self.rpc, message, metadata, timeout_seconds)
 
 
 class CutShort(Exception):

@@ -35,7 +35,7 @@ class Route:
     message stand for themselves.
 
     `reply` names the field that is sent instead of the whole reply; for a stream, the repeated field whose items are
-    sent. A reply whose `created` is true has the status 201.
+    sent. A reply whose `created` is true has the status 201. A `repeatable` call does no harm if made twice.
     """
 
     method: str
@@ -47,6 +47,7 @@ class Route:
     status: int = 200
     style: Style = Style.JSON
     timeout_seconds: float = 30
+    repeatable: bool = True
 
     @cached_property
     def descriptor(self) -> Any:
