@@ -6,7 +6,7 @@ import gc
 import resource
 import signal
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import structlog
 import uvloop
@@ -14,7 +14,11 @@ import uvloop
 from runstead.internal.process.logs import configure_logs
 from runstead.internal.process.probes import serve_probes
 from runstead.internal.process.settings import ProcessSettings, load_settings
+from runstead.internal.tracing import start_tracing
 from runstead.refusals import Refusal
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Tracer
 
 log = structlog.get_logger()
 
@@ -31,6 +35,7 @@ class Process:
         self.stopping = asyncio.Event()
         self.resources = contextlib.AsyncExitStack()
         self.started = False
+        self.tracer: Tracer | None = None
         self._checks: dict[str, bool] = {}
 
     def not_ready(self) -> list[str]:
@@ -101,6 +106,7 @@ def run_service(
                 process.resources.enter_context(serve_probes(settings.host, settings.metrics_port, process.not_ready))
             except OSError as error:
                 raise SystemExit(f"RUNSTEAD_METRICS_PORT: cannot listen on {settings.metrics_port}: {error}") from None
+            process.tracer = start_tracing(name, process.resources)
             await start(settings, process)
             # What the imports made lives for ever; walking it again at each collection stalls the loop.
             gc.freeze()
@@ -108,6 +114,7 @@ def run_service(
             process.started = True
             log.info("started")
             await process.stopping.wait()
+            await asyncio.sleep(settings.stop_delay_seconds)
             log.info("draining")
         log.info("stopped")
 

@@ -16,6 +16,9 @@ class Settings(BaseSettings):
 class ProcessSettings(Settings):
     host: str = Field("127.0.0.1", description="The address to listen on.")
     metrics_port: int = Field(9464, description="Serves `/metrics`, `/healthz` and `/readyz`.")
+    stop_delay_seconds: float = Field(
+        0, ge=0, description="How long a replica goes on serving after SIGTERM, while not ready, so that clients move."
+    )
     drain_seconds: float = Field(20, gt=0, description="How long work in progress may go on after SIGTERM.")
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = Field(
         "info", description="The least severe level that is logged."

@@ -67,7 +67,12 @@ async def serve(
     `public` names the services of `runstead.v1`, which verify their callers themselves. `internal` gives the token for
     each service, or `Service/Method`, of `runstead.internal.v1`; one that it leaves out refuses everybody.
     """
-    server = grpc.aio.server(interceptors=[_Door(internal)], options=SERVER_OPTIONS)
+    interceptors: list[grpc.aio.ServerInterceptor] = [_Door(internal)]
+    if process.tracer:
+        from runstead.internal.tracing.rpc import TracedCalls
+
+        interceptors.insert(0, TracedCalls(process.tracer))
+    server = grpc.aio.server(interceptors=interceptors, options=SERVER_OPTIONS)
     register(server)
     names = [f"runstead.v1.{name}" for name in public]
     health_pb2_grpc.add_HealthServicer_to_server(_Health(process, names), server)

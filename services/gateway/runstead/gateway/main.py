@@ -45,6 +45,10 @@ async def start(settings: GatewaySettings, process: Process) -> None:
     origins = [origin.rstrip("/").lower() for origin in settings.cors_origins.replace(",", " ").split()]
     # Readiness leaves the other services out: during their outage, browsers still need to be told to retry.
     app = build_app([endpoint(route) for route in ROUTES], process.not_ready, origins)
+    if process.tracer:
+        from runstead.gateway.tracing import traced
+
+        app = traced(app, process.tracer)
     await process.resources.enter_async_context(serve_http(app, settings.host, settings.port, settings.drain_seconds))
     process.resources.callback(admission.drain)
 

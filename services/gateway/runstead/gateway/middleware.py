@@ -20,7 +20,7 @@ log = structlog.get_logger()
 
 _REQUESTS = Counter("runstead_http_requests", "HTTP requests answered.", ["method", "route", "status"])
 _SECONDS = Histogram("runstead_http_seconds", "How long it took until a reply began.", ["method", "route"])
-_METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
+METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
 _LINGER_SECONDS = 5
 
 
@@ -34,7 +34,7 @@ def answering(app: ASGIApp) -> ASGIApp:
             nonlocal replied
             if message["type"] == "http.response.start":
                 replied = True
-                method = scope["method"] if scope["method"] in _METHODS else "other"
+                method = scope["method"] if scope["method"] in METHODS else "other"
                 requests, seconds = _meters(method, _template(scope), message["status"])
                 requests.inc()
                 seconds.observe(time.perf_counter() - began)

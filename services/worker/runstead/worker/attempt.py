@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import structlog
 from langgraph.runtime import RunControl
@@ -26,6 +28,9 @@ from runstead.worker.sanitize import error_text
 from runstead.worker.stops import Cancel, Fail, LeaseLost, Pause, Release, Stop
 from runstead.worker.turn.input import read_input
 
+if TYPE_CHECKING:
+    from opentelemetry.trace import Tracer
+
 log = structlog.get_logger()
 
 ATTEMPTS = Counter("runstead_worker_attempts", "Attempts that this worker has ended.", ["outcome"])
@@ -43,6 +48,14 @@ class Workshop:
     resolver: Batcher[AgentRef, ResolvedAgent]
     heartbeat: Heartbeat
     assets: Assets
+    tracer: "Tracer | None"
+
+    def open_journal(self, lease: Lease, on_stop: Callable[[Stop], None]) -> Journal:
+        if self.tracer is None:
+            return Journal(lease.fence, self.commits, on_stop)
+        from runstead.worker.tracing.journal import TracedJournal
+
+        return TracedJournal(self.tracer, lease, self.commits, on_stop)
 
 
 class Attempt:
@@ -50,7 +63,7 @@ class Attempt:
         self.lease = lease
         self._workshop = workshop
         self._hold = Hold(lease, asked_at, self.stop)
-        self._journal = Journal(lease.fence, workshop.commits, self.stop)
+        self._journal = workshop.open_journal(lease, self.stop)
         self._control = RunControl()
         self._execution: Execution | None = None
         self._timer: asyncio.TimerHandle | None = None

@@ -45,7 +45,8 @@ async def start(settings: WorkerSettings, process: Process) -> None:
     link = Link(run_api, bearer(settings.worker_token))
     heartbeat = Heartbeat(settings.run_api_address, settings, link.metadata)
     process.resources.callback(heartbeat.close)
-    workshop = Workshop(link, open_commits(link), _resolver(link, ResolveServiceStub(manifest)), heartbeat, assets)
+    resolver = _resolver(link, ResolveServiceStub(manifest))
+    workshop = Workshop(link, open_commits(link), resolver, heartbeat, assets, process.tracer)
 
     bus = Bus(settings, process, "worker")
     intake = Intake(bus, workshop, settings.worker_concurrency, settings.drain_seconds)

@@ -3,6 +3,7 @@
 from runstead.internal.identity import Caller
 from runstead.internal.limits import check_text, invalid
 from runstead.internal.postgres import Query, Row
+from runstead.internal.tracing import TRACEPARENT
 from runstead.internal.v1.lease_pb2 import AgentPin
 from runstead.refusals import Code, Refusal
 from runstead.run_api.checkpoints.save import copy_thread
@@ -35,6 +36,7 @@ async def create_replay(
         run = await lock_readable(change, caller, RunKey(original.org_id, original.run_id))
         [row] = await change.sql.fetch(_ORIGINAL, **run.key._asdict())
         new = NewRun(
+            traceparent=TRACEPARENT.get() or None,
             caller=caller,
             idempotency_key=idempotency_key,
             request_digest=digest("replay", run.run_id, version),

@@ -100,4 +100,5 @@ async def _lease(change: Change, run: LockedRun, row: Row, token: bytes, lease_s
         answers=[api.Answer(**answer) for answer in await read_answers(change, run)],
         replay_of=row["replay_of"],
         traceparent=row["traceparent"],
+        queued_seconds=(change.now - (row["due_at"] or change.now)).total_seconds(),
     )

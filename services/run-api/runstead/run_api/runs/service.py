@@ -6,6 +6,7 @@ import structlog
 from runstead.internal.identity import Caller, Role, Verifier
 from runstead.internal.limits import check_text
 from runstead.internal.rpc.server import Context, header
+from runstead.internal.tracing import TRACEPARENT
 from runstead.run_api.ledger import Ledger, RunKey
 from runstead.run_api.runs.access import key_for
 from runstead.run_api.runs.agents import Agents
@@ -34,7 +35,7 @@ class RunService(RunServiceServicer):
 
     async def CreateRun(self, request: api.CreateRunRequest, context: Context) -> api.CreateRunResponse:
         caller = await self._verifier.caller(context)
-        new = await check_request(self._agents, caller, request, header(context, "traceparent"))
+        new = await check_request(self._agents, caller, request, TRACEPARENT.get() or header(context, "traceparent"))
         key, created = await self._creator.create(new)
         return api.CreateRunResponse(run=created or await self._reader.get(caller, key), created=created is not None)
 
