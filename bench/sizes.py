@@ -13,6 +13,7 @@ class Sizes:
     waiting: int = 100_000
     waiting_real: int = 2000
     overload_seconds: int = 20
+    exported: int = 100_000
     load_seconds: int = 5
     idle_runs: int = 30
 
@@ -26,6 +27,7 @@ SMALL = Sizes(
     waiting=1000,
     waiting_real=100,
     overload_seconds=3,
+    exported=3000,
     load_seconds=2,
     idle_runs=10,
 )

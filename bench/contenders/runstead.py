@@ -38,6 +38,10 @@ class Runstead(Contender):
         site.callback(self.http.close)
         return self
 
+    @property
+    def url(self) -> str:
+        return self._stack.gateway_urls[0]
+
     def bearer(self, role: str = "user", org: str = ORG) -> dict[str, str]:
         if (role, org) not in self._tokens:
             self._tokens[role, org] = {"Authorization": f"Bearer {self._stack.data_dir.token(org, role, [role])}"}

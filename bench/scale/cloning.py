@@ -27,8 +27,13 @@ _ALWAYS_COPIED = ("threads", "agent_runs", "run_counters")
 _IDENTIFIERS = ("run_id", "last_run_id", "thread_key", "thread_id", "idempotency_key")
 
 
-async def clone_runs(database: Database, originals: Sequence[str], count: int, in_full: int) -> list[str]:
-    """Each original must be alone in its thread. Returns the ids of the copies, evenly spread, that are `in_full`."""
+async def clone_runs(
+    database: Database, originals: Sequence[str], count: int, in_full: int, only: Sequence[str] = ()
+) -> list[str]:
+    """Each original must be alone in its thread. Returns the ids of the copies, evenly spread, that are `in_full`.
+
+    Those get rows in every table, or in `only` these.
+    """
     async with database.transaction():
         await database.execute("""
             SET LOCAL session_replication_role = replica; -- the copies' foreign keys hold because the originals' do
@@ -39,7 +44,8 @@ async def clone_runs(database: Database, originals: Sequence[str], count: int, i
         await database.execute(_PLAN, originals, count, in_full)
         await database.execute("ANALYZE")
         for table, columns, types in await database.fetch(_COLUMNS):
-            await database.execute(_copy_statement(table, dict(zip(columns, types, strict=True))))
+            if table in (*_ALWAYS_COPIED, *only) or not only:
+                await database.execute(_copy_statement(table, dict(zip(columns, types, strict=True))))
         whole = await database.fetch("SELECT run_id::text FROM clones WHERE in_full")
     # A database that had grown this way would long since have done both.
     await database.execute("VACUUM (ANALYZE)")

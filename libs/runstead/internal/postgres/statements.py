@@ -59,7 +59,8 @@ def update(table: str, columns: Mapping[str, str], *, key: Sequence[str]) -> Bul
 @functools.lru_cache(maxsize=1024)
 def combine(writes: tuple[BulkWrite, ...]) -> str:
     """Make one statement of many. Its parts do not see each other's rows, and no two may change the same one."""
-    parts, number = [], 0
+    parts: list[str] = []
+    number = 0
     for write in writes:
         arrays = ", ".join(f"${number + place}::{kind}[]" for place, kind in enumerate(write.columns.values(), 1))
         number += len(write.columns)

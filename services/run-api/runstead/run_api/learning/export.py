@@ -63,7 +63,8 @@ class Export:
 
     async def pages(self) -> AsyncGenerator[list[str]]:
         """No transaction is open while the caller takes a page, however slow it is."""
-        await self._ledger.change(self._caller.org_id, self._audit)
+        database, org_id = self._ledger.database, self._caller.org_id
+        await self._ledger.change(org_id, self._audit)
         # A nameless SQLite database spills to a temporary file, so memory does not grow with the export.
         with contextlib.closing(sqlite3.connect("")) as seen:
             seen.execute("CREATE TABLE seen (digest BLOB PRIMARY KEY) WITHOUT ROWID")
@@ -73,17 +74,18 @@ class Export:
                 return seen.execute("INSERT OR IGNORE INTO seen VALUES (?)", (digest,)).rowcount == 1
 
             while self._values["before"] is not None:
-                async with self._ledger.database.transaction(self._caller.org_id, replan=True) as transaction:
-                    lines, self._values["before"] = await self._page(transaction)
+                async with database.transaction(org_id, replan=True) as transaction:
+                    rows = await transaction.fetch(self._query, **self._values)
+                async with database.transaction(org_id) as transaction:
+                    lines, self._values["before"] = await self._page(transaction, rows)
                 yield list(filter(is_new, lines))
 
     async def _audit(self, change: Change) -> None:
         details = MessageToDict(self._request, preserving_proto_field_name=True)
         change.audit(self._caller.org_id, self._caller.subject, "runs.exported", details)
 
-    async def _page(self, transaction: Transaction) -> tuple[list[str], uuid.UUID | None]:
+    async def _page(self, transaction: Transaction, rows: list[Row]) -> tuple[list[str], uuid.UUID | None]:
         """Some lines, and the id of the last run that was looked at unless it is the last of all."""
-        rows = await transaction.fetch(self._query, **self._values)
         lines, room = [], MAX_BODY_BYTES
         for row in filter(self._qualifies, rows):
             if example := await self._example(transaction, row):
