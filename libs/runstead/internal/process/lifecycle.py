@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import structlog
 import uvloop
+from prometheus_client import Counter, Gauge
 
 from runstead.internal.process.logs import configure_logs
 from runstead.internal.process.probes import serve_probes
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 ServiceSettings = TypeVar("ServiceSettings", bound=ProcessSettings)
+
+_READY = Gauge("runstead_ready", "1 while `/readyz` passes.")
+_LOOP_FAILURES = Counter("runstead_loop_failures", "Rounds of a background loop that failed.", ["loop"])
 
 
 class Process:
@@ -59,6 +63,7 @@ class Process:
 
     def repeat(self, name: str, step: Callable[[], Awaitable[object]], *, pause_seconds: float = 0) -> None:
         """Call `step` again and again until the process stops. A failure is logged, and tried again after a while."""
+        counter = _LOOP_FAILURES.labels(name)
 
         async def loop() -> None:
             failures = 0
@@ -67,6 +72,7 @@ class Process:
                     await step()
                 except Exception as error:
                     failures += 1
+                    counter.inc()
                     if failures.bit_count() == 1:  # ever less often in a long outage
                         expected = isinstance(error, Refusal)
                         log.warning(
@@ -99,6 +105,7 @@ def run_service(
 
     async def run() -> None:
         process = Process()
+        _READY.set_function(lambda: float(not process.not_ready()))
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, process.stopping.set)
         async with process.resources:
