@@ -1,0 +1,122 @@
+"""What the chart promises about secrets, traffic and scaling, read from what it renders."""
+
+import re
+
+import pytest
+
+from tests.deploy.chart import CHART, PRODUCTION, ROOT, SERVICES, address_of, render, run, selects, sets
+
+
+def allows(manifests, caller, server, port):
+    """Whether the caller's policy lets a connection out, and the server's lets it in."""
+
+    def lets(owner, direction, side, other):
+        policy = manifests.of_kind("NetworkPolicy")[owner]["spec"]
+        assert selects(policy["podSelector"]["matchLabels"], manifests.pods[owner])
+        assert direction.title() in policy["policyTypes"]
+        return any(
+            {"port": port} in rule["ports"] and (not rule[side] or any(matches(peer, other) for peer in rule[side]))
+            for rule in policy[direction] or []
+        )
+
+    def matches(peer, component):
+        labels = peer.get("podSelector", {}).get("matchLabels", {})
+        return "ipBlock" not in peer and selects(labels, manifests.pods[component])
+
+    return lets(caller, "egress", "to", server) and lets(server, "ingress", "from", caller)
+
+
+def test_a_pod_can_reach_the_addresses_that_it_is_given_and_no_others():
+    trial = render()
+    for caller in trial.pods:
+        for service in trial.of_kind("Service").values():
+            is_given = address_of(service) in str(trial.variables(caller))
+            assert allows(trial, caller, *trial.behind(service)) == is_given, (caller, address_of(service))
+
+
+def test_in_production_each_service_leaves_the_cluster_only_for_what_it_uses():
+    addresses = sets("identity.jwksUrl=https://login.example.com:8443/keys", "tracing.endpoint=http://collector:4318")
+    policies = render(*PRODUCTION, *addresses).of_kind("NetworkPolicy")
+    ports = {
+        name: {port["port"] for rule in policies[name]["spec"]["egress"] for port in rule["ports"]} - {53, 50051, 4318}
+        for name in SERVICES
+    }
+    assert ports == {
+        "gateway": set(),
+        "run-api": {5432, 4222, 8443},
+        "dispatcher": {4222},
+        "worker": {4222, 443},
+        "manifest": {5432, 8443},
+        "audit": {5432, 4222, 8443},
+    }
+
+
+@pytest.mark.parametrize(("values", "nats"), [((), "WORKER_NATS_PASSWORD"), (PRODUCTION, "WORKER_NATS_URL")])
+def test_pods_that_run_the_projects_code_get_no_database_secret_and_no_signing_key(values, nats):
+    def keys(component):
+        return {source["key"] for source in render(*values).variables(component).values() if isinstance(source, dict)}
+
+    assert keys("worker") == {"WORKER_TOKEN", nats}
+    assert keys("apply") == {"APPLY_TOKEN"}
+    assert keys("gateway") == set()
+    assert {name for name in render(*values).pods if "model-keys" in str(render(*values).pods[name])} == (
+        {"worker", "apply"} if values else set()
+    )
+
+
+def test_only_servers_get_the_private_key_of_grpc():
+    pods = render(*sets("grpc.tlsSecret=grpc")).pods
+    holders = {name for name, pod in pods.items() if "tls.key" in str(pod["spec"]["volumes"])}
+    assert holders == {"run-api", "manifest", "audit"}
+
+
+def test_production_renders_no_secret_and_nothing_bundled():
+    production = render(*PRODUCTION)
+    assert set(production.pods) == {*SERVICES, "migrate", "apply", "test"} and not production.of_kind("Secret")
+    assert production.variables("dispatcher")["RUNSTEAD_NATS_REPLICAS"] == "3"
+    assert production.variables("worker")["RUNSTEAD_CODE_REVISION"] == "1.0.0"
+    headless = {name for name, service in production.of_kind("Service").items() if "clusterIP" in service["spec"]}
+    assert headless == {"run-api", "manifest", "audit"}
+
+
+def test_a_services_own_values_win_and_its_grace_period_follows_its_drain():
+    changed = render(
+        *PRODUCTION,
+        *sets("defaults.drainSeconds=40", "services.worker.drainSeconds=100", "project.effectTimeoutSeconds=300"),
+        *sets("services.audit.replicas=0", "services.gateway.autoscaling.enabled=false"),
+        *("--set-json", "services.gateway.settings.MAX_STREAMS=1000000"),
+    )
+    grace = {name: changed.pods[name]["spec"]["terminationGracePeriodSeconds"] for name in SERVICES}
+    assert grace.pop("worker") > 100 + 300 and all(40 < seconds < 100 for seconds in grace.values())
+    assert changed.variables("worker")["RUNSTEAD_DRAIN_SECONDS"] == "100"
+    assert changed.variables("gateway")["RUNSTEAD_MAX_STREAMS"] == "1000000"
+    replicas = {name: owner["spec"].get("replicas") for name, owner in changed.of_kind("Deployment").items()}
+    assert replicas == {"gateway": 2, "run-api": None, "dispatcher": 2, "worker": None, "manifest": 2, "audit": 0}
+
+
+def test_keda_takes_the_place_of_the_workers_autoscaler():
+    scaled = render(*PRODUCTION, *sets("keda.enabled=true", "keda.prometheusUrl=http://prometheus:9090"))
+    assert set(scaled.of_kind("ScaledObject")) == {"worker"}
+    assert set(scaled.of_kind("HorizontalPodAutoscaler")) == {"gateway", "run-api"}
+
+
+def test_the_bundled_nats_has_the_users_that_the_security_guide_recommends():
+    [recommended] = re.findall(r"```nats\n(.*?)```", (ROOT / "docs" / "security.md").read_text(), re.DOTALL)
+    assert recommended in (CHART / "files" / "nats.conf").read_text()
+
+
+@pytest.mark.parametrize(
+    ("assignment", "named"),
+    [
+        ("services.wroker.replicas=2", "wroker"),
+        ("services.worker.replicas=-1", "replicas"),
+        ("services.worker.settings.CONCURRENCY=8", "CONCURRENCY"),
+        ("defaults.settings.JWT_SECRET=in-the-clear", "JWT_SECRET"),
+        ("slo.runsNotFailedPercent=100", "runsNotFailedPercent"),
+        ("ingress.enabled=true", "ingress.host"),
+        ("keda.enabled=true", "keda.prometheusUrl"),
+    ],
+)
+def test_a_mistaken_value_is_refused_by_name(assignment, named):
+    refused = run("helm", "template", CHART, *sets(assignment), check=False)
+    assert refused.returncode and named in refused.stderr
