@@ -56,8 +56,7 @@ function Verification({ shared }) {
   });
   return html`<${Card}>
     <${Form} class="form-row" onSubmit=${perform}>
-      <${Field} label="Head from an earlier check" name="head" autocomplete="off"
-        placeholder="Optional. It shows whether the log was cut short or rewritten." />
+      <${Field} label="Head from an earlier check" name="head" autocomplete="off" placeholder="Optional" />
       <button class="primary" disabled=${busy}>${busy ? "Verifying…" : "Verify the chain"}</button>
     <//>
     <${Problem} error=${error} />

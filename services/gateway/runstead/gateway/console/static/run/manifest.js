@@ -62,8 +62,8 @@ export function ManifestDiff({ id, against, names: [before, after] }) {
 function Changes({ changes, before, after }) {
   const columns = [
     { name: "Setting", kind: "wrap", cell: (change) => html`<code>${change.path}</code>` },
-    { name: before, kind: "wrap", cell: (change) => html`<del><${Exact} of=${change.from} /></del>` },
-    { name: after, kind: "wrap", cell: (change) => html`<ins><${Exact} of=${change.to} /></ins>` },
+    { name: before, kind: "wrap", cell: (change) => html`<del><${Exact} of=${change.from} indent=${0} /></del>` },
+    { name: after, kind: "wrap", cell: (change) => html`<ins><${Exact} of=${change.to} indent=${0} /></ins>` },
   ];
   return html`<${Table} label="Differences" columns=${columns} rows=${changes} />`;
 }

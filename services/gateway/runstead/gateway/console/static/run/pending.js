@@ -80,13 +80,18 @@ function Decision({ run, pending, kind, onSettled }) {
     ${kind.value && html`<${ValueField} label=${kind.value.label} rows="2" required=${pending.kind === "input"} />`}
     <${Field} as="textarea" label="Comment" name="comment" rows="1" maxlength="4000" placeholder="Optional" />
     <${Problem} error=${error} />
-    <div class="actions">
+    <div class="actions" onClick=${ignoreRepeatedClick}>
       ${kind.buttons.map(
         ([decision, name, look]) =>
           html`<button class=${look} name="decision" value=${decision} disabled=${busy}>${name}</button>`,
       )}
     </div>
   <//>`;
+}
+
+/** The second half of a double click could land on the next card, which moves up as soon as this one is settled. */
+function ignoreRepeatedClick(event) {
+  if (event.detail > 1) event.preventDefault();
 }
 
 function whoMay(pending) {

@@ -12,7 +12,7 @@ export function Timeline({ run, trace, inspectable }) {
   const [limit, setLimit] = useState(FIRST_ROWS);
   const rows = rowsOf(trace, inspectable && run.run_id);
   if (!rows.length) return html`<p class="card-body muted">No worker has started this run.</p>`;
-  // Each attempt starts at the left edge, on one scale. A wait of hours would otherwise flatten all the work.
+  // Each attempt's work starts at the left edge, on one scale. A wait of hours would flatten it otherwise.
   const scaleMs = rows.reduce((longest, row) => Math.max(longest, (row.offsetMs ?? 0) + (row.ms ?? 0)), 1);
   return html`<ol class="timeline">
     ${rows.slice(0, limit).map((row) => html`<${Row} key=${row.id} row=${row} scaleMs=${scaleMs} />`)}
@@ -36,9 +36,10 @@ function rowsOf(trace, inspectedRunId) {
       ...trace.steps.filter(within).flatMap((step) => [stepRow(step), ...(callsByStep.get(step.step) ?? [])]),
       ...calls.filter((call) => within(call) && !steps.has(call.step)),
     ];
+    const origin = work[0]?.started_at;
     return [
       attemptRow(attempt),
-      ...work.map((row) => ({ ...row, offsetMs: Math.max(0, between(attempt.started_at, row.started_at)) })),
+      ...work.map((row) => ({ ...row, offsetMs: Math.max(0, between(origin, row.started_at)) })),
       ...trace.decisions.filter((asked) => attemptBefore(asked.created_at) === attempt).map(decisionRow),
     ];
   });

@@ -22,9 +22,8 @@ export function Field({ label, hint, as: tag = "input", children, ...attributes 
 }
 
 /** Text or JSON, as its writer says: guessing would turn the answer "42" into a number. Read it with `valueIn`. */
-export function ValueField({ json = false, ...attributes }) {
-  const [chosen, choose] = useState(null);
-  const isJson = chosen ?? json;
+export function ValueField(attributes) {
+  const [isJson, choose] = useState(false);
   return html`<div class="value-field">
     <${Field} as="textarea" name="value" class=${isJson ? "mono" : ""} ...${attributes} />
     <label class="inline">
