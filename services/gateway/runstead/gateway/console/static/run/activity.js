@@ -52,7 +52,7 @@ class Activity {
     const [subject, verb] = type.split(".");
     const start = { ...data, status: "running", started_at: at, attempt: this.attempts.at(-1)?.attempt };
     if (subject === "run") this.#addToRun(verb, data, at);
-    else if (subject === "step") this.#addToStep(verb, data, at, start);
+    else if (subject === "step") this.#addToStep(verb, data, start);
     else if (subject === "model") this.#addToModelCall(verb, data, start);
     else if (subject === "tool") this.#addToToolCall(verb, data, start);
     else if (subject === "decision") this.#addDecision(data, at);
@@ -74,10 +74,10 @@ class Activity {
     }
   }
 
-  #addToStep(verb, data, at, start) {
-    if (verb === "started") return this.steps.push(start);
-    const step = this.steps.findLast((known) => known.step === data.step);
-    if (step) Object.assign(step, data, { latency_ms: Date.parse(at) - Date.parse(step.started_at) });
+  /** A step gets no duration: an event's time is that of its commit, which often holds both ends of the step. */
+  #addToStep(verb, data, start) {
+    if (verb === "started") this.steps.push(start);
+    else Object.assign(this.steps.findLast((known) => known.step === data.step) ?? {}, data);
   }
 
   #addToModelCall(verb, data, start) {
