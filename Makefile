@@ -35,7 +35,7 @@ check-install: $(VENV)
 	scripts/check-install
 
 lock:
-	uv pip compile --quiet --universal --extra dev --no-header --no-annotate --output-file requirements.lock pyproject.toml
+	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate --output-file requirements.lock pyproject.toml
 
 clean:
 	rm -rf .venv .tools dist

@@ -60,6 +60,12 @@ def test_arguments_that_do_not_validate_are_put_to_nobody(user, model, payments,
     assert "amount_cents" in model.tool_results(ticket)[0]
 
 
+def test_nan_does_not_slip_past_an_approval_threshold(user, model, payments, order):
+    user.finish(ticket := model.script(call("refund_dollars", order_id=order, dollars="NaN"), "Done."), "fx")
+    assert "NaN" in model.tool_results(ticket)[0]
+    assert payments.requests(order) == []
+
+
 def test_an_approval_function_that_raises_lets_nothing_through(user, model, payments, order, refund):
     user.finish(ticket := refund("refund_misconfigured"), "fx")
     assert "its approval failed with KeyError" in model.tool_results(ticket)[0]

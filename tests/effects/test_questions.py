@@ -1,4 +1,6 @@
-from tests.harness import call
+import pytest
+
+from tests.harness import call, fresh
 
 
 def answer(user, run_id, question, value):
@@ -16,6 +18,20 @@ def test_two_questions_around_an_approval_each_get_their_own_answer(user, approv
 
     assert user.reach(run_id, "succeeded")["output"]["result"] == [False, {"n": 2**53 + 1}]
     assert first != second and payments.paid(order) == [90_000]
+
+
+@pytest.mark.parametrize("agent", ["fx-asking-in-tasks", "fx-asking-in-subgraph"])
+def test_a_thread_whose_last_run_was_cancelled_at_a_question_asks_afresh(agent, user):
+    thread = fresh("thread")
+    cancelled_id = user.start({}, agent, thread_id=thread)
+    answer(user, cancelled_id, "First?", "old")
+    user.pending(cancelled_id)
+    user.cancel(cancelled_id)
+
+    run_id = user.start({"amount_cents": 1}, agent, thread_id=thread)
+    answer(user, run_id, "First?", 1)
+    answer(user, run_id, "Second?", 2)
+    assert user.reach(run_id, "succeeded")["output"]["result"] == [1, 2]
 
 
 def test_an_answer_is_not_used_twice_when_its_run_is_requeued(user, payments, order, refund):

@@ -13,8 +13,8 @@ from pydantic import SecretStr
 import runstead.internal.outbox
 import runstead.run_api
 from runstead.internal.postgres import BulkWrite, Query
-from runstead.internal.postgres.statements import combine
 from runstead.internal.postgres.migrations import upgrade
+from runstead.internal.postgres.statements import combine
 from runstead.run_api.schema import SCHEMA
 from tests.harness import fresh
 

@@ -78,6 +78,12 @@ def refund_misconfigured(order_id: str, amount_cents: int) -> str:
     return pay(order_id, amount_cents)
 
 
+@effect(approval=lambda dollars, **_: dollars > 100)
+def refund_dollars(order_id: str, dollars: float) -> str:
+    """Refund an amount that is a float."""
+    return pay(order_id, 1)
+
+
 class Transfer(BaseModel):
     order_id: str
     amount_cents: int = 777
@@ -224,8 +230,17 @@ async def misbehave(state):
             await asyncio.sleep(60)
 
 
+@entrypoint()
+async def asking_in_tasks(state):
+    ask = task(lambda question: interrupt(question), name="ask")
+    return {"result": [await ask("First?"), await ask("Second?")]}
+
+
 twice = graph_of(refund_twice)
 asking = graph_of(ask_around_a_refund)
+asking_in_subgraph = graph_of(
+    ("inner", graph_of(("ask", lambda _: {"result": [interrupt("First?"), interrupt("Second?")]})))
+)
 asking_and_waiting = graph_of(ask_around_a_wait)
 asking_typed = graph_of(ask_for_a_number)
 with_context = graph_of(read_context)

@@ -19,11 +19,13 @@ graphs:
   fx-with-breakpoint: ./effects.py:with_breakpoint
   fx-quoting: ./effects.py:quoting
   fx-tool-node: ./effects.py:tool_node
+  fx-asking-in-tasks: ./effects.py:asking_in_tasks
+  fx-asking-in-subgraph: ./effects.py:asking_in_subgraph
 agents:
   fx:
     tools: [lookup_order, refund_order, refund_blind, refund_own, refund_keyed, refund_hasty, refund_checked,
             refund_unchecked, refund_shrugged, refund_misconfigured, send_email, transfer, pay_anybody, odd_result,
-            exit_process]
+            exit_process, refund_dollars]
   fx-impatient: {tools: [refund_order], limits: {approval_timeout_seconds: 1}}
   fx-timed: {graph: fx-misbehaving, limits: {timeout_seconds: 1}}
   fx-functional: {graph: fx-functional}
@@ -37,6 +39,8 @@ agents:
   fx-swallowing-quietly: {graph: fx-swallowing-quietly}
   fx-wrapping: {graph: fx-wrapping}
   fx-twice: {graph: fx-twice}
+  fx-asking-in-tasks: {graph: fx-asking-in-tasks}
+  fx-asking-in-subgraph: {graph: fx-asking-in-subgraph}
   fx-asking: {graph: fx-asking}
   fx-asking-and-waiting: {graph: fx-asking-and-waiting}
   fx-asking-typed: {graph: fx-asking-typed}

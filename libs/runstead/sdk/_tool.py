@@ -11,6 +11,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.tools.base import _get_runnable_config_param
+from langchain_core.utils.pydantic import get_fields
 from pydantic import SkipValidation
 from pydantic.json_schema import SkipJsonSchema
 
@@ -115,7 +116,7 @@ class EffectTool(StructuredTool):
     def _injected(self) -> frozenset[str]:
         if isinstance(self.args_schema, dict):
             return frozenset()
-        return frozenset(self.get_input_schema().model_fields.keys() - self.args.keys()) | self._injected_args_keys
+        return frozenset(get_fields(self.get_input_schema()).keys() - self.args.keys()) | self._injected_args_keys
 
     @functools.cached_property
     def _config_parameters(self) -> list[str]:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import grpc
 from pydantic import Field
 
 from runstead.internal.batching import Batcher
@@ -45,8 +46,7 @@ async def start(settings: WorkerSettings, process: Process) -> None:
     link = Link(run_api, bearer(settings.worker_token))
     heartbeat = Heartbeat(settings.run_api_address, settings, link.metadata)
     process.resources.callback(heartbeat.close)
-    resolver = _resolver(link, ResolveServiceStub(manifest))
-    workshop = Workshop(link, open_commits(link), resolver, heartbeat, assets, process.tracer)
+    workshop = Workshop(link, open_commits(link), _resolver(link, manifest), heartbeat, assets, process.tracer)
 
     bus = Bus(settings, process, "worker")
     intake = Intake(bus, workshop, settings.worker_concurrency, settings.drain_seconds)
@@ -66,7 +66,9 @@ def _load_assets(settings: WorkerSettings) -> Assets:
     return assets
 
 
-def _resolver(link: Link, stub: ResolveServiceStub) -> Batcher[AgentRef, ResolvedAgent]:
+def _resolver(link: Link, manifest: grpc.aio.Channel) -> Batcher[AgentRef, ResolvedAgent]:
+    stub = ResolveServiceStub(manifest)
+
     async def resolve(agents: list[AgentRef]) -> Sequence[ResolvedAgent]:
         """Most runs of a batch want the same agent, whose skills may be large."""
         keys = [agent.SerializeToString() for agent in agents]
@@ -75,7 +77,7 @@ def _resolver(link: Link, stub: ResolveServiceStub) -> Batcher[AgentRef, Resolve
         resolved = dict(zip(distinct, reply.agents, strict=True))
         return [resolved[key] for key in keys]
 
-    return Batcher(resolve, max_items=16)
+    return Batcher(resolve, max_items=16)  # an agent may be 3 MiB, and the reply must fit one message
 
 
 def main() -> None:

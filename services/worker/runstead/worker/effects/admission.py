@@ -3,9 +3,12 @@
 import dataclasses
 import functools
 import inspect
+import math
 from collections.abc import Callable
 
-from runstead.internal.limits import MAX_BODY_BYTES
+from pydantic import BaseModel
+
+from runstead.internal.limits import MAX_BODY_BYTES, scrub
 from runstead.internal.v1.effect_pb2 import Claim
 from runstead.sdk import Call
 from runstead.sdk._call import CALL
@@ -30,6 +33,8 @@ async def admit(request: Request, caller: Call, mode: ToolApprovalMode.ValueType
     policy = request.policy
     if len(exact_json(request.args).encode()) > MAX_BODY_BYTES:
         raise _failed(f"its arguments are over {MAX_BODY_BYTES} bytes")
+    if not _is_storable(request.args):
+        raise _failed("its arguments contain NaN, an infinity, NUL or half a surrogate pair")
     if policy.authorize is not None:
         match await functions.run(functools.partial(policy.authorize, **request.args), caller, policy.timeout_seconds):
             case functions.Raised(error):
@@ -57,6 +62,20 @@ async def admit(request: Request, caller: Call, mode: ToolApprovalMode.ValueType
         or (policy.mcp and mode != ToolApprovalMode.TOOL_APPROVAL_MODE_ALWAYS_TRUST),
         timeout_seconds=policy.timeout_seconds,
     )
+
+
+def _is_storable(value: object) -> bool:
+    """The ledger would show an approver something else. NaN also slips past a test such as `amount > 10_000`."""
+    match value:
+        case float():
+            return math.isfinite(value)
+        case str():
+            return scrub(value) == value
+        case dict():
+            return all(map(_is_storable, value.items()))
+        case list() | tuple() | set() | frozenset() | BaseModel():
+            return all(map(_is_storable, value))
+    return not dataclasses.is_dataclass(value) or _is_storable(getattr(value, "__dict__", None))
 
 
 def _failed(cause: str) -> NotPerformed:

@@ -37,10 +37,12 @@ async def run(function: Callable[[], object], call: Call, timeout_seconds: float
 
 async def _outcome(function: Callable[[], object]) -> Returned | Raised:
     try:
-        first = function() if inspect.iscoroutinefunction(function) else await _in_own_thread(function)
-        if isinstance(first, Returned) and inspect.isawaitable(first.value):  # such as a lambda around a coroutine
-            first = first.value
-        return first if isinstance(first, Returned | Raised) else Returned(await first)
+        if inspect.iscoroutinefunction(function):
+            return Returned(await function())
+        outcome = await _in_own_thread(function)
+        if isinstance(outcome, Returned) and inspect.isawaitable(outcome.value):  # a lambda around a coroutine
+            return Returned(await outcome.value)
+        return outcome
     except BaseException as error:  # noqa: BLE001 - whatever ends the function, the ledger must hear of it
         return Raised(error)
 
