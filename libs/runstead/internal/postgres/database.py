@@ -27,16 +27,12 @@ ALL_ORGS: Final = ...
 
 _OUTAGES = (
     OSError,
-    sqlalchemy.exc.TimeoutError,
-    sqlalchemy.exc.DBAPIError,
-    sqlalchemy.exc.InvalidRequestError,
     asyncpg.PostgresConnectionError,
     asyncpg.OperatorInterventionError,
     asyncpg.InsufficientResourcesError,
-    asyncpg.InvalidAuthorizationSpecificationError,
-    asyncpg.InvalidCatalogNameError,
     asyncpg.InvalidTransactionStateError,
     asyncpg.LockNotAvailableError,
+    asyncpg.InvalidCachedStatementError,  # once for each connection, after a migration has changed a table
 )
 _RACES = (asyncpg.UniqueViolationError, asyncpg.DeadlockDetectedError)
 _TRIES = 6
@@ -142,7 +138,11 @@ class Database:
 
     @contextlib.asynccontextmanager
     async def _connection(self) -> AsyncIterator["asyncpg.Connection[Row]"]:
-        with contextlib.closing(await self._engine.raw_connection()) as pooled:
+        try:
+            pooled = await self._engine.raw_connection()
+        except Exception as error:  # whatever the cause, no request is to blame
+            raise ConnectionError(f"cannot connect: {error}") from error
+        with contextlib.closing(pooled):
             connection: Any = pooled.driver_connection
             try:
                 yield connection
