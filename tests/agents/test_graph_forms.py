@@ -59,3 +59,16 @@ def test_a_graph_that_raises_fails_only_its_own_run(stack, user, agent, cause):
     assert failed["error"]["code"] == "agent_error" and cause in failed["error"]["message"]
     assert failed["attempt"] == 1 and failed["manifest"]
     assert user.reach(neighbour, "succeeded")["attempt"] == 1 and stack.pids("worker") == workers
+
+
+def test_a_graph_may_fan_out_as_widely_as_under_langgraph(user):
+    assert sorted(user.finish({}, "wide")["output"]["done"]) == list(range(150))
+
+
+def test_a_graphs_own_recursion_limit_holds(admin):
+    run = admin.reach(admin.start({}, "endless"), "failed")
+    assert run["error"]["code"] == "max_steps_exceeded" and len(admin.trace(run["run_id"])["steps"]) == 5
+
+
+def test_an_entrypoint_that_returns_messages_takes_a_second_turn(user):
+    assert [user.finish({}, "chat", thread_id="t")["output"]["text"] for _ in range(2)] == ["Hello."] * 2

@@ -100,3 +100,9 @@ def test_an_effect_works_in_every_kind_of_graph(user, approver, payments):
     nodes = ["sync-node", "async-node", "own-loop", "functional", "subgraph", "sync-subgraph", "unsaved-subgraph"]
     handlers_that_catch_the_pause = ["swallowing", "swallowing-quietly", "wrapping"]
     together(*(lambda kind=kind: refund_through(f"fx-{kind}") for kind in nodes + handlers_that_catch_the_pause))
+
+
+def test_an_approval_function_that_hangs_lets_nothing_through(user, model, payments, order, refund):
+    user.finish(ticket := refund("refund_undecided"), "fx")
+    assert "its approval failed with TimeoutError" in model.tool_results(ticket)[0]
+    assert payments.requests(order) == []

@@ -116,3 +116,25 @@ def test_a_paused_run_resumes_on_the_version_that_it_started_with(admin, approve
     assert admin.reach(run_id, "succeeded")["manifest"]["agent"]["version"] == 1
     assert model.prompts(ticket)[-1][0]["content"] == "Be brief."
     assert "manifest.drifted" not in [event.type for event in admin.events(run_id)]
+
+
+def test_an_effect_in_flight_may_still_use_langchain_after_a_cancel(user, admin, payments, order, refund):
+    reply = payments.hold_reply(order)
+    run_id = user.start(refund("refund_through_a_toolkit"), "fx")
+    reply.wait_reached()
+    user.cancel(run_id)
+    until(lambda: {step["status"] for step in admin.trace(run_id)["steps"]}.isdisjoint({"running"}))
+    reply.release()
+
+    assert user.reach(run_id, "cancelled")["pending"] == []
+    assert admin.trace(run_id)["tool_calls"][0]["result"] == receipt(order, 500)
+
+
+def test_open_calls_are_closed_in_a_graph_whose_input_has_no_messages(user, model, refund):
+    thread = fresh("thread")
+    run_id = user.start({"text": refund("refund_order", 90_000)}, "private-messages", thread_id=thread)
+    user.pending(run_id)
+    user.cancel(run_id)
+
+    user.finish({"text": (second := model.script("Hello."))}, "private-messages", thread_id=thread)
+    assert [message["role"] for message in model.prompts(second)[0]] == ["user", "assistant", "tool", "user"]

@@ -1,6 +1,7 @@
 import pytest
 from langchain_core.tools import tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.types import Command
 
 from runstead.sdk import current_call, effect
 
@@ -28,3 +29,11 @@ def test_current_call_says_where_it_works():
 def test_a_wrong_option_is_named_at_import(options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):
         effect(**options)
+
+
+def test_a_command_cannot_be_an_effects_result():
+    def hand_over() -> Command:
+        """Go to another agent."""
+
+    with pytest.raises(TypeError, match="not a Command"):
+        effect(hand_over)

@@ -72,3 +72,9 @@ def test_a_breakpoint_waits_for_any_answer(user, payments, order):
     answer(user, run_id, {"next": ["mail_and_refund"]}, True)
     user.reach(run_id, "succeeded")
     assert payments.paid(order) == [500]
+
+
+def test_a_breakpoint_after_a_node_is_asked_about_once(user):
+    run_id = user.start({}, "stopping-after")
+    answer(user, run_id, {"next": ["act"]}, True)
+    assert user.reach(run_id, "succeeded")["attempt"] == 2

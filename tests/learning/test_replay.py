@@ -136,3 +136,17 @@ def test_no_mcp_tool_is_called(model, user, approver, admin):
     assert model.tool_results(ticket) == ["[]", "noted"]
     user.finish(check := model.script(notes, "Done."), "crm-clerk")
     assert model.tool_results(check) == ['["Called."]']
+
+
+def test_a_graphs_own_mcp_tools_are_not_called(model, payments, admin):
+    order = fresh("order")
+    original = admin.finish(model.script(call("ring", order_id=order), "Done."), "learning_mcp")["run_id"]
+    assert replay(admin, original, "failed")["error"]["code"] == "replay_diverged"
+    assert payments.paid(order) == [1]
+
+
+def test_repeats_of_a_call_get_its_results_in_order_across_a_question(admin):
+    original = admin.start({}, "ticking")
+    admin.decide(original, admin.pending(original)[0], "answer", value="Yes.")
+    first, second = admin.reach(original, "succeeded")["output"]["result"]
+    assert first != second and replay(admin, original)["output"]["result"] == [first, second]

@@ -1,7 +1,13 @@
+import functools
 import uuid
 from decimal import Decimal
 
+import pytest
+
+from runstead.internal.postgres import Database, DatabaseSettings
 from runstead.internal.v1 import commit_pb2
+from runstead.refusals import Refusal
+from tests.harness import together
 from tests.ledger.puppet import PAUSED, RELEASED, SUCCEEDED, claim, outcome, word
 
 
@@ -114,3 +120,29 @@ def test_a_receipt_says_what_is_left_of_the_monthly_budget(puppet, user, operato
     assert not attempt.commit(priced("0.25")).HasField("monthly_budget_left_usd")
     operator.put(f"/orgs/{org}/quota", {"monthly_cost_usd": "1.00"}).raise_for_status()
     assert Decimal(attempt.commit(priced("0.80")).monthly_budget_left_usd) == Decimal("-0.05")
+
+
+def test_decisions_that_race_through_two_runs_settle_one_effect_without_deadlock(stack, puppet, user, approver, org):
+    owner, waiter = (puppet.begin(org, user.start("Hello.")) for _ in range(2))
+    owner.claim(key="order")
+    owner.commit(outcome(doubt="no answer"), ending=PAUSED)
+    waiter.commit(claims=[claim(key="order")], ending=PAUSED)
+    asked = [(one.fence.run_id, user.pending(one.fence.run_id)[0]) for one in (owner, waiter)]
+    decisions = [(*asked[number % 2], ("happened", "not_happened")[number // 2 % 2]) for number in range(20)]
+
+    replies = together(*[functools.partial(approver.decide, *decision) for decision in decisions])
+
+    assert sorted(reply.status_code for reply in replies) == [200] * 10 + [409] * 10
+    assert "deadlock" not in stack.log("postgres")
+
+
+def test_a_commit_cannot_get_two_tries_of_one_call(puppet, user, org):
+    receipt = puppet.begin(org, user.start("Hello.")).commit(claims=[claim(), claim()])
+    assert receipt.status == commit_pb2.RECEIPT_STATUS_INVALID
+
+
+async def test_a_database_that_turns_connections_away_is_an_outage(stack):
+    url = stack.wiring["RUN_API_DATABASE_URL"].replace("@", "wrong@")
+    with pytest.raises(Refusal) as refused:
+        await Database(DatabaseSettings(database_url=url)).transaction("org").__aenter__()
+    assert refused.value.transient

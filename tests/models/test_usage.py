@@ -78,7 +78,7 @@ def test_usage_that_was_not_reported_is_unknown(play, model, usage):
     trace = play(model.script(Turn("Hello.", usage=usage)))
     [recorded] = trace["model_calls"]
     assert (*counts(recorded), recorded["cost_usd"], trace["usage"]["cost_usd"]) == (None,) * 5
-    assert trace["usage"]["calls_without_tokens"] == 1
+    assert (trace["usage"]["prompt_tokens"], trace["usage"]["calls_without_tokens"]) == (None, 1)
 
 
 def test_the_cost_of_a_model_without_a_price_is_unknown(play, model):

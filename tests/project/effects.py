@@ -84,6 +84,29 @@ def refund_dollars(order_id: str, dollars: float) -> str:
     return pay(order_id, 1)
 
 
+async def never(**_):
+    await asyncio.Event().wait()
+
+
+@effect(approval=never, timeout_seconds=0.1)
+def refund_undecided(order_id: str, amount_cents: int) -> str:
+    """Refund, if its approval ever says whether to ask."""
+    return pay(order_id, amount_cents)
+
+
+@tool
+def read_books(order_id: str) -> str:
+    """Read the provider's books."""
+    return find_receipt(order_id)
+
+
+@effect()
+def refund_through_a_toolkit(order_id: str, amount_cents: int) -> str:
+    """Refund, and then call a LangChain tool."""
+    pay(order_id, amount_cents)
+    return read_books.invoke(order_id)
+
+
 class Transfer(BaseModel):
     order_id: str
     amount_cents: int = 777

@@ -25,7 +25,7 @@ agents:
   fx:
     tools: [lookup_order, refund_order, refund_blind, refund_own, refund_keyed, refund_hasty, refund_checked,
             refund_unchecked, refund_shrugged, refund_misconfigured, send_email, transfer, pay_anybody, odd_result,
-            exit_process, refund_dollars]
+            exit_process, refund_dollars, refund_undecided, refund_through_a_toolkit]
   fx-impatient: {tools: [refund_order], limits: {approval_timeout_seconds: 1}}
   fx-timed: {graph: fx-misbehaving, limits: {timeout_seconds: 1}}
   fx-functional: {graph: fx-functional}

@@ -1,6 +1,7 @@
 """Ordinary tools whose every call shows in the payment provider's books, and graphs that call them in several ways."""
 
 import asyncio
+import contextlib
 import os
 from typing import TypedDict
 
@@ -19,7 +20,20 @@ def ring_bell(order_id: str) -> dict:
     return {"rang": pay(order_id, 1)}
 
 
-react = create_agent(ChatOpenAI(model="scripted", base_url=os.environ["MODEL_URL"]), [ring_bell, refund_blind])
+model = ChatOpenAI(model="scripted", base_url=os.environ["MODEL_URL"])
+react = create_agent(model, [ring_bell, refund_blind])
+
+
+@contextlib.asynccontextmanager
+async def with_own_mcp_server():
+    from langchain_mcp_adapters.tools import load_mcp_tools
+    from mcp.server.fastmcp import FastMCP
+    from mcp.shared.memory import create_connected_server_and_client_session
+
+    server = FastMCP("bells", log_level="ERROR")
+    server.add_tool(ring_bell.func, name="ring")
+    async with create_connected_server_and_client_session(server) as session:
+        yield create_agent(model, await load_mcp_tools(session))
 
 
 class Order(TypedDict, total=False):

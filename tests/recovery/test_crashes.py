@@ -95,3 +95,11 @@ def test_another_worker_takes_over_within_twelve_seconds(stack, user, order, ref
         stack.restart("run-api", env={"RUNSTEAD_LEASE_SECONDS": str(lease_seconds)})
     print(f"taken over after {seconds:.1f} s")
     assert lease_seconds * 2 < seconds < 12
+
+
+def test_a_call_that_is_spelt_differently_after_a_crash_is_still_the_same_call(user, admin, payments, order, fault):
+    fault("after_effect", "SIGKILL")
+    run = user.finish({"order_id": order, "amount_cents": 500}, "respelling")
+
+    assert payments.paid(order) == [500]
+    assert [one["status"] for one in admin.trace(run["run_id"])["tool_calls"]] == ["succeeded"]

@@ -58,3 +58,16 @@ def test_a_hundred_sync_nodes_that_wait_for_async_effects_all_finish(user, payme
     for run_id in runs:
         user.reach(run_id, "succeeded")
     assert [payments.paid(order) for order in orders] == [[500]] * 100
+
+
+def test_a_drain_does_not_reach_code_that_would_take_it_for_an_error(stack, user, payments, order, outcomes, worker_of):
+    reply = payments.hold_reply(order)
+    run_id = user.start({"order_id": order}, "falling-back")
+    reply.wait_reached()
+    drains = stack.log("worker").count('"draining"')
+    stack.children["worker"][worker_of(run_id)].signal(signal.SIGTERM)
+    until(lambda: stack.log("worker").count('"draining"') > drains)
+    reply.release()
+
+    assert user.reach(run_id, "succeeded")["output"]["result"] == 2
+    assert outcomes(run_id) == ["released", "succeeded"]

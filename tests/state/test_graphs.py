@@ -54,7 +54,7 @@ def test_stored_bytes_grow_about_linearly_with_the_steps(stack, user):
         user.reach(run_id, "succeeded", 120)
         total = "SELECT sum(pg_column_size(row.*)) FROM run_api.{} AS row WHERE org_id = $1 AND run_id = $2::uuid"
         tables = ("contents", "checkpoints", "checkpoint_writes", "model_calls")
-        return sum(stack.sql(total.format(table), user.org, run_id)[0][0] for table in tables)
+        return sum(stack.sql(total.format(table), user.org, run_id)[0][0] or 0 for table in tables)
 
     short, long = stored_bytes(100), stored_bytes(1000)
     print(f"100 steps: {short} bytes; 1,000 steps: {long} bytes")

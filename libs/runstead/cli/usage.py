@@ -7,7 +7,7 @@ import typer
 from runstead.cli.remote.options import AsJson, Since, Until
 from runstead.cli.remote.server import Server, calls_api
 from runstead.cli.remote.tables import print_table
-from runstead.cli.remote.text import dollars, print_json
+from runstead.cli.remote.text import count, dollars, print_json
 
 _GROUPS = {"period": "Period (UTC)", "agent": "Agent", "model": "Model", "replay": "Replay"}
 _COUNTS = {"model_calls": "Calls", "prompt_tokens": "Prompt tokens", "completion_tokens": "Completion tokens"}
@@ -31,7 +31,7 @@ def usage(
     totals = [{**row, "period": row["period"] and row["period"][:16].replace("T", " ")} for row in report["usage"]]
     groups = [name for name in _GROUPS if any(row[name] is not None for row in totals)]
     rows = [
-        [*(row[name] for name in groups), *(f"{row[name]:,}" for name in _COUNTS), dollars(row["cost_usd"])]
+        [*(row[name] for name in groups), *(count(row[name]) for name in _COUNTS), dollars(row["cost_usd"])]
         for row in totals
         if row["model_calls"]
     ]

@@ -11,6 +11,8 @@ from runstead.refusals import Code, Refusal
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_MAX_WAITING_BYTES = 128 * 1024 * 1024
+
 
 class Batcher(Generic[Item, Result]):
     """Hands single items to `process` in batches, one batch at a time.
@@ -32,14 +34,16 @@ class Batcher(Generic[Item, Result]):
         self._max_bytes = max_bytes
         self._max_waiting = max_waiting
         self._waiting: deque[tuple[Item, int, asyncio.Future[Result]]] = deque()
+        self._waiting_bytes = 0
         self._flusher: asyncio.Task[None] | None = None
 
     async def submit(self, item: Item, size_bytes: int = 0) -> Result:
         """Wait for the item's result. The item is processed even if its caller is cancelled."""
-        if self._max_waiting is not None and len(self._waiting) >= self._max_waiting:
+        if self._max_waiting and (len(self._waiting) >= self._max_waiting or self._waiting_bytes > _MAX_WAITING_BYTES):
             raise Refusal(Code.OVERLOADED, "too many requests are waiting; try again", retry_after_seconds=1)
         result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._waiting.append((item, size_bytes, result))
+        self._waiting_bytes += size_bytes
         if self._flusher is None or self._flusher.done():
             # A batch belongs to no one caller, so it inherits nobody's log or trace context.
             self._flusher = asyncio.create_task(self._flush(), context=Context())
@@ -69,4 +73,5 @@ class Batcher(Generic[Item, Result]):
             items.append(item)
             futures.append(future)
             room -= size_bytes
+            self._waiting_bytes -= size_bytes
         return items, futures

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -69,8 +70,8 @@ class EffectTool(StructuredTool):
 
     @classmethod
     def guarding(cls, tool: StructuredTool, policy: Policy) -> Self:
-        if tool.response_format != "content":
-            raise TypeError(f"effect: {tool.name} must return its result alone, without an artifact")
+        if returns_more_than_a_result(tool):
+            raise TypeError(f"effect: {tool.name} must return its result alone, not a Command or with an artifact")
         return cls(**{**dict(tool), "policy": policy, "metadata": {**(tool.metadata or {}), "runstead_effect": True}})
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
@@ -130,6 +131,13 @@ class EffectTool(StructuredTool):
                 "start threads with asyncio.to_thread or contextvars.copy_context().run, which carry the run along."
             )
         return guard
+
+
+def returns_more_than_a_result(tool: BaseTool) -> bool:
+    """The ledger keeps neither an artifact nor a `Command`, so it could not answer for such a tool."""
+    function = getattr(tool, "coroutine", None) or getattr(tool, "func", None) or tool._run
+    returned = str(getattr(function, "__annotations__", {}).get("return"))
+    return tool.response_format != "content" or re.search(r"\bCommand\b", returned) is not None
 
 
 def _tell_model(request: Request, rejection: EffectRejected) -> ToolMessage:

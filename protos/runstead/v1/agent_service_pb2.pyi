@@ -100,7 +100,7 @@ class AgentLimits(_message.Message):
     TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
     APPROVAL_TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
     max_execution_steps: _builtins.int
-    """100 by default."""
+    """100 by default, and 10,000 for an agent with a graph."""
     model_retry_times: _builtins.int
     """2 by default."""
     summary_threshold_tokens: _builtins.int

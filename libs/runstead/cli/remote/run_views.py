@@ -6,7 +6,7 @@ from rich.text import Text
 
 from runstead.cli.remote.options import Json
 from runstead.cli.remote.tables import console, print_fields, print_table, status
-from runstead.cli.remote.text import dollars, duration, harmless, local_time, one_line, print_json
+from runstead.cli.remote.text import count, dollars, duration, harmless, local_time, one_line, print_json
 
 _HOW_TO_SETTLE = {
     "approval": "runstead runs approve|reject {run} --pending {pending}",
@@ -108,7 +108,7 @@ def _output(output: Any) -> Any:
 def _usage(usage: Json | None) -> str | None:
     if not usage or not usage["model_calls"]:
         return None
-    tokens = f"{usage['prompt_tokens']} + {usage['completion_tokens']} tokens"
+    tokens = f"{count(usage['prompt_tokens'])} + {count(usage['completion_tokens'])} tokens"
     partial = f" and {usage['calls_without_cost']} calls of unknown cost" if usage["calls_without_cost"] else ""
     cost = dollars(usage["cost_usd"]) + partial if usage["cost_usd"] else "cost unknown"
     return f"{usage['model_calls']} model calls, {tokens}, {cost}"

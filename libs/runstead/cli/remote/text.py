@@ -36,6 +36,10 @@ def duration(milliseconds: int | None) -> str:
     return f"{milliseconds} ms" if milliseconds < 1000 else f"{milliseconds / 1000:.1f} s"
 
 
+def count(number: int | None) -> str:
+    return "unknown" if number is None else f"{number:,}"
+
+
 def dollars(amount: str | None) -> str:
     if amount is None:
         return "unknown"

@@ -27,9 +27,10 @@ def is_new_failure(change: Json) -> bool:
 def summarise(changes: list[Json]) -> Json:
     def total(side: str) -> Json:
         used = [change["usage"][side] for change in changes]
+        counts = [usage[name] for usage in used for name in ("prompt_tokens", "completion_tokens")]
         is_known = not any(usage["calls_without_cost"] for usage in used)
         return {
-            "tokens": sum(usage["prompt_tokens"] + usage["completion_tokens"] for usage in used),
+            "tokens": None if None in counts else sum(counts),
             "cost_usd": f"{sum((Decimal(usage['cost_usd']) for usage in used), Decimal()):f}" if is_known else None,
         }
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from runstead.cli.remote.options import Json
 from runstead.cli.remote.tables import print_fields, print_table
-from runstead.cli.remote.text import dollars, one_line
+from runstead.cli.remote.text import count, dollars, one_line
 from runstead.cli.replay.comparison import is_new_failure
 
 _MOST_CHARS = 100
@@ -25,7 +25,7 @@ def print_report(summary: Json, changes: list[Json]) -> None:
             "Decided differently": summary["decisions_changed"],
             "Answered differently": summary["answers_changed"],
             "Newly failed": summary["new_failures"],
-            "Tokens": f"{before['tokens']:,} → {after['tokens']:,}",
+            "Tokens": f"{count(before['tokens'])} → {count(after['tokens'])}",
             "Cost": f"{dollars(before['cost_usd'])} → {dollars(after['cost_usd'])}",
         }
     )

@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import gc
+import math
 import resource
 import signal
+import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
@@ -40,7 +42,17 @@ class Process:
         self.resources = contextlib.AsyncExitStack()
         self.started = False
         self.tracer: Tracer | None = None
+        self.stuck_after_seconds = 60.0
         self._checks: dict[str, bool] = {}
+        self._ticked_at = math.inf
+
+    def is_stuck(self) -> bool:
+        return time.monotonic() - self._ticked_at > self.stuck_after_seconds
+
+    def tick(self) -> None:
+        """Keep showing that the event loop turns."""
+        self._ticked_at = time.monotonic()
+        asyncio.get_running_loop().call_later(self.stuck_after_seconds / 10, self.tick)
 
     def not_ready(self) -> list[str]:
         """The reasons to send this process no traffic."""
@@ -109,8 +121,9 @@ def run_service(
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, process.stopping.set)
         async with process.resources:
+            probes = serve_probes(settings.host, settings.metrics_port, process.not_ready, process.is_stuck)
             try:
-                process.resources.enter_context(serve_probes(settings.host, settings.metrics_port, process.not_ready))
+                process.resources.enter_context(probes)
             except OSError as error:
                 raise SystemExit(f"RUNSTEAD_METRICS_PORT: cannot listen on {settings.metrics_port}: {error}") from None
             process.tracer = start_tracing(name, process.resources)
@@ -119,6 +132,7 @@ def run_service(
             gc.freeze()
             gc.set_threshold(20_000, 10, 10)
             process.started = True
+            process.tick()
             log.info("started")
             await process.stopping.wait()
             await asyncio.sleep(settings.stop_delay_seconds)

@@ -1,6 +1,7 @@
 """`/metrics`, `/healthz` and `/readyz`, served from a thread so that a busy event loop does not look dead."""
 
 import contextlib
+import socket
 import threading
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
@@ -10,7 +11,12 @@ from prometheus_client import generate_latest
 
 
 @contextlib.contextmanager
-def serve_probes(host: str, port: int, not_ready: Callable[[], list[str]]) -> Iterator[None]:
+def serve_probes(
+    host: str, port: int, not_ready: Callable[[], list[str]], is_stuck: Callable[[], bool]
+) -> Iterator[None]:
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+
     class Probes(BaseHTTPRequestHandler):
         timeout = 10
 
@@ -18,6 +24,8 @@ def serve_probes(host: str, port: int, not_ready: Callable[[], list[str]]) -> It
             match self.path:
                 case "/metrics":
                     self.reply(HTTPStatus.OK, generate_latest())
+                case "/readyz" | "/healthz" if is_stuck():
+                    self.reply(HTTPStatus.SERVICE_UNAVAILABLE, b"the event loop is stuck\n")
                 case "/readyz" if reasons := not_ready():
                     self.reply(HTTPStatus.SERVICE_UNAVAILABLE, f"not ready: {', '.join(reasons)}\n".encode())
                 case "/readyz" | "/healthz":
@@ -36,7 +44,7 @@ def serve_probes(host: str, port: int, not_ready: Callable[[], list[str]]) -> It
         def log_message(self, format: str, *args: object) -> None:
             """Probes come every few seconds, and are not worth a line each."""
 
-    with ThreadingHTTPServer((host, port), Probes) as server:
+    with Server((host, port), Probes) as server:
         threading.Thread(target=server.serve_forever, name="probes", daemon=True).start()
         try:
             yield

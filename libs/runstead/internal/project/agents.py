@@ -10,6 +10,7 @@ from runstead.internal.project.sections import Count, Dollars, Lowercase, Name, 
 ApprovalMode = Literal["default", "always_ask", "always_trust"]
 
 MAX_SKILLS = 32
+_STEPS_OF_A_GRAPH = 10_000
 
 
 class Limits(Section):
@@ -45,6 +46,15 @@ class AgentDefinition(Section):
     def _model_has_a_default(cls, given: Any) -> Any:
         if isinstance(given, dict) and given.get("graph") is None and given.get("model") is None:
             return {**given, "model": "default"}
+        return given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _graph_has_langgraphs_room(cls, given: Any) -> Any:
+        """A graph that runs under LangGraph's own default must run here, and `langgraph.json` can set no limit."""
+        limits = given.get("limits") or {} if isinstance(given, dict) and given.get("graph") else None
+        if isinstance(limits, dict) and limits.get("max_execution_steps") is None:
+            return {**given, "limits": {**limits, "max_execution_steps": _STEPS_OF_A_GRAPH}}
         return given
 
     @model_validator(mode="after")

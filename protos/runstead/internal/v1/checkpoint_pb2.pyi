@@ -280,16 +280,22 @@ class RecallToolCallsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     TOOL_CALLS_FIELD_NUMBER: _builtins.int
+    REPLAYED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[_trace_pb2.ToolCall]: ...
+    @_builtins.property
+    def replayed(self) -> _containers.RepeatedCompositeFieldContainer[_trace_pb2.ToolCall]:
+        """For a replay: those of its earlier attempts' calls that have used up a match."""
+
     def __init__(
         self,
         *,
         tool_calls: _abc.Iterable[_trace_pb2.ToolCall] | None = ...,
+        replayed: _abc.Iterable[_trace_pb2.ToolCall] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["tool_calls", b"tool_calls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["replayed", b"replayed", "tool_calls", b"tool_calls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -43,6 +43,10 @@ class _VerdictKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_VerdictKi
     """An earlier attempt's try has no outcome. Claim with `retry_after_try`, or report an outcome."""
     VERDICT_KIND_CANCELLED: _VerdictKind.ValueType  # 9
     """The run is being cancelled: start nothing."""
+    VERDICT_KIND_CLAIMED_BEFORE: _VerdictKind.ValueType  # 10
+    """An earlier attempt left this key and these arguments unfinished under another id: go on as that `call_id`."""
+    VERDICT_KIND_NOT_MADE: _VerdictKind.ValueType  # 11
+    """With `look_up_only`: nothing has happened."""
 
 class VerdictKind(_VerdictKind, metaclass=_VerdictKindEnumTypeWrapper): ...
 
@@ -65,6 +69,10 @@ VERDICT_KIND_IN_DOUBT: VerdictKind.ValueType  # 8
 """An earlier attempt's try has no outcome. Claim with `retry_after_try`, or report an outcome."""
 VERDICT_KIND_CANCELLED: VerdictKind.ValueType  # 9
 """The run is being cancelled: start nothing."""
+VERDICT_KIND_CLAIMED_BEFORE: VerdictKind.ValueType  # 10
+"""An earlier attempt left this key and these arguments unfinished under another id: go on as that `call_id`."""
+VERDICT_KIND_NOT_MADE: VerdictKind.ValueType  # 11
+"""With `look_up_only`: nothing has happened."""
 Global___VerdictKind: _TypeAlias = VerdictKind  # noqa: Y015
 
 @_typing.final
@@ -80,6 +88,7 @@ class Claim(_message.Message):
     APPROVAL_TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
     TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
     RETRY_AFTER_TRY_FIELD_NUMBER: _builtins.int
+    LOOK_UP_ONLY_FIELD_NUMBER: _builtins.int
     args_digest: _builtins.bytes
     """SHA-256 of the canonical arguments."""
     key_digest: _builtins.bytes
@@ -91,6 +100,8 @@ class Claim(_message.Message):
     """How long one try may take."""
     retry_after_try: _builtins.int
     """To try again after `IN_DOUBT` or a failed try: the number of tries so far. Otherwise 0."""
+    look_up_only: _builtins.bool
+    """The call is no longer admitted, so it may not be tried. This only asks what an earlier attempt made of it."""
     @_builtins.property
     def call(self) -> _trace_pb2.ToolCall:
         """Has `call_id`, `tool_call_id`, `step`, `name`, `args_json` and `started_at`. The `call_id` is the same in every
@@ -108,10 +119,11 @@ class Claim(_message.Message):
         approval_timeout_seconds: _builtins.float = ...,
         timeout_seconds: _builtins.float = ...,
         retry_after_try: _builtins.int = ...,
+        look_up_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["call", b"call"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_timeout_seconds", b"approval_timeout_seconds", "args_digest", b"args_digest", "call", b"call", "key_digest", b"key_digest", "needs_approval", b"needs_approval", "retry_after_try", b"retry_after_try", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_timeout_seconds", b"approval_timeout_seconds", "args_digest", b"args_digest", "call", b"call", "key_digest", b"key_digest", "look_up_only", b"look_up_only", "needs_approval", b"needs_approval", "retry_after_try", b"retry_after_try", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -127,6 +139,7 @@ class Verdict(_message.Message):
     RESULT_JSON_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     WAIT_SECONDS_FIELD_NUMBER: _builtins.int
+    CALL_ID_FIELD_NUMBER: _builtins.int
     kind: Global___VerdictKind.ValueType
     idempotency_key: _builtins.str
     """The same for all tries of an effect."""
@@ -137,6 +150,8 @@ class Verdict(_message.Message):
     """The receiver's error, or the approver's comment."""
     wait_seconds: _builtins.float
     """What is left of the last try's time-out, during which its request may still arrive."""
+    call_id: _builtins.str
+    """With `CLAIMED_BEFORE`."""
     def __init__(
         self,
         *,
@@ -146,10 +161,11 @@ class Verdict(_message.Message):
         result_json: _builtins.str = ...,
         message: _builtins.str = ...,
         wait_seconds: _builtins.float = ...,
+        call_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["idempotency_key", b"idempotency_key", "kind", b"kind", "message", b"message", "result_json", b"result_json", "tries", b"tries", "wait_seconds", b"wait_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "idempotency_key", b"idempotency_key", "kind", b"kind", "message", b"message", "result_json", b"result_json", "tries", b"tries", "wait_seconds", b"wait_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -124,6 +124,7 @@ class Lease(_message.Message):
     TRACEPARENT_FIELD_NUMBER: _builtins.int
     MODEL_FAILURES_FIELD_NUMBER: _builtins.int
     COMPLETED_STEPS_FIELD_NUMBER: _builtins.int
+    UNMETERED_MODEL_FIELD_NUMBER: _builtins.int
     QUEUED_SECONDS_FIELD_NUMBER: _builtins.int
     lease_seconds: _builtins.float
     """How long the lease lasts from this grant, and from each renewal."""
@@ -153,6 +154,8 @@ class Lease(_message.Message):
     """Model calls that have failed since the run's last one that succeeded."""
     completed_steps: _builtins.int
     """Those of `steps` that succeeded. The others are made again."""
+    unmetered_model: _builtins.str
+    """A model that has answered the run without saying what it used."""
     queued_seconds: _builtins.float
     """How long the run had been ready for a worker."""
     @_builtins.property
@@ -196,11 +199,12 @@ class Lease(_message.Message):
         traceparent: _builtins.str = ...,
         model_failures: _builtins.int = ...,
         completed_steps: _builtins.int = ...,
+        unmetered_model: _builtins.str = ...,
         queued_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "pin", b"pin", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "agent", b"agent", "answers", b"answers", "completed_steps", b"completed_steps", "context_json", b"context_json", "fence", b"fence", "has_history", b"has_history", "input_json", b"input_json", "last_content", b"last_content", "last_try", b"last_try", "lease_seconds", b"lease_seconds", "model", b"model", "model_failures", b"model_failures", "pin", b"pin", "queued_seconds", b"queued_seconds", "replay_of", b"replay_of", "roles", b"roles", "running_seconds", b"running_seconds", "steps", b"steps", "thread_id", b"thread_id", "tool_approval_mode", b"tool_approval_mode", "traceparent", b"traceparent", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "agent", b"agent", "answers", b"answers", "completed_steps", b"completed_steps", "context_json", b"context_json", "fence", b"fence", "has_history", b"has_history", "input_json", b"input_json", "last_content", b"last_content", "last_try", b"last_try", "lease_seconds", b"lease_seconds", "model", b"model", "model_failures", b"model_failures", "pin", b"pin", "queued_seconds", b"queued_seconds", "replay_of", b"replay_of", "roles", b"roles", "running_seconds", b"running_seconds", "steps", b"steps", "thread_id", b"thread_id", "tool_approval_mode", b"tool_approval_mode", "traceparent", b"traceparent", "unmetered_model", b"unmetered_model", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

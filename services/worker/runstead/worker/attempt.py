@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import structlog
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.runtime import RunControl
 from prometheus_client import Counter
 
@@ -58,13 +59,21 @@ class Workshop:
         return TracedJournal(self.tracer, lease, self.commits, on_stop)
 
 
+class _RootControl(RunControl):
+    """Drains only the run's own graph. A nested one would raise into code that may catch it and save a fallback."""
+
+    @property
+    def drain_requested(self) -> bool:
+        return super().drain_requested and var_child_runnable_config.get() is None
+
+
 class Attempt:
     def __init__(self, lease: Lease, asked_at: float, workshop: Workshop) -> None:
         self.lease = lease
         self._workshop = workshop
         self._hold = Hold(lease, asked_at, self.stop)
         self._journal = workshop.open_journal(lease, self.stop)
-        self._control = RunControl()
+        self._control = _RootControl()
         self._execution: Execution | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._outcome: asyncio.Future[Ending | Stop] = asyncio.get_running_loop().create_future()

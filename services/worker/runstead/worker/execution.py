@@ -8,7 +8,6 @@ from typing import Any
 
 import structlog
 from langchain_core.runnables import RunnableConfig
-from langgraph.constants import START
 from langgraph.errors import GraphDrained, GraphInterrupt, is_invalid_resume
 from langgraph.runtime import RunControl
 from langgraph.types import Interrupt
@@ -29,7 +28,7 @@ from runstead.worker.turn.failure import failure_of
 from runstead.worker.turn.input import for_graph
 from runstead.worker.turn.output import output_json
 from runstead.worker.turn.predecessor import close_turn
-from runstead.worker.turn.questions import Questions
+from runstead.worker.turn.questions import Questions, is_at_breakpoint
 
 log = structlog.get_logger()
 
@@ -65,7 +64,6 @@ class Execution:
             configurable={"thread_id": lease.thread_id},
             metadata={"run_id": lease.fence.run_id},
             callbacks=[self._recorder],
-            recursion_limit=_NO_RECURSION_LIMIT,
         )
 
     async def run(self, run_input: Any, control: RunControl) -> Ending:
@@ -76,6 +74,8 @@ class Execution:
         try:
             async with self._assembly.graph(self._config, store=store, context=self._context) as bare:
                 graph = bare.copy({"checkpointer": self._attach(bare), "store": store})
+                if self._assembly.declared or "recursion_limit" not in (graph.config or {}):
+                    self._config["recursion_limit"] = _NO_RECURSION_LIMIT
                 return await self._start_or_resume(graph, for_graph(run_input, graph), control)
         except GraphDrained as drained:
             raise Release(drained.reason) from None
@@ -96,6 +96,7 @@ class Execution:
         self._recorder.close()
         if self._guard is not None and (calls := self._guard.calls):
             await asyncio.wait(calls)
+            self._recorder.close()
 
     def _attach(self, graph: Graph) -> Checkpointer:
         checkpointer = Checkpointer(self._journal, self._link, self._contents, self._lease, graph)
@@ -118,10 +119,8 @@ class Execution:
         if (state.metadata or {}).get("run_id") != self._lease.fence.run_id:
             graph_input = await close_turn(graph, state, graph_input, self._lease, self._link)
             return await self._drive(graph, graph_input, control)
-        stops_before = graph.interrupt_before_nodes
-        at_breakpoint = any(node != START and (stops_before == "*" or node in stops_before) for node in state.next)
         # Resuming passes a breakpoint, and the last attempt may have died before it could ask.
-        if at_breakpoint and not self._questions.was_asked_at(state):
+        if await is_at_breakpoint(graph, state) and not self._questions.was_asked_at(state):
             return await self._pause([self._questions.at_breakpoint(state)])
         return await self._drive(graph, self._questions.resume(state), control)
 

@@ -38,6 +38,7 @@ class WorkerSettings(ProcessSettings, BusSettings, ChannelSettings):
 
 async def start(settings: WorkerSettings, process: Process) -> None:
     contain(asyncio.get_running_loop(), settings.worker_concurrency)
+    process.stuck_after_seconds = 600  # users' code may block the loop, and a restart would cut its effects short
     assets = _load_assets(settings)
     process.resources.push_async_callback(assets.aclose)
 

@@ -14,9 +14,10 @@ from typing import Any, Self
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 
-from runstead.internal.v1.checkpoint_pb2 import RecallToolCallsRequest
+from runstead.internal.v1.checkpoint_pb2 import RecallToolCallsRequest, RecallToolCallsResponse
 from runstead.internal.v1.checkpoint_pb2_grpc import CheckpointServiceStub
 from runstead.internal.v1.commit_pb2 import Fact
+from runstead.sdk._tool import returns_more_than_a_result
 from runstead.v1.trace_pb2 import CallStatus, ToolCall
 from runstead.worker.journal import Journal
 from runstead.worker.link import Link
@@ -39,21 +40,22 @@ REPLAY: ContextVar["Replay"] = ContextVar("runstead_replay")
 
 
 class Replay:
-    def __init__(self, recorded: list[ToolCall], journal: Journal, recorder: Recorder) -> None:
+    def __init__(self, recorded: RecallToolCallsResponse, journal: Journal, recorder: Recorder) -> None:
         self._journal = journal
         self._recorder = recorder
         self._lock = threading.Lock()
         self._recorded: defaultdict[tuple[str, str], deque[ToolCall]] = defaultdict(deque)
-        for call in recorded:
+        for call in recorded.tool_calls:
             if call.status in _ANSWERED:
                 self._recorded[_likeness(call.name, call.args_json)].append(call)
+        for call in recorded.replayed:
+            self.answer(call.name, call.args_json)
 
     @classmethod
     async def load(cls, link: Link, journal: Journal, recorder: Recorder) -> Self:
         _wrap_ordinary_tools()
         recall = CheckpointServiceStub(link.run_api).RecallToolCalls
-        recorded = await link.call(recall, RecallToolCallsRequest(fence=journal.fence))
-        return cls(list(recorded.tool_calls), journal, recorder)
+        return cls(await link.call(recall, RecallToolCallsRequest(fence=journal.fence)), journal, recorder)
 
     def answer(self, name: str, args_json: str) -> ToolCall:
         """How the original's matching call ended. Repeats get its results in order, and then the last again."""
@@ -65,7 +67,7 @@ class Replay:
         args = tool._filter_injected_args(tool_input) if isinstance(tool_input, dict) else tool_input
         recorded = self.answer(tool.name, bounded_json(args))
         succeeded = recorded.status == CallStatus.CALL_STATUS_SUCCEEDED
-        if succeeded and _returns_more_than_text(tool):
+        if succeeded and returns_more_than_a_result(tool):
             raise Fail("replay_diverged", f"{tool.name} returns a Command or an artifact, which is not in the record")
         if not succeeded and tool_call_id is None:  # there is no model to tell
             raise Fail("replay_diverged", f"a node called {tool.name} in a way that the original has no result for")
@@ -85,11 +87,6 @@ class Replay:
 
 def _likeness(name: str, args_json: str) -> tuple[str, str]:
     return name, json.dumps(json.loads(args_json or "null"), sort_keys=True)
-
-
-def _returns_more_than_text(tool: BaseTool) -> bool:
-    function = getattr(tool, "coroutine", None) or getattr(tool, "func", None) or tool._run
-    return tool.response_format != "content" or "Command" in str(getattr(function, "__annotations__", {}).get("return"))
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from runstead.internal.postgres import Query, Row, Transaction
+from runstead.internal.v1.checkpoint_pb2 import RecallToolCallsResponse
 from runstead.run_api.calls.record import CALL_STATUS
 from runstead.run_api.ledger import Change, LockedRun, RunKey
 from runstead.v1.trace_pb2 import ToolCall
@@ -29,6 +30,12 @@ _OF_ORIGINAL = Query(f"""
     SELECT {TOOL_CALL_FIELDS} FROM tool_calls AS call WHERE org_id = :org_id AND run_id = {_ORIGIN} ORDER BY started_at
 """)
 
+# A step that is made again has the effects that it had, but its ordinary tools are called anew.
+_REPLAYED = Query(f"""
+    SELECT {TOOL_CALL_FIELDS} FROM tool_calls AS call JOIN agent_steps AS step USING (org_id, run_id, step)
+    WHERE org_id = :org_id AND run_id = :run_id AND (step.status = 'succeeded' OR NOT is_effect)
+""")
+
 # A call that a person says happened has no latency until its worker has reported it.
 _REPORTED_STATUS = Query("""
     SELECT status FROM tool_calls WHERE org_id = :org_id AND run_id = :run_id AND call_id = :call_id
@@ -46,8 +53,13 @@ def _tool_call(row: Row) -> ToolCall:
     return ToolCall(**{**row, "status": CALL_STATUS.number(row["status"])})
 
 
-async def recall_tool_calls(transaction: Transaction, key: RunKey, tool_call_ids: Sequence[str]) -> list[ToolCall]:
-    query = _OF_PREDECESSORS if tool_call_ids else _OF_ORIGINAL
-    return [
-        _tool_call(row) for row in await transaction.fetch(query, **key._asdict(), tool_call_ids=list(tool_call_ids))
-    ]
+async def recall_tool_calls(
+    transaction: Transaction, key: RunKey, tool_call_ids: Sequence[str]
+) -> RecallToolCallsResponse:
+    async def read(query: Query) -> list[ToolCall]:
+        rows = await transaction.fetch(query, **key._asdict(), tool_call_ids=list(tool_call_ids))
+        return [_tool_call(row) for row in rows]
+
+    if tool_call_ids:
+        return RecallToolCallsResponse(tool_calls=await read(_OF_PREDECESSORS))
+    return RecallToolCallsResponse(tool_calls=await read(_OF_ORIGINAL), replayed=await read(_REPLAYED))

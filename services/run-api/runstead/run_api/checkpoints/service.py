@@ -25,5 +25,4 @@ class CheckpointService(CheckpointServiceServicer):
     async def RecallToolCalls(self, request: api.RecallToolCallsRequest, _: Context) -> api.RecallToolCallsResponse:
         async with self._database.transaction(request.fence.org_id) as transaction:
             await check_fence(transaction, request.fence)
-            calls = await recall_tool_calls(transaction, key_of(request.fence), request.tool_call_ids)
-        return api.RecallToolCallsResponse(tool_calls=calls)
+            return await recall_tool_calls(transaction, key_of(request.fence), request.tool_call_ids)

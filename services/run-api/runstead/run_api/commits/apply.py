@@ -28,7 +28,7 @@ async def apply_commits(change: Change, commits: Sequence[api.RunCommit]) -> lis
     held = []
     for commit, receipt in zip(commits, receipts, strict=True):
         run = runs.get(key_of(commit.fence))
-        if run and holds(change, run, commit.fence):
+        if run and holds(run, commit.fence) and commit.number >= run.last_commit:
             held.append((run, commit, receipt))
         elif not (run and _repeats_ending(run, commit)):
             receipt.status = api.RECEIPT_STATUS_LEASE_LOST
@@ -39,6 +39,8 @@ async def apply_commits(change: Change, commits: Sequence[api.RunCommit]) -> lis
             run.last_commit = commit.number
             for fact in commit.facts:
                 await _record(change, book, run, fact)
+        if len({claim.call.call_id for claim in commit.claims}) < len(commit.claims):
+            raise invalid("a commit claims each call at most once")  # the second would pass for a repeated commit
         for claim in commit.claims:
             _require_manifest(run)
             receipt.verdicts.append(await Judge(change, book, run, claim).verdict())

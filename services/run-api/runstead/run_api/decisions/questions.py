@@ -24,6 +24,12 @@ _ASK = Query(f"""
 
 _FIND = Query("SELECT * FROM decisions WHERE org_id = :org_id AND run_id = :run_id AND pending_id = :pending_id")
 
+_SHARING = Query("""
+    SELECT run_id::text FROM decisions WHERE org_id = :org_id AND closed_at IS NULL AND effect_run_id = (
+        SELECT effect_run_id FROM decisions WHERE org_id = :org_id AND run_id = :run_id AND pending_id = :pending_id
+    )
+""")
+
 _FIND_APPROVAL = Query("""
     SELECT * FROM decisions WHERE org_id = :org_id AND run_id = :run_id AND kind = 'approval' AND subject = :call_id
 """)
@@ -71,6 +77,12 @@ async def ask(change: Change, run: LockedRun, kind: str, subject: str, **details
 
 async def find_question(change: Change, run: LockedRun, pending_id: str) -> Row | None:
     return await change.sql.first(_FIND, **run.key._asdict(), pending_id=pending_id)
+
+
+async def runs_sharing(change: Change, key: RunKey, pending_id: str) -> list[RunKey]:
+    """If the question is about an unknown effect: the runs that wait on any of its owner's. It needs no lock."""
+    rows = await change.sql.fetch(_SHARING, **key._asdict(), pending_id=pending_id)
+    return [RunKey(key.org_id, row["run_id"]) for row in rows]
 
 
 async def find_approval(change: Change, run: LockedRun, call_id: str) -> Row | None:

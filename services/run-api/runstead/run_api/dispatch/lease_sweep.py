@@ -31,7 +31,7 @@ async def sweep_leases(ledger: Ledger) -> bool:
 
 async def _take_over(change: Change, keys: Sequence[RunKey]) -> list[None]:
     for run in (await change.lock(keys)).values():
-        if run.lease and run.lease.expires_at <= change.now:
+        if run.lease and not run.lease.is_live:
             await _count_crash(change, run)
     return [None] * len(keys)
 

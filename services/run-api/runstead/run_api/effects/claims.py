@@ -8,7 +8,7 @@ from runstead.internal.v1 import effect_pb2 as api
 from runstead.run_api.calls.record import record_tool_call
 from runstead.run_api.decisions.questions import ask, find_approval
 from runstead.run_api.effects.book import Book, Effect, State
-from runstead.run_api.effects.outcomes import ask_whether_it_happened
+from runstead.run_api.effects.outcomes import ask_whether_it_happened, record_outcome
 from runstead.run_api.ledger import Change, LockedRun
 from runstead.v1 import trace_pb2 as trace
 
@@ -26,12 +26,23 @@ class Judge:
     async def verdict(self) -> api.Verdict:
         if self._run.is_replay:
             raise invalid("a replay calls no effect")
-        if own := self._book.of_call(self._run.run_id, self._call.call_id):
+        own = self._book.of_call(self._run.run_id, self._call.call_id)
+        if self._claim.look_up_only:
+            return await self._look_up(own)
+        if own:
             return await self._about_own(own)
         holder = self._book.holder_of(self._run.org_id, self._call.name, self._claim.key_digest)
         if holder and not (holder.status == State.CLEARED and holder.run_has_ended):
             return await self._about_holder(holder)
         return await self._about_new(abandoned=holder)
+
+    async def _look_up(self, effect: Effect | None) -> api.Verdict:
+        """A model that is told "not done" of a call that was done will ask for it again."""
+        if effect is None or effect.status == State.CLEARED:
+            return api.Verdict(kind=api.VERDICT_KIND_NOT_MADE)
+        lost = api.EffectOutcome(call_id=effect.call_id, doubt="its worker was lost, and it may not be tried again")
+        await record_outcome(self._change, self._book, self._run, lost)  # only if it has no outcome yet
+        return await self._about_own(effect)
 
     async def _about_own(self, effect: Effect) -> api.Verdict:
         """This very call has been claimed before."""
@@ -59,6 +70,8 @@ class Judge:
             return api.Verdict(kind=api.VERDICT_KIND_CONFLICT)
         if holder.status == State.SUCCEEDED:
             return self._say(api.VERDICT_KIND_RECORDED, holder)
+        if holder.run_id == self._run.run_id and holder.attempt < self._run.attempt:  # it would wait for itself
+            return api.Verdict(kind=api.VERDICT_KIND_CLAIMED_BEFORE, call_id=holder.call_id)
         if self._run.cancel_requested:
             return api.Verdict(kind=api.VERDICT_KIND_CANCELLED)
         if holder.status == State.UNKNOWN:

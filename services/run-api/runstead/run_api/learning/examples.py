@@ -1,12 +1,12 @@
 """A conversation as a training example, in the forms that OpenAI's fine-tuning takes."""
 
 import itertools
-import json
 from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
-from runstead.internal.limits import dump_json
+from runstead.internal.limits import dump_json, parse_json
+from runstead.refusals import Refusal
 
 Json = dict[str, Any]
 Clean = Callable[[Any], Any]
@@ -16,7 +16,7 @@ def chat_example(messages: list[Json], tools: list[Json], clean: Clean) -> Json 
     """None if the conversation breaks the format's rules."""
     if (tidied := _tidy(messages, clean)) is None:
         return None
-    return {"messages": tidied, **({"tools": tools} if tools else {})}
+    return {"messages": tidied, "tools": tools}
 
 
 def preference_example(messages: list[Json], tools: list[Json], clean: Clean, correction: str) -> Json | None:
@@ -59,8 +59,8 @@ def _tidy(messages: list[Json], clean: Clean) -> list[Json] | None:
 
 def _add_call(message: Json, call_id: str, function: Json, clean: Clean) -> None:
     try:
-        arguments = dump_json(clean(json.loads(function["arguments"])))
-    except ValueError:
+        arguments = dump_json(clean(parse_json("arguments", function["arguments"])))
+    except Refusal:
         arguments, message["weight"] = "{}", 0  # it stays for the sake of what follows, but is not to be learnt
     call = {"id": call_id, "type": "function", "function": {"name": function["name"], "arguments": arguments}}
     message.setdefault("tool_calls", []).append(call)

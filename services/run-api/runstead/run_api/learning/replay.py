@@ -17,7 +17,8 @@ from runstead.v1.run_pb2 import Run
 
 _ORIGINAL = Query("""
     SELECT input, context, model, tool_approval_mode, is_trimmed AND run_id <> thread_key AND NOT EXISTS (
-        SELECT FROM checkpoints WHERE (org_id, thread_key) = (run.org_id, run.thread_key) OFFSET 0
+        SELECT FROM checkpoints WHERE (org_id, thread_key) = (run.org_id, run.thread_key) AND run_id < run.run_id
+        OFFSET 0
     ) AS has_lost_history
     FROM agent_runs AS run WHERE org_id = :org_id AND run_id = :run_id
 """)

@@ -5,7 +5,7 @@ import hmac
 from runstead.internal.postgres import Query, Transaction
 from runstead.internal.v1.lease_pb2 import Fence
 from runstead.refusals import Code, Refusal
-from runstead.run_api.ledger import Change, LockedRun, RunKey
+from runstead.run_api.ledger import LockedRun, RunKey
 
 # The share lock keeps the lease from being ended until the transaction is over. Renewals do not wait for it.
 _HELD = Query("""
@@ -20,12 +20,12 @@ def key_of(fence: Fence) -> RunKey:
     return RunKey(fence.org_id, fence.run_id)
 
 
-def has_live_lease(change: Change, run: LockedRun, token: bytes) -> bool:
-    return run.lease is not None and hmac.compare_digest(run.lease.token, token) and run.lease.expires_at > change.now
+def has_live_lease(run: LockedRun, token: bytes) -> bool:
+    return run.lease is not None and hmac.compare_digest(run.lease.token, token) and run.lease.is_live
 
 
-def holds(change: Change, run: LockedRun, fence: Fence) -> bool:
-    return run.attempt == fence.attempt and has_live_lease(change, run, fence.token)
+def holds(run: LockedRun, fence: Fence) -> bool:
+    return run.attempt == fence.attempt and has_live_lease(run, fence.token)
 
 
 async def check_fence(transaction: Transaction, fence: Fence) -> str:

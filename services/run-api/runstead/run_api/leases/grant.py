@@ -29,6 +29,8 @@ _DETAILS = Query(f"""
            (SELECT count(*) FROM model_calls WHERE {_OF_RUN} AND status = 'failed' AND started_at > (
                SELECT coalesce(max(started_at), '-infinity') FROM model_calls WHERE {_OF_RUN} AND status = 'succeeded'
            )) AS model_failures,
+           (SELECT min(model) FROM model_calls WHERE {_OF_RUN} AND status = 'succeeded' AND prompt_tokens IS NULL)
+               AS unmetered_model,
            (SELECT max(number) FROM contents WHERE (org_id, thread_key) = (run.org_id, run.thread_key)) AS last_content
     FROM unnest(CAST(:org_ids AS text[]), CAST(:run_ids AS uuid[])) AS wanted (org_id, run_id)
     JOIN agent_runs AS run USING (org_id, run_id) LEFT JOIN run_queue USING (org_id, run_id),
@@ -59,7 +61,7 @@ async def grant_leases(
         if (run := runs.pop(key_of(fence), None)) is None:
             return None
         row = details[run.run_id]
-        if not has_live_lease(change, run, fence.token):  # or else the reply was lost, and this is a repeat
+        if not has_live_lease(run, fence.token):  # or else the reply was lost, and this is a repeat
             if run.status != Status.QUEUED or row["due_at"] is None:
                 return None
             if row["due_at"] > change.now or room.get(run.org_id, 1) <= 0 or reply_chars > _MAX_REPLY_CHARS:
@@ -92,6 +94,7 @@ async def _lease(change: Change, run: LockedRun, row: Row, token: bytes, lease_s
         steps=row["steps"],
         completed_steps=row["completed_steps"],
         model_failures=row["model_failures"],
+        unmetered_model=row["unmetered_model"],
         usage=Usage(**totals_of(row)),
         running_seconds=run.running_seconds,
         last_try=0 < run.crashes == run.max_crashes - 1,

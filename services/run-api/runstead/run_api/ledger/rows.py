@@ -36,6 +36,8 @@ class Lease(NamedTuple):
     token: bytes
     started_at: datetime
     expires_at: datetime
+    # As of when the row was read. A renewal during a wait for the lock is not seen, so that wait must not count.
+    is_live: bool = True
 
 
 @dataclass(kw_only=True, eq=False)
@@ -102,7 +104,8 @@ _WRITTEN_ONCE = {"manifest": "jsonb", "output": "json", "error_code": "text", "e
 # Everybody locks a thread before its runs, and threads in order, so batches do not deadlock.
 _LOCK = Query(f"""
     SELECT run.*, counters.*, shares_thread, max_running, monthly_cost_usd AS monthly_budget_usd,
-           lease.attempt AS lease_attempt, token, lease.started_at AS leased_at, expires_at, clock_timestamp() AS now
+           lease.attempt AS lease_attempt, token, lease.started_at AS leased_at, expires_at,
+           expires_at > statement_timestamp() AS is_live, clock_timestamp() AS now
     FROM (
         SELECT *, (SELECT thread_key FROM agent_runs WHERE (org_id, run_id) = (given.org_id, given.run_id))
         FROM unnest(CAST(:org_ids AS text[]), CAST(:run_ids AS uuid[])) AS given (org_id, run_id) ORDER BY thread_key
@@ -147,7 +150,7 @@ def save_row(transaction: Transaction, run: LockedRun, as_found: Mapping[str, An
 
 
 def _locked_run(row: Row) -> LockedRun:
-    *fields, (_, attempt), (_, token), (_, started_at), (_, expires_at), _ = row.items()
+    *fields, (_, attempt), (_, token), (_, started_at), (_, expires_at), (_, is_live), _ = row.items()
     # After a wait for the lock, the run's row is the newest but the lease's may be one that has just been ended.
-    live = row["status"] == Status.RUNNING and row["attempt"] == attempt
-    return LockedRun(**dict(fields), lease=Lease(token, started_at, expires_at) if live else None)
+    is_current = row["status"] == Status.RUNNING and row["attempt"] == attempt
+    return LockedRun(**dict(fields), lease=Lease(token, started_at, expires_at, is_live) if is_current else None)

@@ -93,7 +93,7 @@ class Creator:
         )
 
     async def create(self, new: NewRun) -> Creation:
-        return await self._batcher.submit(new, len(new.input))
+        return await self._batcher.submit(new, len(new.input) + len(new.context or "") + len(new.metadata or ""))
 
 
 async def create_runs(change: Change, requests: Sequence[NewRun]) -> list[Creation | Refusal]:
@@ -179,7 +179,7 @@ class _Batch:
             status=RUN_STATUS_QUEUED,
             input_json=new.input,
             metadata_json=new.metadata or "",
-            usage=Usage(cost_usd="0"),
+            usage=Usage(prompt_tokens=0, completion_tokens=0, cached_tokens=0, cost_usd="0"),
             last_sequence=1,
         )
         return Creation(key, run)

@@ -58,7 +58,10 @@ async def list_runs(database: Database, caller: Caller, request: ListRunsRequest
     if request.page_token:
         values["before"] = min(values["before"], _uuid("page_token", request.page_token))
     query = Query(f"""
-        SELECT run_id::text, octet_length(concat(input, output, metadata, manifest)) AS bytes
+        SELECT run_id::text, octet_length(concat(input, output, metadata, manifest)) + (
+            SELECT coalesce(sum(octet_length(concat(args_json, question_json))), 0) FROM decisions
+            WHERE has_asked AND org_id = :org_id AND run_id = run.run_id AND closed_at IS NULL
+        ) AS bytes
         FROM agent_runs AS run WHERE {condition} ORDER BY run.run_id DESC LIMIT :limit
     """)
     async with database.transaction(caller.org_id, replan=True) as transaction:

@@ -13,6 +13,7 @@ from runstead.run_api.decisions.questions import read_pending
 from runstead.run_api.ledger import Ledger, RunKey, Status, key_columns
 from runstead.run_api.ledger.events import LAST_SEQUENCE
 from runstead.run_api.runs.access import may_read, no_such_run
+from runstead.run_api.runs.holds import Holds
 from runstead.run_api.usage.records import TOTALS, totals_of
 from runstead.v1 import run_pb2
 from runstead.v1.run_pb2 import Run
@@ -20,6 +21,7 @@ from runstead.v1.run_pb2 import Run
 STATUS = Words(run_pb2.RunStatus.DESCRIPTOR)
 
 _MAX_WAIT_SECONDS = 300
+_MAX_WAITS_PER_ORG = 5000
 _UNDER_WAY = (Status.QUEUED, Status.RUNNING)
 _SAME_NAME = (
     "org_id",
@@ -46,11 +48,14 @@ _READ = Query(f"""
 """)
 
 
-async def read_runs(transaction: Transaction, keys: Collection[RunKey]) -> dict[RunKey, Run]:
+async def read_runs(transaction: Transaction, keys: Collection[RunKey], *, again: bool = True) -> dict[RunKey, Run]:
     rows = {RunKey(row["org_id"], row["run_id"]): row for row in await transaction.fetch(_READ, **key_columns(keys))}
     at_rest = [key for key, row in rows.items() if row["has_asked"] and row["status"] not in _UNDER_WAY]
     pending = await read_pending(transaction, at_rest)
-    return {key: _run(row, pending.get(key.run_id)) for key, row in rows.items()}
+    runs = {key: _run(row, pending.get(key.run_id)) for key, row in rows.items()}
+    # A decision may have come between the two statements.
+    decided = [key for key in at_rest if rows[key]["status"] == Status.WAITING and not pending[key.run_id]]
+    return runs | await read_runs(transaction, decided, again=False) if again and decided else runs
 
 
 def _run(row: Row, pending: list[run_pb2.Pending] | None) -> Run:
@@ -73,6 +78,7 @@ class Reader:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._batcher: Batcher[RunKey, Run | None] = Batcher(self._read_batch, max_items=64, max_waiting=10_000)
+        self._waits = Holds("waits", _MAX_WAITS_PER_ORG)
 
     async def get(self, caller: Caller, key: RunKey) -> Run:
         run = await self._batcher.submit(key)
@@ -84,9 +90,11 @@ class Reader:
         """Hold the reply until the run ends or waits for a person."""
         if not seconds >= 0:
             raise invalid("wait must be a number of seconds, and not negative")
+        if not seconds:
+            return await self.get(caller, key)
         clock, followers = asyncio.get_running_loop().time, self._ledger.hints.followers
         deadline = clock() + min(seconds, _MAX_WAIT_SECONDS)
-        with followers.follow(key, until_rest=True) as follower:
+        with self._waits.take(caller.org_id), followers.follow(key, until_rest=True) as follower:
             while True:
                 follower.news.clear()
                 run = await self.get(caller, key)

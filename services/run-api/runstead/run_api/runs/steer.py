@@ -6,7 +6,7 @@ from runstead.internal.identity import Caller, Role
 from runstead.internal.limits import check_text, invalid, parse_json
 from runstead.internal.postgres import Row
 from runstead.refusals import Code, Refusal
-from runstead.run_api.decisions.questions import DECISION, find_question, has_expired
+from runstead.run_api.decisions.questions import DECISION, find_question, has_expired, runs_sharing
 from runstead.run_api.endings import transitions
 from runstead.run_api.endings.settle import Ruling, settle
 from runstead.run_api.ledger import FINAL, Change, LockedRun, RunKey, Status
@@ -35,8 +35,11 @@ async def cancel_run(change: Change, caller: Caller, key: RunKey) -> None:
 
 async def resume_run(change: Change, caller: Caller, key: RunKey, request: ResumeRunRequest) -> None:
     ruling = _ruling(caller, request)
+    pending_id = parse_id("pending_id", request.pending_id, Code.PENDING_NOT_FOUND)
+    # All at once and so in order, or decisions that come through different runs would deadlock.
+    await change.lock([key, *await runs_sharing(change, key, pending_id)])
     run = await lock_readable(change, caller, key)
-    question = await find_question(change, run, parse_id("pending_id", request.pending_id, Code.PENDING_NOT_FOUND))
+    question = await find_question(change, run, pending_id)
     if question is None:
         raise Refusal(Code.PENDING_NOT_FOUND, "there is nothing with that pending_id")
     await _check_standing(change, caller, run, question)

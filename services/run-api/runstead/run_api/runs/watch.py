@@ -1,10 +1,8 @@
 """Follows a run's events. Every event is read from the table, so a live stream and a replay cannot differ."""
 
 import asyncio
-import contextlib
 import time
-from collections import Counter
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator
 
 from prometheus_client import Gauge
 
@@ -16,6 +14,7 @@ from runstead.refusals import Code, Refusal
 from runstead.run_api.ledger import Ledger, RunKey
 from runstead.run_api.ledger.events import LAST_SEQUENCE, read_events
 from runstead.run_api.runs.access import may_read, no_such_run
+from runstead.run_api.runs.holds import Holds
 from runstead.v1.run_service_pb2 import WatchRunResponse
 
 _POSITION = Query(f"""
@@ -29,8 +28,7 @@ _OPEN_STREAMS = Gauge("runstead_open_streams", "Event streams that this replica 
 class Streams:
     def __init__(self, ledger: Ledger, max_per_org: int) -> None:
         self._ledger = ledger
-        self._max_per_org = max_per_org
-        self._open: Counter[str] = Counter()
+        self._holds = Holds("streams", max_per_org)
         # Thousands of streams that reconnect at once must leave connections for the commits.
         self._reading = asyncio.Semaphore(3)
 
@@ -38,7 +36,7 @@ class Streams:
         if after < 0:
             raise invalid("after must not be negative")
         followers, is_first = self._ledger.hints.followers, True
-        with self._counted(caller.org_id), followers.follow(key) as follower:
+        with self._holds.take(caller.org_id), _OPEN_STREAMS.track_inprogress(), followers.follow(key) as follower:
             while True:
                 follower.news.clear()
                 page, follower.seen = await self._read(caller, key, after)
@@ -62,17 +60,3 @@ class Streams:
             events = await read_events(transaction, key, after) if run["last_sequence"] > after else []
         ended = run["has_ended"] and (not events or events[-1].sequence == run["last_sequence"])
         return WatchRunResponse(events=events, ended=ended), run["last_sequence"]
-
-    @contextlib.contextmanager
-    def _counted(self, org_id: str) -> Iterator[None]:
-        if self._open[org_id] >= self._max_per_org:
-            detail = f"the org has {self._max_per_org} streams open, which is the limit"
-            raise Refusal(Code.TOO_MANY_STREAMS, detail, retry_after_seconds=5)
-        self._open[org_id] += 1
-        try:
-            with _OPEN_STREAMS.track_inprogress():
-                yield
-        finally:
-            self._open[org_id] -= 1
-            if not self._open[org_id]:
-                del self._open[org_id]

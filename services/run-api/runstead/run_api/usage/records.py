@@ -13,9 +13,9 @@ from runstead.v1.trace_pb2 import ModelCall
 # The fields of `Usage`, over some rows of `usage_records`.
 TOTALS = """
     count(*) AS model_calls,
-    coalesce(sum(prompt_tokens), 0) AS prompt_tokens,
-    coalesce(sum(completion_tokens), 0) AS completion_tokens,
-    coalesce(sum(cached_tokens), 0) AS cached_tokens,
+    CASE WHEN count(*) = 0 THEN 0 ELSE sum(prompt_tokens) END AS prompt_tokens,
+    CASE WHEN count(*) = 0 THEN 0 ELSE sum(completion_tokens) END AS completion_tokens,
+    CASE WHEN count(*) = 0 THEN 0 ELSE sum(cached_tokens) END AS cached_tokens,
     CASE WHEN count(*) = 0 THEN '0' ELSE trim_scale(sum(cost_usd))::text END AS cost_usd,
     count(*) - count(prompt_tokens) AS calls_without_tokens,
     count(*) - count(cost_usd) AS calls_without_cost

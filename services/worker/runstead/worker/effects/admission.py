@@ -1,5 +1,6 @@
 """What is asked of an effect's own options before the ledger is: who may call it, what it is, who must approve."""
 
+import asyncio
 import dataclasses
 import functools
 import inspect
@@ -46,7 +47,7 @@ async def admit(request: Request, caller: Call, mode: ToolApprovalMode.ValueType
         token = CALL.set(caller)
         try:
             answer = function(**request.args)
-            return await answer if inspect.isawaitable(answer) else answer
+            return await asyncio.wait_for(answer, policy.timeout_seconds) if inspect.isawaitable(answer) else answer
         except Exception as error:
             raise _failed(f"its {option} failed with {describe(error)}") from error
         finally:

@@ -39,6 +39,13 @@ _MAX_RELEASE_SECONDS = 60
 
 
 @dataclasses.dataclass
+class ClaimedBefore(Exception):
+    """The node ran again and spelt the same call differently. It must go on under the name that it had."""
+
+    call_id: str
+
+
+@dataclasses.dataclass
 class EffectCall:
     request: Request
     record: ToolCall
@@ -83,6 +90,15 @@ class EffectCall:
                 self.journal.add(self._outcome(doubt=describe(outcome.error)))
                 claim.retry_after_try = 0  # this claim is told to pause
 
+    async def recall(self, refusal: NotPerformed) -> Any:
+        """For a call that is not admitted. What an earlier attempt made of it stands all the same."""
+        if self.journal.fence.attempt > 1:
+            verdict = await self._claim(Claim(call=self.record, look_up_only=True))
+            if verdict.kind != VerdictKind.VERDICT_KIND_NOT_MADE:
+                self.record.idempotency_key = verdict.idempotency_key
+                return self._conclude(verdict)
+        raise self._not_performed(refusal.status, refusal.reason)
+
     def end(
         self, status: CallStatus.ValueType, *outcome: Fact, result_json: str = "", error: str | None = None
     ) -> None:
@@ -109,6 +125,8 @@ class EffectCall:
             case VerdictKind.VERDICT_KIND_RECORDED:
                 self.end(CallStatus.CALL_STATUS_SUCCEEDED, result_json=verdict.result_json)
                 return json.loads(verdict.result_json or "null")
+            case VerdictKind.VERDICT_KIND_CLAIMED_BEFORE:
+                raise ClaimedBefore(verdict.call_id)
             case VerdictKind.VERDICT_KIND_PAUSE:
                 raise Pause
             case VerdictKind.VERDICT_KIND_CANCELLED:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +19,7 @@ from runstead.sdk._tool import Request
 from runstead.v1.trace_pb2 import CallStatus, ToolCall
 from runstead.worker.assets import Assembly
 from runstead.worker.effects.admission import NotPerformed, admit
-from runstead.worker.effects.call import EffectCall
+from runstead.worker.effects.call import ClaimedBefore, EffectCall
 from runstead.worker.effects.identity import CallNamer
 from runstead.worker.journal import Journal
 from runstead.worker.recording import Recorder
@@ -56,6 +57,8 @@ class EffectGuard:
         self._paused_tasks: set[str] = set()
         self._loop = asyncio.get_running_loop()
         self._calls: set[asyncio.Task[Any]] = set()
+        # A node that LangGraph retries makes its call again, perhaps while the first is still in flight.
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._closing = asyncio.Event()
 
     async def call(self, request: Request) -> Any:
@@ -134,10 +137,15 @@ class EffectGuard:
         except NotPerformed as refusal:
             if refusal.__cause__ is not None:
                 log.warning("an effect's option failed", tool=call.request.name, exc_info=refusal.__cause__)
-            call.end(refusal.status, error=refusal.reason)
-            raise
+            async with self._turns[call.record.call_id]:
+                return await call.recall(refusal)
         claim.approval_timeout_seconds = self._assembly.limits.approval_timeout_seconds or 0
-        return await call.perform(claim)
+        while True:
+            try:
+                async with self._turns[call.record.call_id]:
+                    return await call.perform(claim)
+            except ClaimedBefore as earlier:
+                call.record.call_id = earlier.call_id
 
     async def _replay(self, call: EffectCall) -> Any:
         """A replay never claims or calls an effect, nor any of its options."""

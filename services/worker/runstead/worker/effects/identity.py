@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 from langgraph.config import get_config
@@ -28,6 +28,7 @@ class CallNamer:
     def __init__(self, checkpointer: Checkpointer) -> None:
         self._checkpointer = checkpointer
         self._occurrences: Counter[tuple[object, ...]] = Counter()
+        self._numbers: defaultdict[tuple[str, ...], dict[tuple[str, int], int]] = defaultdict(dict)
 
     async def name(self, request: Request) -> str:
         """Call this in the context of the node. It returns once the checkpoints that the name stands on are saved."""
@@ -36,7 +37,6 @@ class CallNamer:
             raise RuntimeError(f"{request.name} is an effect and was not called: it needs a node that is checkpointed")
         # Such as `outer:<task id>|inner:<task id>`. A task's id derives from its checkpoint's.
         path = node.checkpoint_ns.split("|")
-        execution: object = (node.node_first_attempt_time, node.node_attempt)
 
         for namespace, checkpoint_id in configurable["checkpoint_map"].items():
             if await self._checkpointer.wait_stored({"configurable": {"checkpoint_map": {namespace: checkpoint_id}}}):
@@ -46,9 +46,12 @@ class CallNamer:
             # A subgraph that saves nothing starts afresh in each attempt. Only the names of its nodes recur.
             depth = namespace.count("|") + 1
             path[depth:] = [part.partition(":")[0] for part in path[depth:]]
-            execution = None
             break
 
         call = ("|".join(path), request.name, digest(request.given).hex())
-        self._occurrences[call, execution] += 1
-        return digest([*call, self._occurrences[call, execution]]).hex()[:32]
+        # A retry of the task counts from the start again, and so gets the numbers of its first try.
+        in_this_try = (call, node.checkpoint_ns, node.node_first_attempt_time, node.node_attempt)
+        self._occurrences[in_this_try] += 1
+        numbers = self._numbers[call]
+        number = numbers.setdefault((node.checkpoint_ns, self._occurrences[in_this_try]), len(numbers) + 1)
+        return digest([*call, number]).hex()[:32]

@@ -3,17 +3,18 @@
 from decimal import Decimal
 
 from runstead.internal.project import Limits
-from runstead.v1.run_pb2 import Usage
+from runstead.internal.v1.lease_pb2 import Lease
 from runstead.v1.trace_pb2 import CALL_STATUS_SUCCEEDED, ModelCall
 from runstead.worker.stops import Fail
 
 
 class Budget:
-    def __init__(self, limits: Limits, earlier: Usage) -> None:
+    def __init__(self, limits: Limits, lease: Lease) -> None:
+        earlier = lease.usage
         self._limits = limits
         self._tokens = earlier.prompt_tokens + earlier.completion_tokens
         self._cost = Decimal(earlier.cost_usd or 0)
-        self._unmetered: str | None = None
+        self._unmetered = lease.unmetered_model
         self._monthly_ceiling = Decimal("Infinity")
 
     def check(self, model: str, *, priced: bool, monthly_left: Decimal | None) -> None:

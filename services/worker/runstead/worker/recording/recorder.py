@@ -14,6 +14,7 @@ from langgraph.constants import TAG_NOSTREAM
 from runstead.internal.project import Limits
 from runstead.internal.v1.commit_pb2 import Fact
 from runstead.internal.v1.lease_pb2 import Lease
+from runstead.sdk._call import CALL
 from runstead.v1.trace_pb2 import CALL_STATUS_ABANDONED, CALL_STATUS_FAILED, CALL_STATUS_SUCCEEDED
 from runstead.worker.journal import Journal
 from runstead.worker.models.errors import causes, is_from_provider, remove_keys
@@ -48,7 +49,7 @@ class Recorder(FailureCounter):
         self._contents = contents
         self._prices = prices
         self._retry_times = limits.model_retry_times
-        self._budget = Budget(limits, lease.usage)
+        self._budget = Budget(limits, lease)
         self._steps = Steps(lease, limits.max_execution_steps)
         self._model_calls: dict[UUID, OpenModelCall] = {}
         self._tool_calls: dict[UUID, OpenToolCall] = {}
@@ -193,5 +194,5 @@ class Recorder(FailureCounter):
             self._journal.add(fact)
 
     def _refuse_if_closed(self) -> None:
-        if self._closed:
+        if self._closed and CALL.get(None) is None:  # an effect in flight finishes, whatever it calls
             raise Cancel

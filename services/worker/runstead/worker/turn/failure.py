@@ -13,7 +13,7 @@ _QUOTE_CHARS = 20
 
 def failure_of(error: BaseException, system_prompts: Iterable[str]) -> Fail:
     if isinstance(error, GraphRecursionError):
-        return Fail("max_steps_exceeded", "a subgraph reached its recursion_limit")
+        return Fail("max_steps_exceeded", "the graph or a subgraph reached its recursion_limit")
     message = describe(error)
     if any(_quotes(message, prompt) for prompt in system_prompts if prompt):
         message = f"{type(error).__name__} (its text quotes the system prompt, so only the worker's log has it)"

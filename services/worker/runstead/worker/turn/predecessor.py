@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig
 from langgraph.channels import LastValue
 from langgraph.constants import END
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
@@ -25,14 +27,18 @@ _UNKNOWN = "Error: the conversation was interrupted during this call. It may or 
 async def close_turn(
     graph: Pregel[Any, Any, Any, Any], state: StateSnapshot, graph_input: Any, lease: Lease, link: Link
 ) -> Any:
-    """Return the input, led by a result for each call that has none: providers refuse a history with an open call."""
+    """Give each open call a result, since providers refuse a history with one. Returns the input to go on with."""
+    # These checkpoints must not bear this run's id, as its input is still to come.
+    thread = RunnableConfig(configurable={"thread_id": lease.thread_id})
     if state.tasks:
-        # Keeps what finished tasks wrote. This checkpoint must not bear this run's id, as its input is still to come.
-        await graph.aupdate_state({"configurable": {"thread_id": lease.thread_id}}, None, as_node=END)
+        await graph.aupdate_state(thread, None, as_node=END)  # keeps what finished tasks wrote
     history = messages_in(state.values)
-    if not history or not isinstance(graph_input, dict) or isinstance(graph.channels["messages"], LastValue):
+    if not (history and isinstance(graph_input, dict) and isinstance(graph, CompiledStateGraph)):
         return graph_input
-    new_messages = as_list(graph_input.get("messages", []))
+    if isinstance(graph.channels["messages"], LastValue):
+        return graph_input
+    takes_messages = "messages" in graph.builder.schemas[graph.builder.input_schema]
+    new_messages = as_list(graph_input.get("messages", [])) if takes_messages else []
     calls = _open_calls(history, messages_in({"messages": new_messages}) or [])
     if not calls:
         return graph_input
@@ -41,7 +47,10 @@ async def close_turn(
     recalled = (await link.call(CheckpointServiceStub(link.run_api).RecallToolCalls, request)).tool_calls
     answered_ids = {message.tool_call_id for message in history if isinstance(message, ToolMessage)}
     results = [_result(call, _record_of(call, recalled, id_is_reused=call["id"] in answered_ids)) for call in calls]
-    return {**graph_input, "messages": [*results, *new_messages]}
+    if takes_messages:
+        return {**graph_input, "messages": [*results, *new_messages]}
+    await graph.aupdate_state(thread, {"messages": results}, as_node=state.tasks[0].name if state.tasks else None)
+    return graph_input
 
 
 def _open_calls(history: list[BaseMessage], new_messages: list[BaseMessage]) -> list[Any]:

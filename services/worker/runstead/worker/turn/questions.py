@@ -1,9 +1,11 @@
 """The graph's own `interrupt()` calls and breakpoints, as questions to a person and as their answers."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from langgraph.constants import START
+from langgraph.pregel import Pregel
 from langgraph.types import Command, Interrupt, StateSnapshot
 
 from runstead.internal.v1.commit_pb2 import Question
@@ -11,6 +13,18 @@ from runstead.internal.v1.lease_pb2 import Lease
 from runstead.worker.sanitize import bounded_json
 
 _MAX_QUESTION_BYTES = 256 * 1024
+
+
+async def is_at_breakpoint(graph: Pregel[Any, Any, Any, Any], state: StateSnapshot) -> bool:
+    def names_any(stops: Sequence[str], nodes: Iterable[str]) -> bool:
+        return any(node != START and (stops == "*" or node in stops) for node in nodes)
+
+    if names_any(graph.interrupt_before_nodes, state.next):
+        return True
+    if not (graph.interrupt_after_nodes and state.parent_config):
+        return False
+    last_step = await graph.aget_state(state.parent_config)
+    return names_any(graph.interrupt_after_nodes, (task.name for task in last_step.tasks))
 
 
 class Questions:

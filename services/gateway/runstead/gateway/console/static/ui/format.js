@@ -14,7 +14,7 @@ export const shortHash = (hash) => hash.slice(0, 10);
 /** The end of an id: ids that were made close together start alike. */
 export const shortId = (id) => id.slice(-8);
 export const moment = (time) => MOMENT.format(new Date(time));
-export const tokens = (usage) => usage.prompt_tokens + usage.completion_tokens;
+export const tokens = (usage) => (usage.prompt_tokens == null ? null : usage.prompt_tokens + usage.completion_tokens);
 export const percent = (share) => (share == null ? UNKNOWN : `${Math.round(share * 100)}%`);
 
 export function money(usd) {

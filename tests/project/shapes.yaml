@@ -1,0 +1,12 @@
+graphs:
+  stopping-after: ./shapes.py:stopping_after
+  wide: ./shapes.py:wide
+  endless: ./shapes.py:endless
+  private-messages: ./shapes.py:private_messages
+  chat: ./shapes.py:chat
+agents:
+  stopping-after: {graph: stopping-after}
+  wide: {graph: wide}
+  endless: {graph: endless}
+  private-messages: {graph: private-messages}
+  chat: {graph: chat}
