@@ -12,7 +12,8 @@ demo: $(VENV)
 
 # make test TESTS="tests/dev -x"
 test: $(VENV)
-	$(BIN)/pytest $(TESTS)
+	scripts/install-test-tools
+	$(BIN)/pytest $(or $(TESTS),-n 2)
 
 lint: $(VENV)
 	$(BIN)/ruff check

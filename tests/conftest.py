@@ -10,6 +10,13 @@ from tests.harness import Model, Provider, fresh  # noqa: E402
 from tests.harness.stack import running  # noqa: E402
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A folder's tests share stacks, so under xdist they stay in one process."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+
+
 @pytest.fixture(scope="session")
 def model():
     with Model() as server:

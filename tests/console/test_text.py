@@ -77,3 +77,13 @@ def test_the_files_need_no_token_and_allow_nothing_inline_or_foreign(stack, path
 @pytest.mark.parametrize("path", ["missing.js", "%2e%2e/__init__.py", "%00", pytest.param("x" * 5000, id="long")])
 def test_nothing_else_is_served_as_a_file(stack, path):
     assert Caller(stack.gateway_urls[0], None).get(f"/console/static/{path}").status_code == 404
+
+
+def test_an_agent_of_any_name_has_a_page(visit, admin):
+    admin.put("/agents/客服 %231%3F", {"prompt": "Be kind."}).raise_for_status()
+    page = visit(admin, "agents")
+
+    open_link(page, "客服 #1?")
+
+    expect(page.locator("h1")).to_have_text("客服 #1?")
+    expect(page.get_by_text("Be kind.")).to_be_visible()

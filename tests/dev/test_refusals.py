@@ -65,3 +65,14 @@ def test_a_postgres_that_cannot_be_had_comes_with_its_install_command(monkeypatc
 
     with pytest.raises(StackError, match=r"install (-y postgresql-|postgresql@)99"):
         programs.find_postgres(99, print)
+
+
+def test_dev_leaves_somebody_elses_postgres_folder_alone(tmp_path):
+    (tmp_path / "runstead.yaml").write_text("agents: {}")
+    (theirs := tmp_path / "data" / "postgres" / "PG_VERSION").parent.mkdir(parents=True)
+    theirs.write_text("15")
+
+    result = runstead("dev", "--port", "0", "--data-dir", "data", cwd=tmp_path)
+
+    assert result.returncode == 1 and "another --data-dir" in result.stderr
+    assert theirs.read_text() == "15"

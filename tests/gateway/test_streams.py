@@ -155,10 +155,27 @@ def test_a_full_gateway_refuses_until_a_caller_hangs_up(stack, user, waiting):
 
         def slow_body():
             yield b"{"
-            until(lambda: gateway.held()["requests"] == 1)
-            assert caller.get("/runs").json()["code"] == "OVERLOADED"
+            until(lambda: gateway.held()["large uploads"] == 1)
+            assert caller.get("/runs").status_code == 200, "a slow upload took the only place for requests"
             yield b"}"
 
         assert caller.post(f"/runs/{waiting}/cancel", content=slow_body()).json()["status"] == "cancelled"
         assert "access-control-allow-origin" not in caller.get("/runs", headers={"Origin": "https://b.example"}).headers
+        with ThreadPoolExecutor(1) as thread, stack.frozen("audit"):
+            thread.submit(caller.get, "/audit")
+            until(lambda: gateway.held()["requests"] == 1)
+            assert caller.get("/runs").json()["code"] == "OVERLOADED"
     assert "access-control-allow-origin" not in user.get("/runs", headers=origin).headers
+
+
+def test_an_org_at_its_limit_of_streams_is_told_when_to_try_again(stack, user, waiting):
+    with (
+        replica(stack, "run-api", max_streams_per_org=1) as run_api,
+        replica(stack, "gateway", run_api_address=run_api.address) as gateway,
+    ):
+        caller, other = gateway.serving(user), gateway.serving(stack.caller(fresh("org"), "user"))
+        with caller.follow(waiting):
+            refused = caller.get(f"/runs/{waiting}/events")
+            assert (refused.status_code, refused.json()["code"]) == (429, "TOO_MANY_STREAMS")
+            assert int(refused.headers["retry-after"]) > 0
+            assert other.get(f"/runs/{waiting}/events").status_code == 404

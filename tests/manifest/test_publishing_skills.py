@@ -68,6 +68,8 @@ def test_no_agent_misses_a_skill_that_changes_while_it_is_published(admin, org, 
     [
         ({}, "give the text of SKILL.md"),
         ({"content": "No front matter."}, "SKILL.md:1: must start with"),
+        ({"content": '---\nname: "\\U99999999"\n---\n'}, "out of range"),
+        ({"content": f"---\nx: [{'a,' * 100_000}]\n---\n"}, "over 8192 characters"),
         (skill("another", ""), "names the skill 'another'"),
         (skill("policy", "") | {"files": {"../outside.md": ""}}, "not a path inside"),
     ],

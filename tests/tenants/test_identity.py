@@ -1,3 +1,4 @@
+import functools
 import json
 import subprocess
 import threading
@@ -9,7 +10,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from runstead.internal.devstack.data_dir import JWT_AUDIENCE, JWT_ISSUER
-from tests.harness import RUNSTEAD, Caller, until
+from tests.harness import RUNSTEAD, Caller, together
 
 KEYS = {
     "old": ("RS256", rsa.generate_private_key(65537, 2048)),
@@ -93,15 +94,15 @@ def test_an_orgs_name_is_only_ever_text(stack):
 def test_unknown_keys_neither_flood_the_provider_nor_shut_out_the_known_ones(stack, provider):
     assert ask(stack, signed()).status_code == 200
     provider.published, before, started = [], provider.fetches, time.monotonic()
-    until(lambda: ask(stack, signed(kid="made-up")).status_code == 401 and provider.fetches > before)
-    assert {ask(stack, signed(kid=f"made-up-{number}")).status_code for number in range(20)} == {401}
-    assert provider.fetches - before <= 1 + (time.monotonic() - started) / 2
+    replies = together(*[functools.partial(ask, stack, signed(kid=f"made-up-{number}")) for number in range(20)])
+    assert {reply.status_code for reply in replies} == {401}
+    assert 1 <= provider.fetches - before <= 1 + time.monotonic() - started
     assert ask(stack, signed()).status_code == 200
 
 
 def test_a_rotated_key_is_picked_up_and_the_old_one_dropped(stack, provider):
     provider.published = ["new"]
-    until(lambda: ask(stack, signed("new")).status_code == 200)
+    assert ask(stack, signed("new")).status_code == 200
     assert ask(stack, signed("old")).status_code == 401
 
 

@@ -61,14 +61,17 @@ def _whole_or_absent(path: Path | None) -> Iterator[TextIO]:
     if path is None:
         yield sys.stdout
         return
-    # A device or a pipe is written to, never replaced.
-    draft = path if path.exists() and not path.is_file() else path.with_name(f"{path.name}.partial")
+    # A device, a pipe or a link is written to, never replaced.
+    in_place = path.is_symlink() or (path.exists() and not path.is_file())
+    draft = path if in_place else path.with_name(f"{path.name}.partial")
     try:
         with draft.open("w", encoding="utf-8") as file:
             yield file
-        draft.replace(path)
+        if not in_place:
+            draft.replace(path)
     except OSError as error:
         raise Failure(Exit.USAGE, f"cannot write {path}: {error.strerror}") from None
     finally:
-        if draft != path:
-            draft.unlink(missing_ok=True)
+        if not in_place:
+            with contextlib.suppress(OSError):
+                draft.unlink()

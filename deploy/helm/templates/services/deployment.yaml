@@ -49,9 +49,9 @@ spec:
             - {name: RUNSTEAD_HOST, value: 0.0.0.0}
             - {name: RUNSTEAD_METRICS_PORT, value: "9464"}
             - {name: RUNSTEAD_DRAIN_SECONDS, value: {{ quote $options.drainSeconds }}}
+            - {name: RUNSTEAD_STOP_DELAY_SECONDS, value: {{ quote $noticeSeconds }}}
             {{- if $needs.serves }}
             - {name: RUNSTEAD_PORT, value: {{ quote $port }}}
-            - {name: RUNSTEAD_STOP_DELAY_SECONDS, value: {{ quote $noticeSeconds }}}
             {{- end }}
             {{- if $isWorker }}
             - name: RUNSTEAD_CODE_REVISION

@@ -28,6 +28,7 @@ class Api:
         if not (token.isascii() and token.isprintable()):
             raise Failure(Exit.USAGE, "the token has characters that no bearer token has")
         self._name = f"{base.scheme}://{base.netloc.decode()}"
+        self._patience = _Patience()
         self._http = httpx.Client(
             base_url=base,
             headers={"authorization": f"Bearer {token}"},
@@ -54,6 +55,7 @@ class Api:
             with self._http.stream(method, path, **options) as response:
                 if not response.is_success:
                     raise self._failure(response)
+                self._patience.renew()
                 yield response
         except httpx.RequestError as error:
             raise Failure(Exit.UNREACHABLE, f"cannot reach {self._name}: {str(error) or 'it did not answer'}") from None
@@ -85,26 +87,26 @@ class Api:
 
     def wait(self, run_id: str) -> Json:
         """The run, once it has ended or waits for a person."""
-        patience = _Patience()
+        seconds = 0  # a first answer earns the server some patience
         while True:
-            with patience:
-                run = self.get(run_path(run_id), wait=_WAIT_SECONDS)
+            with self._patience:
+                run = self.get(run_path(run_id), wait=seconds)
                 if run["status"] not in ("queued", "running"):
                     return run
-                patience.renew()
-            time.sleep(0.5)
+            time.sleep(0.5 if seconds else 0)
+            seconds = _WAIT_SECONDS
 
     def events(self, run_id: str, after: int = 0) -> Iterator[Json]:
         """Each event once, through restarts of the gateway, until the run has ended."""
-        patience = _Patience()
+        path = f"{run_path(run_id)}/events"
         while True:
-            with patience, self.open("GET", f"{run_path(run_id)}/events", params={"after": after}) as response:
+            with self._patience, self.open("GET", path, params={"after": after}) as response:
                 if response.status_code == httpx.codes.NO_CONTENT:
                     return
                 if response.headers.get("content-type") != "text/event-stream":
                     raise self._stranger(response)
                 for line in response.iter_lines():
-                    patience.renew()
+                    self._patience.renew()
                     if line.startswith("data: "):
                         event = json.loads(line.removeprefix("data: "))
                         after = event["sequence"]

@@ -50,6 +50,8 @@ class Postgres(Child):
         """Make the cluster, unless it is there. One that was cut short never gets the final name."""
         if self._data.exists():
             return
+        if {path.name for path in self._home.glob("*")} - {"draft", "password", "password.new"}:
+            raise StackError(f"{self._home} holds files that are not Runstead's; pass another --data-dir")
         shutil.rmtree(self._home, ignore_errors=True)
         self._home.mkdir(0o700)
         password = self._home / "password"

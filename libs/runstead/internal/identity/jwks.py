@@ -12,8 +12,8 @@ from runstead.refusals import Code, Refusal
 log = structlog.get_logger()
 
 _MAX_AGE_SECONDS = 300
-# A flood of tokens with made-up key ids must not become a flood of requests to the provider.
-_MIN_AGE_SECONDS = 2
+# A flood of tokens with made-up key ids must not become a flood of requests to the provider. They wait instead.
+_MIN_AGE_SECONDS = 1
 
 
 class SigningKeys:
@@ -26,9 +26,7 @@ class SigningKeys:
     async def find(self, token: str) -> jwt.PyJWK:
         key_id = jwt.get_unverified_header(token).get("kid")
         known = key_id in (self._keys or {})
-        if self._fetching is None and time.monotonic() - self._fetched_at > (
-            _MAX_AGE_SECONDS if known else _MIN_AGE_SECONDS
-        ):
+        if self._fetching is None and (not known or time.monotonic() - self._fetched_at > _MAX_AGE_SECONDS):
             self._fetching = asyncio.create_task(self._fetch())
         if self._fetching is not None and not known:
             await asyncio.shield(self._fetching)
@@ -40,6 +38,7 @@ class SigningKeys:
 
     async def _fetch(self) -> None:
         """While the provider is down, the keys that it last published stay in use."""
+        await asyncio.sleep(max(0, self._fetched_at + _MIN_AGE_SECONDS - time.monotonic()))
         client = jwt.PyJWKClient(self._url, cache_jwk_set=False, timeout=5)
         try:
             published = (await asyncio.to_thread(client.get_jwk_set)).keys

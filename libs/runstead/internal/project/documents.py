@@ -105,6 +105,8 @@ def parse_yaml(source: str, text: str) -> Document:
         raise ProjectError(f"{source}:{_syntax_error(error)}") from None
     except yaml.reader.ReaderError as error:
         raise ProjectError(f"{source}: the control character U+{error.character:04X} is not allowed") from None
+    except (ValueError, OverflowError):
+        raise ProjectError(f"{source}: not valid YAML: an escape or a number is out of range") from None
     except RecursionError:
         raise ProjectError(f"{source}: nested too deeply") from None
     return document

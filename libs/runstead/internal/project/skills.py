@@ -17,6 +17,7 @@ from runstead.internal.project.sections import Text
 
 MAIN_FILE = "SKILL.md"
 _MAX_FILES = 200
+_MAX_FRONT_MATTER_CHARS = 8192  # PyYAML takes 20 s for a megabyte
 _FRONT_MATTER = re.compile(r"(\s*---[ \t]*\n.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 
 
@@ -48,6 +49,8 @@ class Skill:
         _check_files(files, source)
         if not (found := _FRONT_MATTER.match(files[MAIN_FILE])):
             raise ProjectError(f"{source}:1: must start with a name and a description between two lines of ---")
+        if len(found[1]) > _MAX_FRONT_MATTER_CHARS:
+            raise ProjectError(f"{source}: the front matter is over {_MAX_FRONT_MATTER_CHARS} characters")
         document = parse_yaml(source, found[1])
         front = document.validate(_FrontMatter)
         if not front.description:

@@ -38,7 +38,7 @@ class Endpoint:
 
     async def read(self, request: Request) -> tuple[Any, Metadata]:
         metadata = metadata_of(self.route, request)
-        with self.admission.request:
+        with self.admission.upload(request.headers):
             return self._request_type(**await arguments_of(self.route, request)), metadata
 
     async def answer(self, request: Request, send: Send) -> None:

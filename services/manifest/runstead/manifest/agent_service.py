@@ -1,5 +1,6 @@
 """The public API for agents and skills."""
 
+import asyncio
 import json
 import re
 
@@ -8,7 +9,7 @@ from google.protobuf.json_format import MessageToDict
 from runstead.internal.identity import EVERY_ORG, Caller, Role, Verifier
 from runstead.internal.limits import check_page_size, check_text, invalid
 from runstead.internal.postgres import Database, Row
-from runstead.internal.project import AgentDefinition, Skill
+from runstead.internal.project import AgentDefinition, ProjectError, Skill
 from runstead.internal.project.documents import Document
 from runstead.internal.project.sections import check_name
 from runstead.internal.project.skills import MAIN_FILE
@@ -36,8 +37,10 @@ class AgentServicer(agent_service_pb2_grpc.AgentServiceServicer):
 
     async def PutSkill(self, request: pb.PutSkillRequest, context: Context) -> pb.PutSkillResponse:
         caller = await self._verifier.caller(context)
-        async with self._publisher.publishing(_owner(caller, request.shared), caller.subject) as publication:
-            binding, created = await skills.publish(publication, _skill(request))
+        owner = _owner(caller, request.shared)
+        skill = await asyncio.to_thread(_skill, request)  # every run needs this loop to resolve its agent
+        async with self._publisher.publishing(owner, caller.subject) as publication:
+            binding, created = await skills.publish(publication, skill)
             updated = [row["slug"] for row in await agents.follow_skills(publication, [binding])]
         return pb.PutSkillResponse(skill=pb.Skill(**binding), created=created, updated_agents=updated)
 
@@ -100,7 +103,10 @@ def _definition(message: pb.AgentDefinition) -> AgentDefinition:
 def _skill(request: pb.PutSkillRequest) -> Skill:
     if bool(request.content) == (MAIN_FILE in request.files):
         raise invalid(f"give the text of {MAIN_FILE} once: as content, or in files")
-    skill = Skill.from_files({MAIN_FILE: request.content, **request.files})
+    try:
+        skill = Skill.from_files({MAIN_FILE: request.content, **request.files})
+    except ProjectError as error:
+        raise invalid(str(error)) from None
     if skill.name != _slug(request.slug):
         raise invalid(f"{MAIN_FILE} names the skill {skill.name!r}, but the slug is {request.slug!r}")
     return skill

@@ -27,7 +27,7 @@ const ROUTES = [
   [/^runs\/(?<id>[\w-]+)\/compare\/(?<other>[\w-]+)$/, ComparePage, may.readRuns],
   [/^inbox$/, InboxPage, may.readRuns],
   [/^agents$/, AgentsPage, may.readAgents],
-  [/^agents\/(?<slug>[\w.-]+)$/, AgentPage, may.readAgents],
+  [/^agents\/(?<segment>[^/]+)$/, AgentPage, may.readAgents],
   [/^usage$/, UsagePage, may.inspect],
   [/^scores$/, ScoresPage, may.inspect],
   [/^audit$/, AuditPage, may.readAudit],

@@ -19,7 +19,7 @@ const COLUMNS = [
     name: "Agent",
     kind: "main",
     cell: ({ slug, definition }) => html`
-      <a class="row-link" data-row href=${link(`agents/${slug}`)}>${slug}</a>
+      <a class="row-link" data-row href=${link(`agents/${encodeURIComponent(slug)}`)}>${slug}</a>
       <small><bdi>${definition.description || [...definition.tools, ...definition.mcps].join(", ")}</bdi></small>
     `,
   },
@@ -43,8 +43,10 @@ export function AgentsPage() {
   <//>`;
 }
 
-export function AgentPage({ slug, query }) {
-  const history = useRead(() => get(`/agents/${slug}/versions`, { ...scope(), page_token: query.page }), [query.page]);
+export function AgentPage({ segment, query }) {
+  const slug = decodeURIComponent(segment);
+  const path = `/agents/${encodeURIComponent(slug)}/versions`;
+  const history = useRead(() => get(path, { ...scope(), page_token: query.page }), [query.page]);
   const actions = html`
     ${may.readRuns() && html`<a class="button" href=${link("runs", { agent: slug })}>Its runs</a>`}
     ${may.startRuns() &&

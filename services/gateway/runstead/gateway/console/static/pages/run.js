@@ -104,7 +104,7 @@ function Overview({ run, activity }) {
 function Details({ run }) {
   const version = run.manifest && html` <span class="muted">version ${run.manifest.agent.version}</span>`;
   return html`<${Facts} of=${{
-    Agent: html`<a href=${link(`agents/${run.agent}`)}>${run.agent}</a>${version}`,
+    Agent: html`<a href=${link(`agents/${encodeURIComponent(run.agent)}`)}>${run.agent}</a>${version}`,
     Started: html`${moment(run.created_at)} by <bdi>${run.created_by}</bdi>`,
     Manifest: run.manifest && html`<${Fingerprint} of=${run.manifest_fingerprint} />`,
     Key: html`<code>${run.idempotency_key}</code>`,

@@ -50,7 +50,7 @@ export function ReplaysTab({ run, query: { page } }) {
 }
 
 function ReplayForm({ run }) {
-  const versions = useRead(() => getAll(`/agents/${run.agent}/versions`), [run.agent]);
+  const versions = useRead(() => getAll(`/agents/${encodeURIComponent(run.agent)}/versions`), [run.agent]);
   const [key] = useState(newIdempotencyKey);
   const { perform, busy, error } = useChange(async ({ version }) => {
     const body = { idempotency_key: `${key}-${version}`, agent_version: Number(version) };
