@@ -20,6 +20,7 @@ from bench.contenders.site import Site
 from bench.figures import Figure
 from bench.results import Results
 from bench.scale.export import export
+from bench.scale.fairness import fairness
 from bench.scale.held import held
 from bench.scale.history import history
 from bench.scale.overload import overload
@@ -38,7 +39,7 @@ CONTENDERS: dict[str, type[Contender]] = {
     "dbos": Dbos,
 }
 SCALE: dict[str, Callable[[Site, Sizes], Awaitable[list[Figure]]]] = {
-    scenario.__name__: scenario for scenario in (history, steps, held, streams, waiting, overload, export)
+    scenario.__name__: scenario for scenario in (history, steps, held, streams, waiting, overload, fairness, export)
 }
 
 

@@ -13,8 +13,9 @@ class Sizes:
     waiting: int = 100_000
     waiting_real: int = 2000
     overload_seconds: int = 20
+    backlog: int = 5000
     exported: int = 100_000
-    load_seconds: int = 5
+    load_seconds: int = 15
     idle_runs: int = 30
 
 
@@ -27,6 +28,7 @@ SMALL = Sizes(
     waiting=1000,
     waiting_real=100,
     overload_seconds=3,
+    backlog=1000
     exported=3000,
     load_seconds=2,
     idle_runs=10,

@@ -11,3 +11,4 @@ def _order(order_id: str, **_: object) -> str:
 refund = refund_agent(as_effect=effect(key=_order, idempotent=True))
 slow = refund_agent(as_effect=effect(key=_order, idempotent=True), model_seconds=5)
 guarded = refund_agent(as_effect=effect(key=_order, idempotent=True, approval=True))
+paced = refund_agent(as_effect=effect(key=_order, idempotent=True), model_seconds=0.5)
