@@ -1,6 +1,7 @@
-"""Batches without timers: a batch is whatever queued up while the last one was in flight."""
+"""Batches without timers: a batch is whatever queued up while the last one was in flight, or the loop was busy."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import Context
@@ -12,13 +13,16 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_WAITING_BYTES = 128 * 1024 * 1024
+# A turn of the event loop that takes longer than this had other work to do.
+_IDLE_TURN_SECONDS = 0.0002
 
 
 class Batcher(Generic[Item, Result]):
     """Hands single items to `process` in batches, one batch at a time.
 
     `process` returns a result for each item, in order; an exception in a result's place goes to that item's caller
-    alone. A batch holds at least one item, and then no more than `max_items` and `max_bytes` allow.
+    alone. A batch holds at least one item, and then no more than `max_items` and `max_bytes` allow. While the loop has
+    other work, a batch gathers for up to `patience_seconds`: CPU is then what is short, and a batch has a fixed cost.
     """
 
     def __init__(
@@ -28,11 +32,13 @@ class Batcher(Generic[Item, Result]):
         max_items: int = 256,
         max_bytes: int = 4 * 1024 * 1024,
         max_waiting: int | None = None,
+        patience_seconds: float = 0,
     ) -> None:
         self._process = process
         self._max_items = max_items
         self._max_bytes = max_bytes
         self._max_waiting = max_waiting
+        self._patience_seconds = patience_seconds
         self._waiting: deque[tuple[Item, int, asyncio.Future[Result]]] = deque()
         self._waiting_bytes = 0
         self._flusher: asyncio.Task[None] | None = None
@@ -51,6 +57,7 @@ class Batcher(Generic[Item, Result]):
 
     async def _flush(self) -> None:
         while self._waiting:
+            await self._gather()
             items, futures = self._take()
             try:
                 results = await self._process(items)
@@ -63,6 +70,13 @@ class Batcher(Generic[Item, Result]):
                     future.set_exception(result)
                 else:
                     future.set_result(result)
+
+    async def _gather(self) -> None:
+        deadline = time.monotonic() + self._patience_seconds
+        while (turn_began := time.monotonic()) < deadline and len(self._waiting) < self._max_items:
+            await asyncio.sleep(0)
+            if time.monotonic() - turn_began < _IDLE_TURN_SECONDS:
+                return
 
     def _take(self) -> tuple[list[Item], list[asyncio.Future[Result]]]:
         items: list[Item] = []

@@ -14,6 +14,10 @@ MAX_PAGE_BYTES = 3 * 1024 * 1024
 
 # PostgreSQL stores neither NUL nor half a surrogate pair.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_ENCODERS = {
+    sort_keys: json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), sort_keys=sort_keys)
+    for sort_keys in (False, True)
+}
 
 
 def invalid(detail: str) -> Refusal:
@@ -69,4 +73,4 @@ def parse_json(field: str, text: str | bytes) -> Any:
 
 
 def dump_json(value: Any, *, sort_keys: bool = False) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"), sort_keys=sort_keys)
+    return _ENCODERS[sort_keys].encode(value)

@@ -130,7 +130,7 @@ def run_service(
             await start(settings, process)
             # What the imports made lives for ever; walking it again at each collection stalls the loop.
             gc.freeze()
-            gc.set_threshold(20_000, 10, 10)
+            gc.set_threshold(100_000, 10, 10)
             process.started = True
             process.tick()
             log.info("started")

@@ -16,6 +16,7 @@ def arm(hook: Callable[[Point, str], None]) -> None:
     _hooks.append(hook)
 
 
-def reach(point: Point, org_id: str) -> None:
+def reach(point: Point, org_id: str, applies: Callable[[], bool] = lambda: True) -> None:
     for hook in _hooks:
-        hook(point, org_id)
+        if applies():
+            hook(point, org_id)

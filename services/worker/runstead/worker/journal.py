@@ -33,8 +33,10 @@ from runstead.worker.stops import Cancel, Fail, LeaseLost, Stop
 log = structlog.get_logger()
 
 LINGER_SECONDS = 0.05
-_BUSY_SHARE = 0.2
-_BUSY_LINGERS = 8
+_BUSY_LATENESS_SECONDS = 0.002
+_LONGEST_LINGER_SECONDS = 0.4
+# Somebody is watching the text arrive, and a crash would turn an effect's outcome into a doubt.
+_URGENT = ("delta", "effect")
 _COMMIT_BYTES = 4 * 1024 * 1024
 _MAX_ENTRY_BYTES = 48 * 1024 * 1024
 
@@ -54,7 +56,7 @@ def open_commits(link: Link) -> Commits:
     async def send(commits: list[RunCommit]) -> Sequence[Receipt]:
         return (await link.call(commit, CommitRequest(commits=commits))).receipts
 
-    return Batcher(send)
+    return Batcher(send, patience_seconds=0.2)
 
 
 @dataclass(slots=True)
@@ -152,20 +154,20 @@ class Journal:
             raise answer
         return answer
 
-    def _linger(self, rounds: int = _BUSY_LINGERS) -> None:
+    def _linger(self, seconds: float = LINGER_SECONDS) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        self._timer = self._loop.call_later(LINGER_SECONDS, self._stop_lingering, time.thread_time(), rounds)
+        self._timer = self._loop.call_later(seconds, self._stop_lingering, time.monotonic() + seconds, seconds)
 
-    def _stop_lingering(self, cpu_seconds_before: float, rounds: int) -> None:
+    def _stop_lingering(self, due_at: float, seconds: float) -> None:
         """On a busy worker a step is slow for want of CPU, which one more commit would only make worse."""
-        is_busy = time.thread_time() - cpu_seconds_before > _BUSY_SHARE * LINGER_SECONDS
+        is_busy = time.monotonic() - due_at > _BUSY_LATENESS_SECONDS
         with self._lock:
-            has_text = any(fact.HasField("delta") for entry in self._entries for fact in entry.facts)
-            self._lingering = bool(is_busy and rounds > 1 and self._entries and not has_text)
+            is_urgent = any(fact.WhichOneof("fact") in _URGENT for entry in self._entries for fact in entry.facts)
+            self._lingering = bool(is_busy and seconds < _LONGEST_LINGER_SECONDS and self._entries and not is_urgent)
             lingers_on = self._lingering
         if lingers_on:
-            self._linger(rounds - 1)
+            self._linger(seconds * 2)
         else:
             self._start_sending()
 
@@ -226,6 +228,7 @@ class Journal:
         if receipt.status != ReceiptStatus.RECEIPT_STATUS_COMMITTED:
             raise self._break(receipt.detail)
         self._number += 1
+        fault_points.reach("after_result", self.fence.org_id, lambda: any(f.HasField("effect") for f in commit.facts))
         if receipt.HasField("monthly_budget_left_usd"):
             self.monthly_budget_left_usd = Decimal(receipt.monthly_budget_left_usd)
         if receipt.cancel_requested:

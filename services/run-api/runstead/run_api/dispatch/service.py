@@ -1,3 +1,5 @@
+import asyncio
+
 from runstead.internal.bell import is_set_within
 from runstead.internal.rpc.server import Context
 from runstead.internal.v1 import dispatch_pb2 as api
@@ -12,11 +14,15 @@ class DispatchService(DispatchServiceServicer):
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._news = ledger.hints.work.listen()
+        self._in_vain = 0
 
     async def TakeOffers(self, request: api.TakeOffersRequest, _: Context) -> api.TakeOffersResponse:
-        await is_set_within(self._news, min(request.wait_seconds, 5))
+        had_news = await is_set_within(self._news, min(request.wait_seconds, 5))
+        if self._in_vain > 1:  # the workers are full, and every creation would have this look again
+            await asyncio.sleep(min(0.01 * self._in_vain, 0.05))
         self._news = self._ledger.hints.work.listen()
         offers = await make_offers(self._ledger.database, request.min_window, request.max_window)
+        self._in_vain = self._in_vain + 1 if had_news and not offers else 0
         return api.TakeOffersResponse(offers=offers)
 
     async def Sweep(self, request: api.SweepRequest, _: Context) -> api.SweepResponse:

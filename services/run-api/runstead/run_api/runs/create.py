@@ -89,7 +89,9 @@ class _Thread:
 class Creator:
     def __init__(self, ledger: Ledger) -> None:
         self._batcher: Batcher[NewRun, Creation] = Batcher(
-            lambda requests: ledger.change_each(requests, lambda new: new.caller.org_id, create_runs), max_waiting=5000
+            lambda requests: ledger.change_each(requests, lambda new: new.caller.org_id, create_runs),
+            max_waiting=5000,
+            patience_seconds=0.01,
         )
 
     async def create(self, new: NewRun) -> Creation:

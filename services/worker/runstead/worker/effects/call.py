@@ -190,8 +190,9 @@ class EffectCall:
     async def _happened(self, result: object) -> Any:
         result_json = bounded_json(result, MAX_RESULT_BYTES)
         self.end(CallStatus.CALL_STATUS_SUCCEEDED, self._outcome(result_json=result_json), result_json=result_json)
-        await self.journal.commit()
-        fault_points.reach("after_result", self.caller.org_id)
+        # A node's own code may do anything next. A tool message goes straight to a checkpoint, and shares its commit.
+        if self.request.tool_call_id is None:
+            await self.journal.commit()
         # What a later attempt would read from the ledger, so that a crash changes nothing for the graph.
         return json.loads(result_json)
 
