@@ -18,12 +18,12 @@ Function = Callable[..., Awaitable[Any]]
 
 
 async def lookup_order(order_id: str) -> str:
-    """Look up an order."""
+    """Say what state an order is in."""
     return json.dumps({"order_id": order_id, "status": "delivered", "amount_cents": 1250})
 
 
 async def refund_order(order_id: str, amount_cents: int) -> str:
-    """Refund an order."""
+    """Pay money back to the customer."""
     return f"refunded {amount_cents} cents for {order_id}"
 
 
@@ -71,5 +71,5 @@ def refund_agent(
     return create_agent(
         ScriptedModel(reply=as_step(next_reply), delay_seconds=model_seconds),
         tools=[tool(as_step(lookup_order)), as_effect(as_step(refund_order))],
-        system_prompt="You handle refund tickets. Look the order up, refund what was paid, and tell the customer.",
+        system_prompt="You answer a shop's customers. Look the order up, refund what was paid, and tell the customer.",
     )

@@ -3,7 +3,7 @@ import pytest
 from tests.harness import receipt
 
 
-@pytest.mark.parametrize("agent", ["failing-after", "failing-after-unsaved"])
+@pytest.mark.parametrize("agent", ["failing-after", "failing-after-unsaved", "failing-then-denied"])
 def test_a_retried_node_gets_the_result_of_its_first_try(agent, user, payments, order):
     run = user.finish({"order_id": order, "amount_cents": 500}, agent)
     assert (run["output"]["result"], payments.paid(order)) == (receipt(order, 500), [500])

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runstead.internal.json_view import fields_of, read_object, to_ascii_line, to_json
-from runstead.refusals import Refusal
+from runstead.internal.refusals import Refusal
 from runstead.v1.agent_service_pb2 import AgentDefinition, PutSkillRequest
 from runstead.v1.event_pb2 import Event
 from runstead.v1.run_pb2 import Run, RunFilter

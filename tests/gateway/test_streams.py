@@ -154,7 +154,7 @@ def test_a_full_gateway_refuses_until_a_caller_hangs_up(stack, user, waiting):
         until(lambda: gateway.held()["streams"] == 0)
 
         def slow_body():
-            yield b"{"
+            yield b"{".ljust(100_000)
             until(lambda: gateway.held()["large uploads"] == 1)
             assert caller.get("/runs").status_code == 200, "a slow upload took the only place for requests"
             yield b"}"

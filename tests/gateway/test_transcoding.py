@@ -13,9 +13,9 @@ from runstead.gateway.endpoints import JsonEndpoint, LinesEndpoint
 from runstead.gateway.route import Route, Style
 from runstead.gateway.server import serve_http
 from runstead.internal.devstack.ports import Ports
+from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.options import CHANNEL_OPTIONS
 from runstead.internal.rpc.status import abort
-from runstead.refusals import Code, Refusal
 from runstead.v1 import run_service_pb2 as api
 from runstead.v1.run_service_pb2_grpc import RunServiceServicer, add_RunServiceServicer_to_server
 

@@ -96,8 +96,7 @@ class Caller:
 
     def decide(self, run_id, pending, decision, **fields):
         """The response, whatever it is."""
-        body = {"pending_id": pending["pending_id"], "decision": decision, **fields}
-        return self.post(f"/runs/{run_id}/resume", body)
+        return self.post(f"/runs/{run_id}/resume", dict(fields, decision=decision, pending_id=pending["pending_id"]))
 
     def cancel(self, run_id):
         return _expect(self.post(f"/runs/{run_id}/cancel"), 200)

@@ -9,17 +9,12 @@ from tests.harness.waiting import Hold
 class Provider(Payments):
     def __init__(self):
         super().__init__()
-        self._before, self._after = {}, {}
+        self._after = {}
         self._failures = defaultdict(list)
 
-    def hold_request(self, order, times=1):
-        """The order's next refund arrives, but is not paid until the hold is released."""
-        self._before[order] = Hold(times)
-        return self._before[order]
-
-    def hold_reply(self, order, times=1):
+    def hold_reply(self, order):
         """The order's next refund is paid, but not answered until the hold is released."""
-        self._after[order] = Hold(times)
+        self._after[order] = Hold()
         return self._after[order]
 
     def fail(self, order, *statuses, paid=False):
@@ -29,8 +24,6 @@ class Provider(Payments):
     def handle(self, refund, exchange):
         order = refund.order_id
         status, paid = self._failures[order].pop(0) if self._failures[order] else (200, True)
-        if order in self._before:
-            self._before[order].block()
         receipt = self.pay(refund) if paid else None
         if order in self._after:
             self._after[order].block()

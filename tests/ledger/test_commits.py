@@ -5,8 +5,8 @@ from decimal import Decimal
 import pytest
 
 from runstead.internal.postgres import Database, DatabaseSettings
+from runstead.internal.refusals import Refusal
 from runstead.internal.v1 import commit_pb2
-from runstead.refusals import Refusal
 from tests.harness import together
 from tests.ledger.puppet import PAUSED, RELEASED, SUCCEEDED, claim, outcome, word
 

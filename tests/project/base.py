@@ -25,11 +25,11 @@ def find_receipt(order_id, **_):
 
 @tool
 def lookup_order(order_id: str) -> str:
-    """Look up an order."""
+    """Say what state an order is in."""
     return f"{order_id} was delivered damaged"
 
 
-@effect(key=lambda order_id, **_: order_id, approval=lambda amount_cents, **_: amount_cents > 10_000, idempotent=True)
+@effect(idempotent=True, key=lambda **args: args["order_id"], approval=lambda **args: args["amount_cents"] > 10_000)
 async def refund_order(order_id: str, amount_cents: int) -> str:
     """Refund an order, under a key that the provider honours."""
     return await asyncio.to_thread(pay, order_id, amount_cents, current_call().idempotency_key)

@@ -7,7 +7,7 @@ from pathlib import Path
 from base import pay
 from langchain_core.tools import tool
 
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 from runstead.sdk import effect
 from runstead.worker import fault_points
 

@@ -45,6 +45,13 @@ def refund_then_ask(state):
     return {"result": [refund_unless_refunded.invoke(refund_args(state)), interrupt("Enough?")]}
 
 
+def refund_then_fail(state, runtime: Runtime):
+    receipt = refund_unless_refunded.invoke(refund_args(state))
+    if runtime.execution_info.node_attempt == 1:
+        raise ConnectionError
+    return {"result": receipt}
+
+
 async def respell(state):
     """Once the order is paid, it gives the same amount as text."""
     is_paid = await asyncio.to_thread(find_receipt, state["order_id"]) is not NOT_HAPPENED
@@ -67,6 +74,7 @@ def tick() -> int:
 
 failing_after = retried(fail_after_paying)
 failing_after_unsaved = graph_of(("inner", retried(fail_after_paying, checkpointer=False)))
+failing_then_denied = retried(refund_then_fail)
 failing_while = retried(fail_while_paying)
 asking_after = graph_of(refund_then_ask)
 respelling = graph_of(respell)

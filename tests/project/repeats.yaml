@@ -6,7 +6,9 @@ graphs:
   respelling: ./repeats.py:respelling
   falling-back: ./repeats.py:falling_back
   ticking: ./repeats.py:ticking
+  failing-then-denied: ./repeats.py:failing_then_denied
 agents:
+  failing-then-denied: {graph: failing-then-denied}
   failing-after: {graph: failing-after}
   failing-after-unsaved: {graph: failing-after-unsaved}
   failing-while: {graph: failing-while}

@@ -22,7 +22,7 @@ def test_a_kill_at_this_point_costs_one_attempt(point, tool, user, model, paymen
 
     assert len(payments.requests(order)) == 1
     assert outcomes(run["run_id"]).count("crashed") == 1
-    assert len(model.requests(ticket)) == 3, "a finished model call was made again"
+    assert len(model.requests(ticket)) == 3, "the model was asked again for a saved step"
 
 
 def test_a_kill_after_the_intent_of_a_blind_effect_asks_a_person(user, payments, order, refund, fault):

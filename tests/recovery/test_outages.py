@@ -65,7 +65,7 @@ def test_nats_comes_back_and_nothing_is_lost_or_doubled(wipe, seconds, stack, us
         reply.release()
         queued_id = user.start(refund("refund_blind", orders[1]), "recovering")
         user.reach(running_id, "succeeded")
-        time.sleep(seconds)
+        time.sleep(seconds)  # the length of the outage is the fault
 
     user.reach(queued_id, "succeeded")
     assert [audited(admin, run_id) for run_id in (running_id, queued_id)] == [["effect.succeeded"]] * 2

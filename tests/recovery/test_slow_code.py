@@ -27,7 +27,7 @@ def test_sigterm_lets_a_long_effect_finish_and_hands_its_run_over(
     reply.wait_reached()
     pid = stack.pids("worker")[worker_of(run_id)]
     os.kill(pid, signal.SIGTERM)
-    time.sleep(3 * lease_seconds)
+    time.sleep(3 * lease_seconds)  # the passing of time is the fault
     reply.release()
 
     user.reach(run_id, "succeeded")

@@ -32,7 +32,7 @@ class Held:
 
     def __init__(self, link, lease, graph):
         self.link, self.lease = link, lease
-        self.journal = Journal(lease.fence, open_commits(link))
+        self.journal = Journal(lease.fence, open_commits(link), lambda _: None)
         self.contents = Contents(self.journal, link, lease.last_content)
         self.checkpointer = Checkpointer(self.journal, link, self.contents, lease, graph)
         self.store = Store(link, lease.fence)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from runstead.internal.devstack.data_dir import DEFAULT_DATA_DIR
-from runstead.refusals import Refusal
+from runstead.internal.refusals import Refusal
 
 
 def apply(

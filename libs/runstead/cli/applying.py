@@ -11,10 +11,10 @@ from pydantic import Field
 from runstead.internal.devstack.data_dir import DataDir
 from runstead.internal.process import Secret, load_settings
 from runstead.internal.project import Kind, Project
+from runstead.internal.refusals import Refusal
 from runstead.internal.rpc.channel import ChannelSettings, bearer, call, open_channel
 from runstead.internal.v1.apply_pb2 import ApplyProjectRequest, ApplyProjectResponse
 from runstead.internal.v1.apply_pb2_grpc import ApplyServiceStub
-from runstead.refusals import Refusal
 
 
 class ApplySettings(ChannelSettings):

@@ -5,7 +5,7 @@ async with Client("127.0.0.1:50051", token) as client:
     run = await client.wait(run.run_id)
 """
 
-from runstead.client._client import Client, Token
+from runstead.client._client import Client
 from runstead.client._records import (
     Attempt,
     Checkpoint,
@@ -16,14 +16,14 @@ from runstead.client._records import (
     Pending,
     Run,
     RunError,
-    Status,
+    RunStatus,
     Step,
     ToolApprovalMode,
     ToolCall,
     Trace,
     Usage,
 )
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 
 __all__ = [
     "Attempt",
@@ -38,9 +38,8 @@ __all__ = [
     "Refusal",
     "Run",
     "RunError",
-    "Status",
+    "RunStatus",
     "Step",
-    "Token",
     "ToolApprovalMode",
     "ToolCall",
     "Trace",

@@ -14,13 +14,13 @@ from typing import Any, Self, TypeVar
 import grpc
 from google.protobuf.message import Message
 
-from runstead.client._records import Decision, Event, Record, Run, Status, ToolApprovalMode, Trace
+from runstead.client._records import Decision, Event, Record, Run, RunStatus, ToolApprovalMode, Trace
 from runstead.internal.following import follow
 from runstead.internal.json_view import fields_of, read_object, to_json
 from runstead.internal.limits import invalid
+from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.channel import Metadata, call
 from runstead.internal.rpc.options import CHANNEL_OPTIONS
-from runstead.refusals import Code, Refusal
 from runstead.v1 import run_service_pb2 as api
 from runstead.v1.run_service_pb2_grpc import RunServiceStub
 
@@ -146,7 +146,7 @@ class Client:
     async def runs(
         self,
         *,
-        status: Status | None = None,
+        status: RunStatus | None = None,
         agent: str | None = None,
         thread_id: str | None = None,
         fingerprint: str | None = None,

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Status = Literal["queued", "running", "waiting_for_user", "succeeded", "failed", "cancelled"]
+RunStatus = Literal["queued", "running", "waiting_for_user", "succeeded", "failed", "cancelled"]
 Decision = Literal["approve", "reject", "happened", "not_happened", "answer"]
 ToolApprovalMode = Literal["default", "always_ask", "always_trust"]
 
@@ -48,7 +48,7 @@ class Run(Record):
     org_id: str
     agent: str
     thread_id: str
-    status: Status
+    status: RunStatus
     input: Any
     output: Any
     error: RunError | None

@@ -7,11 +7,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextvars import Context
 from typing import Generic, TypeVar
 
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_MAX_BATCH_BYTES = 4 * 1024 * 1024
 _MAX_WAITING_BYTES = 128 * 1024 * 1024
 # A turn of the event loop that takes longer than this had other work to do.
 _IDLE_TURN_SECONDS = 0.0002
@@ -21,7 +22,7 @@ class Batcher(Generic[Item, Result]):
     """Hands single items to `process` in batches, one batch at a time.
 
     `process` returns a result for each item, in order; an exception in a result's place goes to that item's caller
-    alone. A batch holds at least one item, and then no more than `max_items` and `max_bytes` allow. While the loop has
+    alone. A batch holds at least one item, and then no more than `max_items` and 4 MiB allow. While the loop has
     other work, a batch gathers for up to `patience_seconds`: CPU is then what is short, and a batch has a fixed cost.
     """
 
@@ -30,13 +31,11 @@ class Batcher(Generic[Item, Result]):
         process: Callable[[list[Item]], Awaitable[Sequence[Result | Exception]]],
         *,
         max_items: int = 256,
-        max_bytes: int = 4 * 1024 * 1024,
         max_waiting: int | None = None,
         patience_seconds: float = 0,
     ) -> None:
         self._process = process
         self._max_items = max_items
-        self._max_bytes = max_bytes
         self._max_waiting = max_waiting
         self._patience_seconds = patience_seconds
         self._waiting: deque[tuple[Item, int, asyncio.Future[Result]]] = deque()
@@ -81,7 +80,7 @@ class Batcher(Generic[Item, Result]):
     def _take(self) -> tuple[list[Item], list[asyncio.Future[Result]]]:
         items: list[Item] = []
         futures = []
-        room = self._max_bytes
+        room = _MAX_BATCH_BYTES
         while self._waiting and len(items) < self._max_items and (not items or self._waiting[0][1] <= room):
             item, size_bytes, future = self._waiting.popleft()
             items.append(item)

@@ -17,7 +17,7 @@ from nats.js.errors import NotFoundError
 from pydantic import Field, FilePath, SecretStr
 
 from runstead.internal.process import Process, Settings
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 
 log = structlog.get_logger()
 
@@ -108,8 +108,8 @@ class Bus:
         with _outage():
             await self._jetstream().publish(stream.subject, message.SerializeToString(), headers=headers)
 
-    async def fetch(self, stream: Stream, kind: type[Proto], most: int, seconds: float = 1) -> list[tuple[Proto, Msg]]:
-        """Return as soon as there are messages, or none when the time is up. Pass each `Msg` to `acknowledge`."""
+    async def fetch(self, stream: Stream, kind: type[Proto], most: int) -> list[tuple[Proto, Msg]]:
+        """Return as soon as there are messages, or none after a second. Pass each `Msg` to `acknowledge`."""
         with _outage():
             jetstream = self._jetstream()
             if stream not in self._consumers:
@@ -118,7 +118,7 @@ class Bus:
             deliveries: list[Msg] = []
             # Asked for several, nats-py holds the first back until it has all or the time is up.
             with contextlib.suppress(TimeoutError):
-                deliveries += await consumer.fetch(1, seconds)
+                deliveries += await consumer.fetch(1, timeout=1)
                 if most > 1 and (waiting := deliveries[0].metadata.num_pending):
                     deliveries += await consumer.fetch(min(most - 1, waiting), 0.01)
             decoded = []

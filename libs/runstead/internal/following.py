@@ -8,9 +8,9 @@ from typing import Any
 
 import grpc
 
+from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.channel import Metadata
 from runstead.internal.rpc.status import refusal_from
-from runstead.refusals import Code, Refusal
 from runstead.v1.run_service_pb2 import WatchRunRequest, WatchRunResponse
 
 _FIRST_REPLY_SECONDS = 15

@@ -5,7 +5,7 @@ import math
 import re
 from typing import Any, NoReturn
 
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 
 MAX_BODY_BYTES = 1024 * 1024
 MAX_DEPTH = 64

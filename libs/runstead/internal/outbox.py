@@ -1,16 +1,6 @@
 """Sensitive actions, written in the transaction that does them and kept until the audit log has them.
 
-Each owner's migration creates its own table:
-
-    CREATE TABLE outbox (
-        org_id     text NOT NULL,
-        action_id  uuid NOT NULL,
-        action     bytea NOT NULL,
-        created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
-        due_at     timestamptz NOT NULL DEFAULT clock_timestamp(),
-        PRIMARY KEY (org_id, action_id)
-    );
-    CREATE INDEX outbox_due ON outbox (due_at);
+Each owner's migration creates its own `outbox` table.
 """
 
 import uuid

@@ -261,7 +261,7 @@ class RunSucceeded(_message.Message):
 
     OUTPUT_JSON_FIELD_NUMBER: _builtins.int
     output_json: _builtins.str
-    """Absent when the output is over 16 KiB; the run always has it."""
+    """Absent when the output is over 16,384 characters; the run always has it."""
     def __init__(
         self,
         *,

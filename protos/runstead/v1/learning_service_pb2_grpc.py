@@ -292,8 +292,8 @@ class ReplayServiceServicer:
 
     def ReplayRun(self, request, context):
         """Starts a run on the same input as an ended one, on a private copy of its thread as that run found it. The replay
-        asks nobody and calls no tool: a call that matches one of the original's gets its result, and any other is told
-        that it was not performed. Its model calls are billed, and marked. For `admin`.
+        asks nobody and calls no tool: the original's calls get their recorded results, and new ones are
+        reported to the model as skipped. Its model calls are billed, and marked. For `admin`.
 
         Refusals: `NOT_REPLAYABLE` (the run has not ended, is a replay, or has lost what a replay needs),
         `AGENT_NOT_FOUND`, `IDEMPOTENCY_CONFLICT`, `QUOTA_EXCEEDED`.

@@ -142,8 +142,8 @@ class ReplayServiceStub:
     def __new__(cls, channel: _aio.Channel) -> ReplayServiceAsyncStub: ...
     ReplayRun: _grpc.UnaryUnaryMultiCallable[_learning_service_pb2.ReplayRunRequest, _learning_service_pb2.ReplayRunResponse]
     """Starts a run on the same input as an ended one, on a private copy of its thread as that run found it. The replay
-    asks nobody and calls no tool: a call that matches one of the original's gets its result, and any other is told
-    that it was not performed. Its model calls are billed, and marked. For `admin`.
+    asks nobody and calls no tool: the original's calls get their recorded results, and new ones are
+    reported to the model as skipped. Its model calls are billed, and marked. For `admin`.
 
     Refusals: `NOT_REPLAYABLE` (the run has not ended, is a replay, or has lost what a replay needs),
     `AGENT_NOT_FOUND`, `IDEMPOTENCY_CONFLICT`, `QUOTA_EXCEEDED`.
@@ -156,8 +156,8 @@ class ReplayServiceAsyncStub(ReplayServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     ReplayRun: _aio.UnaryUnaryMultiCallable[_learning_service_pb2.ReplayRunRequest, _learning_service_pb2.ReplayRunResponse]  # type: ignore[assignment]
     """Starts a run on the same input as an ended one, on a private copy of its thread as that run found it. The replay
-    asks nobody and calls no tool: a call that matches one of the original's gets its result, and any other is told
-    that it was not performed. Its model calls are billed, and marked. For `admin`.
+    asks nobody and calls no tool: the original's calls get their recorded results, and new ones are
+    reported to the model as skipped. Its model calls are billed, and marked. For `admin`.
 
     Refusals: `NOT_REPLAYABLE` (the run has not ended, is a replay, or has lost what a replay needs),
     `AGENT_NOT_FOUND`, `IDEMPOTENCY_CONFLICT`, `QUOTA_EXCEEDED`.
@@ -173,8 +173,8 @@ class ReplayServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_learning_service_pb2.ReplayRunResponse, _abc.Awaitable[_learning_service_pb2.ReplayRunResponse]]:
         """Starts a run on the same input as an ended one, on a private copy of its thread as that run found it. The replay
-        asks nobody and calls no tool: a call that matches one of the original's gets its result, and any other is told
-        that it was not performed. Its model calls are billed, and marked. For `admin`.
+        asks nobody and calls no tool: the original's calls get their recorded results, and new ones are
+        reported to the model as skipped. Its model calls are billed, and marked. For `admin`.
 
         Refusals: `NOT_REPLAYABLE` (the run has not ended, is a replay, or has lost what a replay needs),
         `AGENT_NOT_FOUND`, `IDEMPOTENCY_CONFLICT`, `QUOTA_EXCEEDED`.

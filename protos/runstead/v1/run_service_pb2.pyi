@@ -39,7 +39,7 @@ class CreateRunRequest(_message.Message):
     agent: _builtins.str
     """Required: the agent's slug."""
     input_json: _builtins.str
-    """Required: the graph's input object, or a string that stands for one user message."""
+    """Required. An object goes to the graph as it is; a string becomes a single user message."""
     thread_id: _builtins.str
     """Continues this thread, or starts it. Without one, the run gets a new thread."""
     metadata_json: _builtins.str
@@ -102,7 +102,7 @@ class GetRunRequest(_message.Message):
     WAIT_SECONDS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     wait_seconds: _builtins.float
-    """Holds the reply until the run ends or waits for a person, for this long at most. Over 300 counts as 300."""
+    """Delays the reply while the run is queued or running, for this long at most. Over 300 counts as 300."""
     def __init__(
         self,
         *,

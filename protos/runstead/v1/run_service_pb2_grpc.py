@@ -28,7 +28,7 @@ if _version_not_supported:
 class RunServiceStub:
     """Starts, follows and steers runs.
 
-    Every call needs `authorization: Bearer <JWT>` metadata (`UNAUTHENTICATED`). A run that the caller may not read is
+    Every call needs `authorization: Bearer <JWT>` metadata (`UNAUTHENTICATED`). A run hidden from the caller is
     `RUN_NOT_FOUND`, like one that does not exist. A forbidden action on a readable run is `FORBIDDEN`, and a malformed
     request `INVALID_REQUEST`. Every call is safe to repeat.
     """
@@ -89,7 +89,7 @@ class RunServiceStub:
 class RunServiceServicer:
     """Starts, follows and steers runs.
 
-    Every call needs `authorization: Bearer <JWT>` metadata (`UNAUTHENTICATED`). A run that the caller may not read is
+    Every call needs `authorization: Bearer <JWT>` metadata (`UNAUTHENTICATED`). A run hidden from the caller is
     `RUN_NOT_FOUND`, like one that does not exist. A forbidden action on a readable run is `FORBIDDEN`, and a malformed
     request `INVALID_REQUEST`. Every call is safe to repeat.
     """
@@ -130,8 +130,8 @@ class RunServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CancelRun(self, request, context):
-        """Cancels a queued or waiting run at once. A running one is marked and stops at a safe point; no effect is claimed
-        after the reply. An ended one is unchanged.
+        """Cancels a queued or waiting run at once. A running one is flagged, ends when its worker can stop safely, and starts
+        no new effect once this has returned. An ended one stays as it is.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -228,7 +228,7 @@ def add_RunServiceServicer_to_server(servicer, server):
 class RunService:
     """Starts, follows and steers runs.
 
-    Every call needs `authorization: Bearer <JWT>` metadata (`UNAUTHENTICATED`). A run that the caller may not read is
+    Every call needs `authorization: Bearer <JWT>` metadata (`UNAUTHENTICATED`). A run hidden from the caller is
     `RUN_NOT_FOUND`, like one that does not exist. A forbidden action on a readable run is `FORBIDDEN`, and a malformed
     request `INVALID_REQUEST`. Every call is safe to repeat.
     """

@@ -29,7 +29,7 @@ GRPC_VERSION: str
 class RunServiceStub:
     """Starts, follows and steers runs.
 
-    Every call needs `authorization: Bearer <JWT>` metadata (`UNAUTHENTICATED`). A run that the caller may not read is
+    Every call needs `authorization: Bearer <JWT>` metadata (`UNAUTHENTICATED`). A run hidden from the caller is
     `RUN_NOT_FOUND`, like one that does not exist. A forbidden action on a readable run is `FORBIDDEN`, and a malformed
     request `INVALID_REQUEST`. Every call is safe to repeat.
     """
@@ -56,8 +56,8 @@ class RunServiceStub:
     Refusals: `TOO_MANY_STREAMS`.
     """
     CancelRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.CancelRunRequest, _run_service_pb2.CancelRunResponse]
-    """Cancels a queued or waiting run at once. A running one is marked and stops at a safe point; no effect is claimed
-    after the reply. An ended one is unchanged.
+    """Cancels a queued or waiting run at once. A running one is flagged, ends when its worker can stop safely, and starts
+    no new effect once this has returned. An ended one stays as it is.
     """
     ResumeRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.ResumeRunRequest, _run_service_pb2.ResumeRunResponse]
     """Settles one pending question. The run is queued again when none is left. The same decision again changes nothing.
@@ -78,7 +78,7 @@ class RunServiceStub:
 class RunServiceAsyncStub(RunServiceStub):
     """Starts, follows and steers runs.
 
-    Every call needs `authorization: Bearer <JWT>` metadata (`UNAUTHENTICATED`). A run that the caller may not read is
+    Every call needs `authorization: Bearer <JWT>` metadata (`UNAUTHENTICATED`). A run hidden from the caller is
     `RUN_NOT_FOUND`, like one that does not exist. A forbidden action on a readable run is `FORBIDDEN`, and a malformed
     request `INVALID_REQUEST`. Every call is safe to repeat.
     """
@@ -102,8 +102,8 @@ class RunServiceAsyncStub(RunServiceStub):
     Refusals: `TOO_MANY_STREAMS`.
     """
     CancelRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.CancelRunRequest, _run_service_pb2.CancelRunResponse]  # type: ignore[assignment]
-    """Cancels a queued or waiting run at once. A running one is marked and stops at a safe point; no effect is claimed
-    after the reply. An ended one is unchanged.
+    """Cancels a queued or waiting run at once. A running one is flagged, ends when its worker can stop safely, and starts
+    no new effect once this has returned. An ended one stays as it is.
     """
     ResumeRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.ResumeRunRequest, _run_service_pb2.ResumeRunResponse]  # type: ignore[assignment]
     """Settles one pending question. The run is queued again when none is left. The same decision again changes nothing.
@@ -123,7 +123,7 @@ class RunServiceAsyncStub(RunServiceStub):
 class RunServiceServicer(metaclass=_abc_1.ABCMeta):
     """Starts, follows and steers runs.
 
-    Every call needs `authorization: Bearer <JWT>` metadata (`UNAUTHENTICATED`). A run that the caller may not read is
+    Every call needs `authorization: Bearer <JWT>` metadata (`UNAUTHENTICATED`). A run hidden from the caller is
     `RUN_NOT_FOUND`, like one that does not exist. A forbidden action on a readable run is `FORBIDDEN`, and a malformed
     request `INVALID_REQUEST`. Every call is safe to repeat.
     """
@@ -175,8 +175,8 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _run_service_pb2.CancelRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_run_service_pb2.CancelRunResponse, _abc.Awaitable[_run_service_pb2.CancelRunResponse]]:
-        """Cancels a queued or waiting run at once. A running one is marked and stops at a safe point; no effect is claimed
-        after the reply. An ended one is unchanged.
+        """Cancels a queued or waiting run at once. A running one is flagged, ends when its worker can stop safely, and starts
+        no new effect once this has returned. An ended one stays as it is.
         """
 
     @_abc_1.abstractmethod

@@ -47,7 +47,7 @@ class UsageServiceServicer:
     """
 
     def GetUsage(self, request, context):
-        """Adds up the org's model calls. Current as soon as a run has ended. For `auditor` and `admin`.
+        """Adds up the org's model calls. The totals include every ended run. For `auditor` and `admin`.
 
         Refusals: `TOO_LARGE`, for more than 10,000 rows.
         """

@@ -34,7 +34,7 @@ class UsageServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> UsageServiceAsyncStub: ...
     GetUsage: _grpc.UnaryUnaryMultiCallable[_usage_service_pb2.GetUsageRequest, _usage_service_pb2.GetUsageResponse]
-    """Adds up the org's model calls. Current as soon as a run has ended. For `auditor` and `admin`.
+    """Adds up the org's model calls. The totals include every ended run. For `auditor` and `admin`.
 
     Refusals: `TOO_LARGE`, for more than 10,000 rows.
     """
@@ -45,7 +45,7 @@ class UsageServiceAsyncStub(UsageServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetUsage: _aio.UnaryUnaryMultiCallable[_usage_service_pb2.GetUsageRequest, _usage_service_pb2.GetUsageResponse]  # type: ignore[assignment]
-    """Adds up the org's model calls. Current as soon as a run has ended. For `auditor` and `admin`.
+    """Adds up the org's model calls. The totals include every ended run. For `auditor` and `admin`.
 
     Refusals: `TOO_LARGE`, for more than 10,000 rows.
     """
@@ -59,7 +59,7 @@ class UsageServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _usage_service_pb2.GetUsageRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_usage_service_pb2.GetUsageResponse, _abc.Awaitable[_usage_service_pb2.GetUsageResponse]]:
-        """Adds up the org's model calls. Current as soon as a run has ended. For `auditor` and `admin`.
+        """Adds up the org's model calls. The totals include every ended run. For `auditor` and `admin`.
 
         Refusals: `TOO_LARGE`, for more than 10,000 rows.
         """

@@ -11,7 +11,7 @@ import typer
 
 from runstead.cli.remote.exits import Exit, Failure
 from runstead.internal.limits import MAX_BODY_BYTES, parse_json
-from runstead.refusals import Refusal
+from runstead.internal.refusals import Refusal
 
 Json = dict[str, Any]
 

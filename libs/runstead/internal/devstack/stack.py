@@ -103,7 +103,8 @@ class Stack:
     def _wire(self, ports: Ports) -> Postgres:
         plan, data_dir = self.plan, self.data_dir
         wanted = {kind: [0] * plan.replicas.get(kind, 1) for kind in SERVICES}
-        wanted["gateway"][:1] = [plan.port for _ in wanted["gateway"][:1]]
+        if wanted["gateway"]:
+            wanted["gateway"][0] = plan.port
         listening = {kind: [ports.reserve(port) for port in wanted[kind]] for kind in reversed(SERVICES)}
         postgres = Postgres(data_dir, ports.reserve(), self._say)
         nats = nats_servers(data_dir, plan.replicas.get("nats", 1), ports, self._say)

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 
 # The `org_id` of what is shared by all orgs. No token may have it.
 EVERY_ORG = "*"

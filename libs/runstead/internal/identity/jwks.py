@@ -7,7 +7,7 @@ import time
 import jwt
 import structlog
 
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 
 log = structlog.get_logger()
 

@@ -11,8 +11,8 @@ from runstead.internal.identity.caller import EVERY_ORG, Caller
 from runstead.internal.identity.jwks import SigningKeys
 from runstead.internal.limits import check_text
 from runstead.internal.process import Secret, Settings
+from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.server import Context, bearer_token
-from runstead.refusals import Code, Refusal
 
 _REMEMBERED_TOKENS = 10_000
 _REMEMBER_SECONDS = 10

@@ -11,7 +11,7 @@ from typing import Any
 
 from runstead.internal.json_view.fields import Field, Kind, fields_of
 from runstead.internal.limits import dump_json, invalid
-from runstead.refusals import Refusal
+from runstead.internal.refusals import Refusal
 
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
 _EXPECTED = {

@@ -14,7 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from runstead.internal.postgres.statements import BulkWrite, Query, combine
 from runstead.internal.process.settings import Settings
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 
 log = structlog.get_logger()
 

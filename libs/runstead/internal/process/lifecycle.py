@@ -17,8 +17,8 @@ from prometheus_client import Counter, Gauge
 from runstead.internal.process.logs import configure_logs
 from runstead.internal.process.probes import serve_probes
 from runstead.internal.process.settings import ProcessSettings, load_settings
+from runstead.internal.refusals import Refusal
 from runstead.internal.tracing import start_tracing
-from runstead.refusals import Refusal
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
@@ -58,6 +58,8 @@ class Process:
         """The reasons to send this process no traffic."""
         if self.stopping.is_set():
             return ["stopping"]
+        if self.is_stuck():
+            return ["stuck"]
         return [name for name, passed in self._checks.items() if not passed] if self.started else ["starting"]
 
     def ready_when(self, name: str, check: Callable[[], Awaitable[bool]]) -> None:

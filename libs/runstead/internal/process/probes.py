@@ -24,7 +24,7 @@ def serve_probes(
             match self.path:
                 case "/metrics":
                     self.reply(HTTPStatus.OK, generate_latest())
-                case "/readyz" | "/healthz" if is_stuck():
+                case "/healthz" if is_stuck():
                     self.reply(HTTPStatus.SERVICE_UNAVAILABLE, b"the event loop is stuck\n")
                 case "/readyz" if reasons := not_ready():
                     self.reply(HTTPStatus.SERVICE_UNAVAILABLE, f"not ready: {', '.join(reasons)}\n".encode())

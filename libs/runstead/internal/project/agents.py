@@ -52,7 +52,9 @@ class AgentDefinition(Section):
     @classmethod
     def _graph_has_langgraphs_room(cls, given: Any) -> Any:
         """A graph that runs under LangGraph's own default must run here, and `langgraph.json` can set no limit."""
-        limits = given.get("limits") or {} if isinstance(given, dict) and given.get("graph") else None
+        if not (isinstance(given, dict) and given.get("graph")):
+            return given
+        limits = given.get("limits") or {}
         if isinstance(limits, dict) and limits.get("max_execution_steps") is None:
             return {**given, "limits": {**limits, "max_execution_steps": _STEPS_OF_A_GRAPH}}
         return given

@@ -26,6 +26,14 @@ def open_channel(address: str, settings: ChannelSettings) -> grpc.aio.Channel:
     return grpc.aio.secure_channel(address, credentials, CHANNEL_OPTIONS)
 
 
+def open_blocking_channel(address: str, settings: ChannelSettings) -> grpc.Channel:
+    """For a thread that must not depend on the event loop."""
+    if settings.tls_ca_file is None:
+        return grpc.insecure_channel(address, CHANNEL_OPTIONS)
+    credentials = grpc.ssl_channel_credentials(settings.tls_ca_file.read_bytes())
+    return grpc.secure_channel(address, credentials, CHANNEL_OPTIONS)
+
+
 def bearer(token: SecretStr) -> Metadata:
     return (("authorization", f"Bearer {token.get_secret_value()}"),)
 

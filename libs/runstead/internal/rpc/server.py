@@ -16,9 +16,9 @@ from pydantic import Field, FilePath, SecretStr, model_validator
 
 from runstead.internal.limits import MAX_BODY_BYTES
 from runstead.internal.process import Process, ProcessSettings
+from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.options import SERVER_OPTIONS
 from runstead.internal.rpc.status import abort
-from runstead.refusals import Code, Refusal
 
 log = structlog.get_logger()
 

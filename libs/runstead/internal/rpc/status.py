@@ -6,7 +6,7 @@ import grpc
 from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
 from grpc import StatusCode
 
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 
 _DETAILS_KEY = "grpc-status-details-bin"
 _MAX_DETAIL_BYTES = 1500  # a status travels in headers, which gRPC bounds

@@ -101,7 +101,7 @@ class Claim(_message.Message):
     retry_after_try: _builtins.int
     """To try again after `IN_DOUBT` or a failed try: the number of tries so far. Otherwise 0."""
     look_up_only: _builtins.bool
-    """The call is no longer admitted, so it may not be tried. This only asks what an earlier attempt made of it."""
+    """The call is no longer admitted, so it may not be tried. This only asks whether it was made before."""
     @_builtins.property
     def call(self) -> _trace_pb2.ToolCall:
         """Has `call_id`, `tool_call_id`, `step`, `name`, `args_json` and `started_at`. The `call_id` is the same in every

@@ -12,8 +12,8 @@ from google.protobuf import text_format
 from runstead.internal.identity import PLATFORM
 from runstead.internal.limits import MAX_BODY_BYTES, check_text, dump_json
 from runstead.internal.postgres import Row
+from runstead.internal.refusals import Refusal
 from runstead.internal.v1.outbox_pb2 import ActionKey, SensitiveAction
-from runstead.refusals import Refusal
 from runstead.v1.audit_service_pb2 import AuditEntry
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

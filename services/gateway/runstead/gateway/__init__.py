@@ -1,1 +1,1 @@
-"""REST, SSE and the console, translated to gRPC."""
+"""The HTTP front of the gRPC services, and the console."""

@@ -5,12 +5,10 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from prometheus_client import Gauge
-from starlette.datastructures import Headers
 from starlette.types import Receive
 
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 
-_SMALL_BODY_BYTES = 64 * 1024
 _MAX_LARGE_UPLOADS = 200
 
 _IN_FLIGHT = Gauge("runstead_http_in_flight", "Requests being answered, and streams and waits being held.", ["kind"])
@@ -35,19 +33,14 @@ class Slots:
 
 
 class Admission:
-    """Streams and waits have places of their own, so that they cannot crowd out a cancel or an approval."""
+    """Streams, waits and uploads have places of their own, so that they cannot crowd out a cancel or an approval."""
 
     def __init__(self, max_requests: int, max_streams: int) -> None:
         self.request = Slots("requests", max_requests)
-        self._uploads = Slots("large uploads", _MAX_LARGE_UPLOADS)
+        self.large_upload = Slots("large uploads", _MAX_LARGE_UPLOADS)
         self.draining = False
         self._streams = Slots("streams", max_streams)
         self._holds: set[asyncio.Timeout] = set()
-
-    def upload(self, headers: Headers) -> contextlib.AbstractContextManager[None]:
-        """Nobody has verified a caller whose body is still arriving, so it takes no place that a cancel could need."""
-        is_small = int(headers.get("content-length", 0)) <= _SMALL_BODY_BYTES and "transfer-encoding" not in headers
-        return contextlib.nullcontext() if is_small else self._uploads
 
     @contextlib.asynccontextmanager
     async def hold(self, receive: Receive) -> AsyncIterator[None]:

@@ -14,7 +14,7 @@ from runstead.gateway.console import console_routes
 from runstead.gateway.endpoints import Endpoint
 from runstead.gateway.middleware import answering, lingering
 from runstead.gateway.openapi import describe
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 
 
 def build_app(endpoints: Sequence[Endpoint], not_ready: Callable[[], list[str]], cors_origins: list[str]) -> ASGIApp:

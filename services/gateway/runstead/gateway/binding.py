@@ -1,19 +1,22 @@
 """From an HTTP request to the fields and the metadata of a gRPC call."""
 
 import asyncio
+import contextlib
 import re
 from typing import Any
 from urllib.parse import parse_qsl, unquote_to_bytes
 
 from starlette.requests import Request
 
+from runstead.gateway.admission import Slots
 from runstead.gateway.route import Route, Style
 from runstead.internal.json_view import read_object, read_text, unknown
 from runstead.internal.limits import MAX_BODY_BYTES, check_text, invalid, parse_json
+from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.channel import Metadata
-from runstead.refusals import Code, Refusal
 
 _BODY_SECONDS = 30
+_SMALL_BODY_BYTES = 64 * 1024
 # gRPC carries only printable ASCII in metadata, and 8 KiB of it in all.
 _METADATA = {
     "authorization": re.compile(r"[ -~]{1,7000}"),
@@ -35,9 +38,8 @@ def metadata_of(route: Route, request: Request) -> Metadata:
     return tuple(passed.items())
 
 
-async def arguments_of(route: Route, request: Request) -> dict[str, Any]:
-    document = _parse_body(await _read_body(request))
-    from_body = read_object(route.body_fields, document)
+def arguments_of(route: Route, request: Request, body: bytearray) -> dict[str, Any]:
+    from_body = read_object(route.body_fields, _parse_body(body))
     arguments: dict[str, Any] = {route.fields[route.body].proto.name: from_body} if route.body else from_body
     for name, field in route.path_fields.items():
         text = _decode(name, unquote_to_bytes(request.path_params[name]))
@@ -55,12 +57,15 @@ async def arguments_of(route: Route, request: Request) -> dict[str, Any]:
     return arguments
 
 
-async def _read_body(request: Request) -> bytearray:
+async def read_body(request: Request, large_upload: Slots) -> bytearray:
+    """Nobody has verified the caller yet, so the memory that such callers hold together is bounded."""
     body = bytearray()
     _check_size(int(request.headers.get("content-length", 0)))
     try:
-        async with asyncio.timeout(_BODY_SECONDS):
+        async with asyncio.timeout(_BODY_SECONDS), contextlib.AsyncExitStack() as held:
             async for chunk in request.stream():
+                if len(body) <= _SMALL_BODY_BYTES < len(body) + len(chunk):
+                    held.enter_context(large_upload)
                 body += chunk
                 _check_size(len(body))
     except TimeoutError:

@@ -12,12 +12,12 @@ from starlette.responses import Response
 from starlette.types import Send
 
 from runstead.gateway.admission import Admission
-from runstead.gateway.binding import arguments_of, metadata_of
+from runstead.gateway.binding import arguments_of, metadata_of, read_body
 from runstead.gateway.route import Route
 from runstead.internal.json_view import Kind, to_ascii_line, to_json
+from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.channel import Metadata, call
 from runstead.internal.rpc.status import refusal_from
-from runstead.refusals import Code, Refusal
 
 _MAX_WAIT_SECONDS = 300
 _DROPPED_WITHIN_SECONDS = 1
@@ -38,8 +38,8 @@ class Endpoint:
 
     async def read(self, request: Request) -> tuple[Any, Metadata]:
         metadata = metadata_of(self.route, request)
-        with self.admission.upload(request.headers):
-            return self._request_type(**await arguments_of(self.route, request)), metadata
+        body = await read_body(request, self.admission.large_upload)
+        return self._request_type(**arguments_of(self.route, request, body)), metadata
 
     async def answer(self, request: Request, send: Send) -> None:
         raise NotImplementedError

@@ -14,8 +14,8 @@ from runstead.gateway.endpoints import Endpoint, Stream
 from runstead.gateway.route import Route
 from runstead.internal.following import follow
 from runstead.internal.json_view import to_ascii_line, to_json
+from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.channel import Metadata
-from runstead.refusals import Code, Refusal
 from runstead.v1.event_pb2 import Event
 
 _OUTAGE_SECONDS = 300

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from runstead.gateway.endpoints import CutShort
 from runstead.gateway.problems import problem
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 
 log = structlog.get_logger()
 

@@ -7,8 +7,8 @@ from http import HTTPStatus
 from grpc import StatusCode
 from starlette.responses import Response
 
+from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.status import STATUS_OF
-from runstead.refusals import Code, Refusal
 
 MEDIA_TYPE = "application/problem+json"
 

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from runstead.gateway.problems import problem
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 
 _MAX_HEAD_BYTES = 64 * 1024
 _BACKLOG = 4096

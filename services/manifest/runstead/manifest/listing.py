@@ -5,8 +5,8 @@ from typing import NamedTuple
 from runstead.internal.identity import EVERY_ORG
 from runstead.internal.limits import MAX_BODY_BYTES, MAX_PAGE_BYTES
 from runstead.internal.postgres import Database, Query, Row
+from runstead.internal.refusals import Code, Refusal
 from runstead.manifest.catalogue import permits
-from runstead.refusals import Code, Refusal
 
 _VISIBLE = f"(agent.org_id = :org_id OR {permits(':org_id', 'agent.resources')})"
 

@@ -5,11 +5,11 @@ import functools
 from runstead.internal.batching import Batcher
 from runstead.internal.limits import check_text, invalid
 from runstead.internal.postgres import Database
+from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.server import Context
 from runstead.internal.v1 import resolve_pb2 as pb
 from runstead.internal.v1 import resolve_pb2_grpc
 from runstead.manifest import resolving
-from runstead.refusals import Code, Refusal
 
 
 class ResolveServicer(resolve_pb2_grpc.ResolveServiceServicer):

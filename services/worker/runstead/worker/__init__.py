@@ -1,1 +1,1 @@
-"""Leases runs and executes their graphs. It runs users' code, so it has no database credentials."""
+"""Executes leased runs. Users' code lives here, so this process never reaches the database."""

@@ -1,13 +1,9 @@
-"""Keeps what one run's code does to the process from reaching its neighbours, or the logs."""
+"""Keeps what one run's code does to the process from reaching its neighbours."""
 
 import asyncio
-import io
-import sys
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TextIO
-
-from runstead.worker.sanitize import redact
+from typing import Any
 
 # Sync nodes and tools each hold a thread while they wait, perhaps for work that needs one too.
 _THREADS_PER_RUN = 16
@@ -20,11 +16,6 @@ class ProcessExit(Exception):
 def contain(loop: asyncio.AbstractEventLoop, concurrency: int) -> None:
     loop.set_task_factory(_make_task)
     loop.set_default_executor(_Threads(max(concurrency * _THREADS_PER_RUN, 1024), "run"))
-
-
-def redact_stderr() -> None:
-    """Call this before logging is set up. It covers libraries' warnings and tracebacks too."""
-    sys.stderr = _Redacting(sys.stderr)
 
 
 def _make_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
@@ -46,12 +37,3 @@ class _Threads(ThreadPoolExecutor):
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """A thread that is still busy after the drain belongs to a run that has been handed over."""
         super().shutdown(wait=False, cancel_futures=True)
-
-
-class _Redacting(io.TextIOWrapper):
-    def __init__(self, stream: TextIO) -> None:
-        super().__init__(stream.buffer, stream.encoding, "backslashreplace", line_buffering=True)
-
-    def write(self, text: str) -> int:
-        super().write(redact(text))
-        return len(text)

@@ -16,7 +16,6 @@ def arm(hook: Callable[[Point, str], None]) -> None:
     _hooks.append(hook)
 
 
-def reach(point: Point, org_id: str, applies: Callable[[], bool] = lambda: True) -> None:
+def reach(point: Point, org_id: str) -> None:
     for hook in _hooks:
-        if applies():
-            hook(point, org_id)
+        hook(point, org_id)

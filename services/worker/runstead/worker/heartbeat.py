@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import grpc
 import structlog
 
-from runstead.internal.rpc.channel import ChannelSettings, Metadata
-from runstead.internal.rpc.options import CHANNEL_OPTIONS
+from runstead.internal.rpc.channel import ChannelSettings, Metadata, open_blocking_channel
 from runstead.internal.v1.lease_pb2 import Lease, RenewLeasesRequest
 from runstead.internal.v1.lease_pb2_grpc import LeaseServiceStub
 from runstead.worker.stops import Cancel, LeaseLost, Stop
@@ -42,11 +41,7 @@ class Hold:
 
 class Heartbeat:
     def __init__(self, address: str, settings: ChannelSettings, metadata: Metadata) -> None:
-        if settings.tls_ca_file is None:
-            self._channel = grpc.insecure_channel(address, CHANNEL_OPTIONS)
-        else:
-            credentials = grpc.ssl_channel_credentials(settings.tls_ca_file.read_bytes())
-            self._channel = grpc.secure_channel(address, credentials, CHANNEL_OPTIONS)
+        self._channel = open_blocking_channel(address, settings)
         self._stub = LeaseServiceStub(self._channel)
         self._metadata = metadata
         self._loop = asyncio.get_running_loop()

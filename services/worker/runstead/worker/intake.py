@@ -11,11 +11,11 @@ from prometheus_client import Gauge
 
 from runstead.internal.bell import Bell, is_set_within
 from runstead.internal.bus import WORK, Bus
+from runstead.internal.refusals import Refusal
 from runstead.internal.rpc.channel import call
 from runstead.internal.v1.dispatch_pb2 import CancelHint, Offer
 from runstead.internal.v1.lease_pb2 import Fence, Lease, LeaseRunsRequest
 from runstead.internal.v1.lease_pb2_grpc import LeaseServiceStub
-from runstead.refusals import Refusal
 from runstead.worker.attempt import Attempt, Workshop
 from runstead.worker.stops import Cancel, Release
 
@@ -80,9 +80,8 @@ class Intake:
         while True:  # the same tokens recover leases whose reply was lost
             asked_at = time.monotonic()
             try:
-                return list(
-                    (await call(self._leases.LeaseRuns, request, self._workshop.link.metadata)).leases
-                ), asked_at
+                reply = await call(self._leases.LeaseRuns, request, self._workshop.link.metadata)
+                return list(reply.leases), asked_at
             except Refusal as refusal:
                 if not refusal.transient or asked_at > patience_ends:
                     raise

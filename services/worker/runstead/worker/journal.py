@@ -13,6 +13,7 @@ from typing import Any
 import structlog
 
 from runstead.internal.batching import Batcher
+from runstead.internal.refusals import Refusal
 from runstead.internal.v1.commit_pb2 import (
     CommitRequest,
     CommitResponse,
@@ -25,7 +26,6 @@ from runstead.internal.v1.commit_pb2 import (
 from runstead.internal.v1.commit_pb2_grpc import CommitServiceStub
 from runstead.internal.v1.effect_pb2 import Claim, Verdict
 from runstead.internal.v1.lease_pb2 import Fence
-from runstead.refusals import Refusal
 from runstead.worker import fault_points
 from runstead.worker.link import Link
 from runstead.worker.stops import Cancel, Fail, LeaseLost, Stop
@@ -34,9 +34,7 @@ log = structlog.get_logger()
 
 LINGER_SECONDS = 0.05
 _BUSY_LATENESS_SECONDS = 0.002
-_LONGEST_LINGER_SECONDS = 0.4
-# Somebody is watching the text arrive, and a crash would turn an effect's outcome into a doubt.
-_URGENT = ("delta", "effect")
+_BUSY_LINGERS = 12
 _COMMIT_BYTES = 4 * 1024 * 1024
 _MAX_ENTRY_BYTES = 48 * 1024 * 1024
 
@@ -75,9 +73,8 @@ class Journal:
     `on_stop` hears when a receipt says that the attempt cannot go on.
     """
 
-    def __init__(self, fence: Fence, commits: Commits, on_stop: Callable[[Stop], None] = lambda _: None) -> None:
+    def __init__(self, fence: Fence, commits: Commits, on_stop: Callable[[Stop], None]) -> None:
         self.fence = fence
-        self.cancel_requested = False
         self.monthly_budget_left_usd: Decimal | None = None
         self._commits = commits
         self._on_stop = on_stop
@@ -154,20 +151,20 @@ class Journal:
             raise answer
         return answer
 
-    def _linger(self, seconds: float = LINGER_SECONDS) -> None:
+    def _linger(self, rounds: int = _BUSY_LINGERS) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        self._timer = self._loop.call_later(seconds, self._stop_lingering, time.monotonic() + seconds, seconds)
+        due_at = time.monotonic() + LINGER_SECONDS
+        self._timer = self._loop.call_later(LINGER_SECONDS, self._send_or_linger, due_at, rounds)
 
-    def _stop_lingering(self, due_at: float, seconds: float) -> None:
+    def _send_or_linger(self, due_at: float, rounds: int) -> None:
         """On a busy worker a step is slow for want of CPU, which one more commit would only make worse."""
         is_busy = time.monotonic() - due_at > _BUSY_LATENESS_SECONDS
         with self._lock:
-            is_urgent = any(fact.WhichOneof("fact") in _URGENT for entry in self._entries for fact in entry.facts)
-            self._lingering = bool(is_busy and seconds < _LONGEST_LINGER_SECONDS and self._entries and not is_urgent)
-            lingers_on = self._lingering
+            has_text = any(fact.HasField("delta") for entry in self._entries for fact in entry.facts)
+            lingers_on = self._lingering = bool(is_busy and rounds > 1 and self._entries and not has_text)
         if lingers_on:
-            self._linger(seconds * 2)
+            self._linger(rounds - 1)
         else:
             self._start_sending()
 
@@ -228,11 +225,9 @@ class Journal:
         if receipt.status != ReceiptStatus.RECEIPT_STATUS_COMMITTED:
             raise self._break(receipt.detail)
         self._number += 1
-        fault_points.reach("after_result", self.fence.org_id, lambda: any(f.HasField("effect") for f in commit.facts))
         if receipt.HasField("monthly_budget_left_usd"):
             self.monthly_budget_left_usd = Decimal(receipt.monthly_budget_left_usd)
         if receipt.cancel_requested:
-            self.cancel_requested = True
             self._on_stop(Cancel())
         return receipt.verdicts
 

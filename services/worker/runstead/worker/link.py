@@ -10,8 +10,8 @@ from typing import TypeVar
 import grpc
 import structlog
 
+from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.channel import Metadata, call
-from runstead.refusals import Code, Refusal
 from runstead.worker.stops import LeaseLost
 
 log = structlog.get_logger()

@@ -19,12 +19,12 @@ from runstead.internal.v1.resolve_pb2 import AgentRef, ResolveAgentsRequest, Res
 from runstead.internal.v1.resolve_pb2_grpc import ResolveServiceStub
 from runstead.worker.assets import Assets
 from runstead.worker.attempt import Workshop
-from runstead.worker.containment import contain, redact_stderr
+from runstead.worker.containment import contain
 from runstead.worker.heartbeat import Heartbeat
 from runstead.worker.intake import Intake
 from runstead.worker.journal import open_commits
 from runstead.worker.link import Link
-from runstead.worker.sanitize import learn_secrets
+from runstead.worker.redaction import learn_secrets, redact_stderr
 
 
 class WorkerSettings(ProcessSettings, BusSettings, ChannelSettings):

@@ -1,39 +1,14 @@
 """Makes what users' code produces fit to be stored: valid, bounded, and without the worker's secrets."""
 
 import json
-import os
-import re
-from collections.abc import Iterable
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from runstead.internal.limits import MAX_BODY_BYTES, dump_json, scrub
+from runstead.worker.redaction import redact
 
 MAX_ERROR_CHARS = 2000
-
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
-# A shorter value, such as `true` or `4096`, would blank out ordinary words.
-MIN_SECRET_CHARS = 8
-
-_secrets: list[str] = []
-
-
-def learn_secrets(variables: Iterable[str] = ()) -> None:
-    """Note the values of these variables, of all that are named like secrets, and the passwords in URLs."""
-    named = set(variables)
-    values = {value for name, value in os.environ.items() if name in named or _SECRET_NAME.search(name)}
-    values.update(password for value in os.environ.values() for password in _URL_PASSWORD.findall(value))
-    values = {value.strip() for value in values}
-    values |= {json.dumps(value)[1:-1] for value in values} | set(_secrets)  # as a JSON log line spells them
-    _secrets[:] = sorted((value for value in values if len(value) >= MIN_SECRET_CHARS), key=len, reverse=True)
-
-
-def redact(text: str) -> str:
-    for secret in _secrets:
-        text = text.replace(secret, "[secret]")
-    return text
 
 
 def truncate(text: str, max_chars: int) -> str:

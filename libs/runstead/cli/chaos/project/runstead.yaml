@@ -6,7 +6,7 @@ tools: [./tools.py]
 agents:
   support:
     model: default
-    prompt: You handle refund tickets.
+    prompt: You answer a shop's customers.
     tools: [lookup_order, refund_idempotent, refund_reconciled, refund_blind]
     # These crashes are not the run's fault.
     limits: {max_crashes: 50}

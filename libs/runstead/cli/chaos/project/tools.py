@@ -27,7 +27,7 @@ def _find_receipt(order_id: str, **_: object) -> object:
 
 @tool
 async def lookup_order(order_id: str) -> str:
-    """Look up an order."""
+    """Say what state an order is in."""
     return f"{order_id} arrived damaged"
 
 

@@ -10,6 +10,6 @@ agents:
   support:
     model: default
     prompt: >-
-      You handle refund tickets. Look the order up first. If it arrived damaged, refund its full amount.
+      You answer a shop's customers. Look the order up first. If it arrived damaged, refund its full amount.
       Then tell the customer, in a sentence, what you did.
     tools: [lookup_order, refund_order]

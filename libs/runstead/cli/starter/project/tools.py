@@ -6,7 +6,7 @@ from shop import ORDERS, find_refund, pay_refund
 from runstead.sdk import NOT_HAPPENED, EffectRejected, effect
 
 
-# An ordinary tool is recorded, and may run again after a crash.
+# Safe to repeat after a crash, so a plain tool will do.
 @tool
 def lookup_order(order_id: str) -> object:
     """Look up an order's item, amount and condition."""
@@ -23,7 +23,7 @@ def lookup_order(order_id: str) -> object:
     reconcile=lambda order_id, **_: find_refund(order_id) or NOT_HAPPENED,
 )
 def refund_order(order_id: str, amount_cents: int) -> str:
-    """Refund an order."""
+    """Pay money back to the customer."""
     if order_id not in ORDERS or not 0 < amount_cents <= ORDERS[order_id]["amount_cents"]:
         raise EffectRejected(f"{order_id} cannot be refunded {amount_cents} cents.")
     return pay_refund(order_id, amount_cents)

@@ -30,10 +30,11 @@ _OF_ORIGINAL = Query(f"""
     SELECT {TOOL_CALL_FIELDS} FROM tool_calls AS call WHERE org_id = :org_id AND run_id = {_ORIGIN} ORDER BY started_at
 """)
 
-# A step that is made again has the effects that it had, but its ordinary tools are called anew.
+# A step that is made again after a pause has the effects that it had, but its ordinary tools are called anew.
 _REPLAYED = Query(f"""
     SELECT {TOOL_CALL_FIELDS} FROM tool_calls AS call JOIN agent_steps AS step USING (org_id, run_id, step)
-    WHERE org_id = :org_id AND run_id = :run_id AND (step.status = 'succeeded' OR NOT is_effect)
+    WHERE org_id = :org_id AND run_id = :run_id
+      AND (step.status = 'succeeded' OR (NOT is_effect AND step.status <> 'abandoned'))
 """)
 
 # A call that a person says happened has no latency until its worker has reported it.

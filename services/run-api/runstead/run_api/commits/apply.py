@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from runstead.internal.limits import invalid
 from runstead.internal.v1 import commit_pb2 as api
+from runstead.internal.v1.effect_pb2 import Verdict
 from runstead.run_api.calls.amend import abandon_running_calls
 from runstead.run_api.calls.read import has_ended_so
 from runstead.run_api.calls.record import record_model_call, record_step, record_tool_call
@@ -35,16 +36,7 @@ async def apply_commits(change: Change, commits: Sequence[api.RunCommit]) -> lis
 
     book = await Book.open(change, [wanted for _, commit, _ in held for wanted in _effects_of(commit)])
     for run, commit, receipt in held:
-        if commit.number > run.last_commit:
-            run.last_commit = commit.number
-            for fact in commit.facts:
-                await _record(change, book, run, fact)
-        if len({claim.call.call_id for claim in commit.claims}) < len(commit.claims):
-            raise invalid("a commit claims each call at most once")  # the second would pass for a repeated commit
-        for claim in commit.claims:
-            _require_manifest(run)
-            receipt.verdicts.append(await Judge(change, book, run, claim).verdict())
-
+        receipt.verdicts.extend(await _apply(change, book, run, commit))
     for run, commit, _ in held:
         if commit.HasField("ending"):
             await _end(change, run, commit.ending)
@@ -55,6 +47,19 @@ async def apply_commits(change: Change, commits: Sequence[api.RunCommit]) -> lis
         if run.org_id in budgets:
             receipt.monthly_budget_left_usd = f"{budgets[run.org_id]:f}"
     return receipts
+
+
+async def _apply(change: Change, book: Book, run: LockedRun, commit: api.RunCommit) -> list[Verdict]:
+    """A repeated commit records nothing, but its claims are answered again."""
+    if commit.number > run.last_commit:
+        run.last_commit = commit.number
+        for fact in commit.facts:
+            await _record(change, book, run, fact)
+    if commit.claims:
+        _require_manifest(run)
+    if len({claim.call.call_id for claim in commit.claims}) < len(commit.claims):
+        raise invalid("a commit claims each call at most once")  # the second would pass for a repeated commit
+    return [await Judge(change, book, run, claim).verdict() for claim in commit.claims]
 
 
 def _repeats_ending(run: LockedRun, commit: api.RunCommit) -> bool:

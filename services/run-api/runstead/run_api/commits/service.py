@@ -1,10 +1,10 @@
 import structlog
 
 from runstead.internal.limits import invalid
+from runstead.internal.refusals import Refusal
 from runstead.internal.rpc.server import Context
 from runstead.internal.v1 import commit_pb2 as api
 from runstead.internal.v1.commit_pb2_grpc import CommitServiceServicer
-from runstead.refusals import Refusal
 from runstead.run_api.commits.apply import apply_commits
 from runstead.run_api.ledger import Ledger
 

@@ -25,9 +25,14 @@ _ASK = Query(f"""
 _FIND = Query("SELECT * FROM decisions WHERE org_id = :org_id AND run_id = :run_id AND pending_id = :pending_id")
 
 _SHARING = Query("""
-    SELECT run_id::text FROM decisions WHERE org_id = :org_id AND closed_at IS NULL AND effect_run_id = (
-        SELECT effect_run_id FROM decisions WHERE org_id = :org_id AND run_id = :run_id AND pending_id = :pending_id
+    WITH owner AS (
+        SELECT effect_run_id AS run_id FROM decisions
+        WHERE org_id = :org_id AND run_id = :run_id AND pending_id = :pending_id
     )
+    SELECT run_id::text FROM owner WHERE run_id IS NOT NULL
+    UNION ALL
+    SELECT run_id::text FROM decisions
+    WHERE org_id = :org_id AND closed_at IS NULL AND effect_run_id = (SELECT run_id FROM owner)
 """)
 
 _FIND_APPROVAL = Query("""
@@ -80,7 +85,7 @@ async def find_question(change: Change, run: LockedRun, pending_id: str) -> Row 
 
 
 async def runs_sharing(change: Change, key: RunKey, pending_id: str) -> list[RunKey]:
-    """If the question is about an unknown effect: the runs that wait on any of its owner's. It needs no lock."""
+    """If the question is about an unknown effect: its owner, and the runs that wait on that. Needs no lock."""
     rows = await change.sql.fetch(_SHARING, **key._asdict(), pending_id=pending_id)
     return [RunKey(key.org_id, row["run_id"]) for row in rows]
 

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from runstead.internal.limits import invalid
 from runstead.internal.v1 import effect_pb2 as api
+from runstead.run_api.calls.amend import amend_tool_call
 from runstead.run_api.calls.record import record_tool_call
 from runstead.run_api.decisions.questions import ask, find_approval
 from runstead.run_api.effects.book import Book, Effect, State
@@ -71,6 +72,7 @@ class Judge:
         if holder.status == State.SUCCEEDED:
             return self._say(api.VERDICT_KIND_RECORDED, holder)
         if holder.run_id == self._run.run_id and holder.attempt < self._run.attempt:  # it would wait for itself
+            await amend_tool_call(self._change, self._run.key, self._call.call_id, "abandoned")  # if it had a row
             return api.Verdict(kind=api.VERDICT_KIND_CLAIMED_BEFORE, call_id=holder.call_id)
         if self._run.cancel_requested:
             return api.Verdict(kind=api.VERDICT_KIND_CANCELLED)
@@ -89,7 +91,8 @@ class Judge:
             return api.Verdict(kind=api.VERDICT_KIND_CONFLICT)
         if approval and approval["decision"] == "reject":
             return api.Verdict(kind=api.VERDICT_KIND_DECLINED, message=approval["comment"])
-        if approval["decision"] is None if approval else self._claim.needs_approval:
+        is_undecided = approval is not None and approval["decision"] is None
+        if is_undecided or (approval is None and self._claim.needs_approval):
             return await self._pause_for_approval()
 
         # Not random, so that a call which is made again after a restore from a backup has the key that it had.

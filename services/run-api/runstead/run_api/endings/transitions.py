@@ -15,7 +15,7 @@ _MAX_EVENT_OUTPUT_CHARS = 16 * 1024
 _MAX_ERROR_CHARS = 4000
 
 # The failures that are Runstead's own rather than the agent's, the model's or a limit's.
-_PLATFORM_ERRORS = {"manifest_persist_failed", "attempts_exhausted", "internal_error"}
+_PLATFORM_ERRORS = {"manifest_persist_failed", "record_failed", "attempts_exhausted", "internal_error"}
 
 _ENDED = Counter("runstead_runs_ended", "Runs that ended; `platform_failed` is not among `failed`.", ["outcome"])
 for _outcome in ("succeeded", "failed", "platform_failed", "cancelled"):

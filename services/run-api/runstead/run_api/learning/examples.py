@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from runstead.internal.limits import dump_json, parse_json
-from runstead.refusals import Refusal
+from runstead.internal.refusals import Refusal
 
 Json = dict[str, Any]
 Clean = Callable[[Any], Any]

@@ -3,8 +3,8 @@
 from runstead.internal.identity import PLATFORM, Caller
 from runstead.internal.limits import MAX_PAGE_BYTES, check_text, invalid
 from runstead.internal.postgres import Database, Query
+from runstead.internal.refusals import Code, Refusal
 from runstead.internal.times import time_range
-from runstead.refusals import Code, Refusal
 from runstead.run_api.ledger import Change, RunKey
 from runstead.run_api.ledger.ids import first_id_at
 from runstead.run_api.runs.access import lock_readable

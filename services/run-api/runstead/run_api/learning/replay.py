@@ -3,9 +3,9 @@
 from runstead.internal.identity import Caller
 from runstead.internal.limits import check_text, invalid
 from runstead.internal.postgres import Query, Row
+from runstead.internal.refusals import Code, Refusal
 from runstead.internal.tracing import TRACEPARENT
 from runstead.internal.v1.lease_pb2 import AgentPin
-from runstead.refusals import Code, Refusal
 from runstead.run_api.checkpoints.save import copy_thread
 from runstead.run_api.ledger import FINAL, Change, Ledger, LockedRun, RunKey
 from runstead.run_api.runs.access import lock_readable

@@ -29,7 +29,7 @@ class FeedbackService(FeedbackServiceServicer):
     async def ListFeedback(self, request: api.ListFeedbackRequest, context: Context) -> api.ListFeedbackResponse:
         caller = await self._verifier.caller(context)
         key = key_for(caller, request.run_id)
-        await self._reader.get(caller, key)  # refuses a run that the caller may not read
+        await self._reader.get(caller, key)  # refuses a run hidden from the caller
         return await list_feedback(self._ledger.database, key, request.page_token)
 
     async def ListScores(self, request: api.ListScoresRequest, context: Context) -> api.ListScoresResponse:

@@ -3,8 +3,8 @@
 import hmac
 
 from runstead.internal.postgres import Query, Transaction
+from runstead.internal.refusals import Code, Refusal
 from runstead.internal.v1.lease_pb2 import Fence
-from runstead.refusals import Code, Refusal
 from runstead.run_api.ledger import LockedRun, RunKey
 
 # The share lock keeps the lease from being ended until the transaction is over. Renewals do not wait for it.

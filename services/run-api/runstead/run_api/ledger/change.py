@@ -9,8 +9,8 @@ from google.protobuf.message import Message
 
 from runstead.internal.outbox import add_action
 from runstead.internal.postgres import Database, Transaction
+from runstead.internal.refusals import Code, Refusal
 from runstead.internal.v1.dispatch_pb2 import CancelHint, Hint
-from runstead.refusals import Code, Refusal
 from runstead.run_api.ledger.events import add_event
 from runstead.run_api.ledger.hints import Hints
 from runstead.run_api.ledger.rows import FINAL, LockedRun, RunKey, Status, lock_rows, save_row

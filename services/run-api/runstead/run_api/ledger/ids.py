@@ -5,7 +5,7 @@ import uuid
 from datetime import UTC, datetime, timedelta
 
 from runstead.internal.limits import check_text
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _VERSION_AND_VARIANT = 0x7 << 76 | 0b10 << 62

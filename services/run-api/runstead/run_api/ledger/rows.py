@@ -150,7 +150,9 @@ def save_row(transaction: Transaction, run: LockedRun, as_found: Mapping[str, An
 
 
 def _locked_run(row: Row) -> LockedRun:
-    *fields, (_, attempt), (_, token), (_, started_at), (_, expires_at), (_, is_live), _ = row.items()
+    fields = dict(row.items())
+    lease = Lease(*(fields.pop(name) for name in ("token", "leased_at", "expires_at", "is_live")))
+    del fields["now"]
     # After a wait for the lock, the run's row is the newest but the lease's may be one that has just been ended.
-    is_current = row["status"] == Status.RUNNING and row["attempt"] == attempt
-    return LockedRun(**dict(fields), lease=Lease(token, started_at, expires_at, is_live) if is_current else None)
+    is_current = fields.pop("lease_attempt") == row["attempt"] and row["status"] == Status.RUNNING
+    return LockedRun(**fields, lease=lease if is_current else None)

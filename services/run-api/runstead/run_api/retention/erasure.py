@@ -2,7 +2,7 @@
 
 from runstead.internal.identity import Caller
 from runstead.internal.postgres import Query
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 from runstead.run_api.ledger import FINAL, Change, LockedRun, RunKey
 from runstead.run_api.retention.removal import drop_contents, erase_run
 

@@ -1,6 +1,7 @@
 """What each kind of removal takes. The caller holds the lock of a finished run, and so of its thread."""
 
 from runstead.internal.postgres import Query
+from runstead.run_api.checkpoints.save import forget_thread
 from runstead.run_api.ledger import Change, LockedRun
 
 _OF_RUN = "org_id = :org_id AND run_id = :run_id"
@@ -38,10 +39,6 @@ _ERASE = Query(f"""
     WHERE {_OF_RUN} AND erased_at IS NULL RETURNING true
 """)
 
-_DROP_CHECKPOINTS = Query(f"""
-    WITH writes AS (DELETE FROM checkpoint_writes WHERE {_OF_THREAD}) DELETE FROM checkpoints WHERE {_OF_THREAD}
-""")
-
 _DROP_CONTENTS = Query(f"DELETE FROM contents WHERE {_OF_THREAD}")
 
 
@@ -54,12 +51,7 @@ async def erase_run(change: Change, run: LockedRun) -> bool:
     return bool(await change.sql.scalar(_ERASE, **run.key._asdict(), now=change.now))
 
 
-async def drop_checkpoints(change: Change, run: LockedRun) -> None:
-    """Those of the whole thread, since a checkpoint may need its ancestors."""
-    await change.sql.fetch(_DROP_CHECKPOINTS, org_id=run.org_id, thread_key=run.thread_key)
-
-
 async def drop_contents(change: Change, run: LockedRun) -> None:
     """Those of the whole thread. Their numbers will be used again, so every run of it must have been erased."""
-    await drop_checkpoints(change, run)
+    await forget_thread(change, run)
     await change.sql.fetch(_DROP_CONTENTS, org_id=run.org_id, thread_key=run.thread_key)

@@ -8,8 +8,9 @@ from pydantic import Field, model_validator
 
 from runstead.internal.postgres import ALL_ORGS, Query
 from runstead.internal.process import Settings
+from runstead.run_api.checkpoints.save import forget_thread
 from runstead.run_api.ledger import Change, Ledger, RunKey
-from runstead.run_api.retention.removal import drop_checkpoints, drop_contents, erase_run, trim_run
+from runstead.run_api.retention.removal import drop_contents, erase_run, trim_run
 
 _BATCH = 25
 
@@ -64,7 +65,7 @@ async def _sweep_batch(ledger: Ledger, age: timedelta, *, erase: bool) -> bool:
             if thread["all_erased"]:
                 await drop_contents(change, run)
             elif thread["all_trimmed"]:
-                await drop_checkpoints(change, run)
+                await forget_thread(change, run)  # whole, since a checkpoint may need its ancestors
         return [None] * len(keys)
 
     async with ledger.database.transaction(ALL_ORGS) as transaction:

@@ -1,7 +1,7 @@
 """Who may do what to a run of their own org."""
 
 from runstead.internal.identity import Caller, Role
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 from runstead.run_api.ledger import Change, LockedRun, RunKey
 from runstead.run_api.ledger.ids import parse_id
 
@@ -20,7 +20,7 @@ def require_owner(caller: Caller, run: LockedRun, action: str) -> None:
 
 
 def no_such_run() -> Refusal:
-    """Also for a run that the caller may not read."""
+    """Also for a run hidden from the caller."""
     return Refusal(Code.RUN_NOT_FOUND, "there is nothing with that run_id")
 
 

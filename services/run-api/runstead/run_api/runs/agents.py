@@ -5,11 +5,11 @@ import time
 import grpc
 from pydantic import SecretStr
 
+from runstead.internal.refusals import Refusal
 from runstead.internal.rpc.channel import bearer, call
 from runstead.internal.v1.lease_pb2 import AgentPin
 from runstead.internal.v1.resolve_pb2 import AgentRef, DescribeAgentRequest
 from runstead.internal.v1.resolve_pb2_grpc import ResolveServiceStub
-from runstead.refusals import Refusal
 
 _FRESH_SECONDS = 2
 _REMEMBERED = 10_000

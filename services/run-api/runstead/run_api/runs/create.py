@@ -8,7 +8,7 @@ from typing import NamedTuple
 from runstead.internal.batching import Batcher
 from runstead.internal.limits import dump_json
 from runstead.internal.postgres import Query, insert
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 from runstead.run_api.ledger import Change, Ledger, RunKey
 from runstead.run_api.ledger.events import add_event
 from runstead.run_api.ledger.ids import new_run_id

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from runstead.internal.limits import dump_json
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 from runstead.v1.run_pb2 import Run
 from runstead.v1.run_service_pb2 import ManifestChange
 

@@ -87,7 +87,7 @@ class Reader:
         return run
 
     async def wait(self, caller: Caller, key: RunKey, seconds: float) -> Run:
-        """Hold the reply until the run ends or waits for a person."""
+        """Delay the reply while the run is queued or running."""
         if not seconds >= 0:
             raise invalid("wait must be a number of seconds, and not negative")
         if not seconds:

@@ -7,8 +7,8 @@ from typing import Any
 
 from runstead.internal.identity import Caller, Role
 from runstead.internal.limits import check_text, dump_json, invalid, parse_json
+from runstead.internal.refusals import Refusal
 from runstead.internal.words import Words
-from runstead.refusals import Refusal
 from runstead.run_api.runs.agents import Agents
 from runstead.v1.run_pb2 import ToolApprovalMode
 from runstead.v1.run_service_pb2 import CreateRunRequest

@@ -5,7 +5,7 @@ import json
 from runstead.internal.identity import Caller, Role
 from runstead.internal.limits import check_text, invalid, parse_json
 from runstead.internal.postgres import Row
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 from runstead.run_api.decisions.questions import DECISION, find_question, has_expired, runs_sharing
 from runstead.run_api.endings import transitions
 from runstead.run_api.endings.settle import Ruling, settle

@@ -6,7 +6,7 @@ import jwt
 from pydantic import SecretStr
 
 from runstead.internal.identity import Caller, Role
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 from runstead.v1.run_service_pb2 import CreateTicketResponse
 
 

@@ -10,7 +10,7 @@ from runstead.internal.bell import is_set_within
 from runstead.internal.identity import Caller
 from runstead.internal.limits import invalid
 from runstead.internal.postgres import Query
-from runstead.refusals import Code, Refusal
+from runstead.internal.refusals import Code, Refusal
 from runstead.run_api.ledger import Ledger, RunKey
 from runstead.run_api.ledger.events import LAST_SEQUENCE, read_events
 from runstead.run_api.runs.access import may_read, no_such_run

@@ -5,9 +5,9 @@ from typing import Self
 
 from runstead.internal.limits import MAX_BODY_BYTES, MAX_PAGE_BYTES, invalid, parse_json
 from runstead.internal.postgres import Query, Row, Transaction
+from runstead.internal.refusals import Code, Refusal
 from runstead.internal.v1 import store_pb2 as api
 from runstead.internal.v1.lease_pb2 import Fence
-from runstead.refusals import Code, Refusal
 from runstead.run_api.leases.fence import check_fence
 from runstead.run_api.store import filters, namespaces
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from runstead.internal.limits import MAX_PAGE_BYTES, invalid
 from runstead.internal.postgres import Database, Query, Row, Transaction
-from runstead.refusals import Code
+from runstead.internal.refusals import Code
 from runstead.run_api.calls.read import TOOL_CALL_FIELDS
 from runstead.run_api.calls.record import CALL_STATUS
 from runstead.run_api.decisions.questions import DECISION, KIND

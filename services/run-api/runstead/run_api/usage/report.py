@@ -2,8 +2,8 @@
 
 from runstead.internal.limits import invalid
 from runstead.internal.postgres import Database, Query
+from runstead.internal.refusals import Code, Refusal
 from runstead.internal.times import time_range
-from runstead.refusals import Code, Refusal
 from runstead.run_api.usage.records import TOTALS
 from runstead.v1.usage_service_pb2 import GetUsageRequest, UsageRow
 

@@ -20,7 +20,7 @@ from runstead.worker.assets.declared import Listing
 from runstead.worker.assets.digests import digest
 from runstead.worker.assets.mcp_session import McpSession, SessionLost
 from runstead.worker.assets.mcp_tools import as_tool
-from runstead.worker.sanitize import learn_secrets
+from runstead.worker.redaction import learn_secrets
 from runstead.worker.stops import Fail, Release, Stop
 
 log = structlog.get_logger()

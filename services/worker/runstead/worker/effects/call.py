@@ -91,13 +91,12 @@ class EffectCall:
                 claim.retry_after_try = 0  # this claim is told to pause
 
     async def recall(self, refusal: NotPerformed) -> Any:
-        """For a call that is not admitted. What an earlier attempt made of it stands all the same."""
-        if self.journal.fence.attempt > 1:
-            verdict = await self._claim(Claim(call=self.record, look_up_only=True))
-            if verdict.kind != VerdictKind.VERDICT_KIND_NOT_MADE:
-                self.record.idempotency_key = verdict.idempotency_key
-                return self._conclude(verdict)
-        raise self._not_performed(refusal.status, refusal.reason)
+        """For a call that is not admitted. If its node has made it before, that outcome stands all the same."""
+        verdict = await self._claim(Claim(call=self.record, look_up_only=True))
+        if verdict.kind == VerdictKind.VERDICT_KIND_NOT_MADE:
+            raise self._not_performed(refusal.status, refusal.reason)
+        self.record.idempotency_key = verdict.idempotency_key
+        return self._conclude(verdict)
 
     def end(
         self, status: CallStatus.ValueType, *outcome: Fact, result_json: str = "", error: str | None = None
@@ -190,9 +189,8 @@ class EffectCall:
     async def _happened(self, result: object) -> Any:
         result_json = bounded_json(result, MAX_RESULT_BYTES)
         self.end(CallStatus.CALL_STATUS_SUCCEEDED, self._outcome(result_json=result_json), result_json=result_json)
-        # A node's own code may do anything next. A tool message goes straight to a checkpoint, and shares its commit.
-        if self.request.tool_call_id is None:
-            await self.journal.commit()
+        await self.journal.commit()
+        fault_points.reach("after_result", self.caller.org_id)
         # What a later attempt would read from the ledger, so that a crash changes nothing for the graph.
         return json.loads(result_json)
 

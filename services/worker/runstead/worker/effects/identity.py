@@ -35,10 +35,20 @@ class CallNamer:
         node, configurable = get_runtime().execution_info, get_config()["configurable"]
         if node is None or configurable.get("__pregel_durability") == "exit":
             raise RuntimeError(f"{request.name} is an effect and was not called: it needs a node that is checkpointed")
-        # Such as `outer:<task id>|inner:<task id>`. A task's id derives from its checkpoint's.
-        path = node.checkpoint_ns.split("|")
+        path = await self._lasting_path(request, node.checkpoint_ns, configurable["checkpoint_map"])
+        call = (path, request.name, digest(request.given).hex())
 
-        for namespace, checkpoint_id in configurable["checkpoint_map"].items():
+        # A retry of the task counts from the start again, and so gets the numbers of its first try.
+        in_this_try = (call, node.checkpoint_ns, node.node_first_attempt_time, node.node_attempt)
+        self._occurrences[in_this_try] += 1
+        numbers = self._numbers[call]
+        number = numbers.setdefault((node.checkpoint_ns, self._occurrences[in_this_try]), len(numbers) + 1)
+        return digest([*call, number]).hex()[:32]
+
+    async def _lasting_path(self, request: Request, task: str, checkpoints: dict[str, str]) -> str:
+        """What a later attempt will also see of `outer:<task id>|inner:<task id>`. Task ids derive from checkpoints."""
+        path = task.split("|")
+        for namespace, checkpoint_id in checkpoints.items():
             if await self._checkpointer.wait_stored({"configurable": {"checkpoint_map": {namespace: checkpoint_id}}}):
                 continue
             if not namespace:
@@ -47,11 +57,4 @@ class CallNamer:
             depth = namespace.count("|") + 1
             path[depth:] = [part.partition(":")[0] for part in path[depth:]]
             break
-
-        call = ("|".join(path), request.name, digest(request.given).hex())
-        # A retry of the task counts from the start again, and so gets the numbers of its first try.
-        in_this_try = (call, node.checkpoint_ns, node.node_first_attempt_time, node.node_attempt)
-        self._occurrences[in_this_try] += 1
-        numbers = self._numbers[call]
-        number = numbers.setdefault((node.checkpoint_ns, self._occurrences[in_this_try]), len(numbers) + 1)
-        return digest([*call, number]).hex()[:32]
+        return "|".join(path)

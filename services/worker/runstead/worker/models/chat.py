@@ -11,7 +11,8 @@ from langchain_core.language_models import BaseChatModel
 from runstead.internal.project import Model
 from runstead.internal.standins import clerk
 from runstead.worker.models.prices import PROJECT_MODEL
-from runstead.worker.sanitize import describe, learn_secrets
+from runstead.worker.redaction import learn_secrets
+from runstead.worker.sanitize import describe
 from runstead.worker.stops import Fail
 
 # Each takes a second to import, so only those that the project uses are loaded.

@@ -1,51 +1,18 @@
-"""What a provider's error means, and how its key is kept out of it."""
+"""What a provider's error means."""
 
 import json
 import math
 import re
 import time
-from collections import deque
 from collections.abc import Iterator
 from email.utils import parsedate_to_datetime
 
 from langchain_core.exceptions import IncompleteStreamError, ModelError
-from langchain_core.language_models import BaseChatModel
-from pydantic import SecretStr
-
-from runstead.worker.sanitize import MIN_SECRET_CHARS, redact
-
-# Providers echo part of a key that they refuse: `sk-proj-****abcd`.
-_KEY_SHAPED = re.compile(r"\bsk-[\w*-]{8,}")
-# A graph may make a model for each tenant, so only the newest are kept.
-_keys_in_use: deque[str] = deque(maxlen=1024)
 
 # These come as 429, but no waiting helps.
 _OUT_OF_QUOTA = re.compile("insufficient_quota|exceeded your current quota|billing_hard_limit|spend_limit")
 # An error inside a stream, or a stream with nothing in it, comes under status 200.
 _PASSING_IN_STREAM = re.compile("overloaded_error|api_error|rate_limit_error|server_error|No generations found")
-
-
-def note_keys(model: BaseChatModel) -> None:
-    """An own graph's key need not come from the environment."""
-    for value in vars(model).values():
-        if type(value) is SecretStr and len(value) >= MIN_SECRET_CHARS:
-            key = value.get_secret_value()
-            if key not in _keys_in_use:
-                _keys_in_use.append(key)
-
-
-def remove_keys(error: BaseException) -> None:
-    """Change the error itself, since a graph may go on to log it, save it or show it to a model."""
-
-    def clean(text: str) -> str:
-        for key in _keys_in_use.copy():
-            text = text.replace(key, "[secret]")
-        return _KEY_SHAPED.sub("[secret]", redact(text))
-
-    for link in causes(error):
-        link.args = tuple(clean(part) if isinstance(part, str) else part for part in link.args)
-        if isinstance(message := vars(link).get("message"), str):
-            vars(link)["message"] = clean(message)
 
 
 def causes(error: BaseException) -> Iterator[BaseException]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from runstead.worker.models.errors import note_keys
+from runstead.worker.models.keys import note_keys
 
 # Where a reply's first chunk carries usage that must stay out of LangChain's own sum.
 OPENING_USAGE = "runstead_opening_usage"

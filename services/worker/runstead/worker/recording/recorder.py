@@ -17,7 +17,8 @@ from runstead.internal.v1.lease_pb2 import Lease
 from runstead.sdk._call import CALL
 from runstead.v1.trace_pb2 import CALL_STATUS_ABANDONED, CALL_STATUS_FAILED, CALL_STATUS_SUCCEEDED
 from runstead.worker.journal import Journal
-from runstead.worker.models.errors import causes, is_from_provider, remove_keys
+from runstead.worker.models.errors import causes, is_from_provider
+from runstead.worker.models.keys import remove_keys
 from runstead.worker.models.prices import Prices
 from runstead.worker.models.retries import FailureCounter, model_error, stop_after
 from runstead.worker.models.streaming import stream_where_possible

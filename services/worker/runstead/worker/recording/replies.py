@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, InvalidToolCall, ToolCall, ToolCa
 from langchain_core.utils._merge import merge_lists
 
 from runstead.internal.limits import MAX_BODY_BYTES, MAX_NAME_CHARS, dump_json, parse_json, scrub
-from runstead.refusals import Refusal
+from runstead.internal.refusals import Refusal
 from runstead.worker.recording.text import clean_text
 from runstead.worker.sanitize import exact_json, truncate
 

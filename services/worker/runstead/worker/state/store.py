@@ -9,11 +9,11 @@ from langgraph.store.base import BaseStore, GetOp, Item, ListNamespacesOp, Op, P
 from pydantic_core import from_json, to_jsonable_python
 
 from runstead.internal.limits import MAX_BODY_BYTES, dump_json, scrub
+from runstead.internal.refusals import Refusal
 from runstead.internal.v1 import store_pb2
 from runstead.internal.v1.lease_pb2 import Fence
 from runstead.internal.v1.store_pb2 import StoreItem, StoreNamespace
 from runstead.internal.v1.store_pb2_grpc import StoreServiceStub
-from runstead.refusals import Refusal
 from runstead.worker.link import Link
 from runstead.worker.state.bridge import Bridge
 

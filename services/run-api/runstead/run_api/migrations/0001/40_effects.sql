@@ -16,7 +16,7 @@ CREATE TABLE effects (
     approved_by     text,
     status          text NOT NULL CHECK (status IN ('in_flight', 'succeeded', 'refused', 'unknown', 'cleared')),
     tries           integer NOT NULL,
-    -- The last try: the commit that claimed it, and until when its request may still be on the way.
+    -- The last try: the commit that claimed it, and the latest time at which the receiver could get it.
     attempt         integer NOT NULL,
     commit_number   integer NOT NULL,
     try_deadline    timestamptz NOT NULL,

@@ -9,7 +9,7 @@ const TIMEOUT_MS = 30_000;
 /** Counts the changes made from this tab, so that what is on screen can be read again at once. */
 export const changes = watched(0);
 
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(status, detail) {
     super(detail);
     this.transient = status === 0 || status === 429 || status >= 502;

@@ -3,7 +3,7 @@
 export const canParseExactly = "rawJSON" in JSON;
 
 /** A number that JavaScript would spell differently. It shows and is sent as written, and still does arithmetic. */
-export class ExactNumber {
+class ExactNumber {
   constructor(source) {
     this.source = source;
   }

@@ -34,7 +34,7 @@ function readClaims(token) {
 }
 
 export const has = (...roles) => roles.some((role) => session.value.roles?.includes(role));
-export const isMine = (run) => run.created_by === session.value.subject;
+const isMine = (run) => run.created_by === session.value.subject;
 
 export const may = {
   readRuns: () => has("user", "approver", "auditor", "admin"),

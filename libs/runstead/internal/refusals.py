@@ -2,8 +2,6 @@
 
 from enum import StrEnum
 
-__all__ = ["Code", "Refusal"]
-
 
 class Code(StrEnum):
     """Why a call was refused: `ErrorInfo.reason` over gRPC, `code` over REST. More may be added."""
@@ -23,7 +21,7 @@ class Code(StrEnum):
     DECISION_CONFLICT = "DECISION_CONFLICT"
     MANIFEST_UNKNOWN = "MANIFEST_UNKNOWN"
     NOT_REPLAYABLE = "NOT_REPLAYABLE"
-    LEASE_LOST = "LEASE_LOST"
+    LEASE_LOST = "LEASE_LOST"  # only between services
     QUOTA_EXCEEDED = "QUOTA_EXCEEDED"
     TOO_MANY_STREAMS = "TOO_MANY_STREAMS"
     OVERLOADED = "OVERLOADED"
@@ -32,7 +30,7 @@ class Code(StrEnum):
 
 
 class Refusal(Exception):
-    """A stable `code`, and a `detail` that names the cause for a person."""
+    """Programs go by `code`, which stays the same across releases. `detail` is for people."""
 
     def __init__(self, code: Code, detail: str, *, retry_after_seconds: int | None = None) -> None:
         super().__init__(detail)
