@@ -4,6 +4,7 @@ from datetime import datetime
 from decimal import Decimal
 
 import pytest
+from pydantic import TypeAdapter
 
 import runstead.client
 from runstead.client import Client, Code, Refusal
@@ -25,7 +26,11 @@ def test_the_records_have_the_fields_of_the_protos():
         messages |= module.DESCRIPTOR.message_types_by_name
     for name in messages.keys() & runstead.client.__all__:
         shown = {field.choice or field.name for field in fields_of(messages[name]).values()} - {"next_page_token"}
-        assert set(getattr(runstead.client, name).model_fields) == shown
+        fields = getattr(runstead.client, name).model_fields
+        assert set(fields) == shown
+        for field in messages[name].fields:
+            if field.containing_oneof and field.name in fields:  # an optional one, which is null when absent
+                assert TypeAdapter(fields[field.name].annotation).validate_python(None) is None
 
 
 async def test_a_refund_is_started_approved_and_traced(stack, client, approver, model, payments):

@@ -22,9 +22,9 @@ class RunError(Record):
 
 class Usage(Record):
     model_calls: int
-    prompt_tokens: int
-    completion_tokens: int
-    cached_tokens: int
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    cached_tokens: int | None
     cost_usd: Decimal | None
     calls_without_tokens: int
     calls_without_cost: int
