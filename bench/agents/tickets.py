@@ -2,6 +2,8 @@
 
 from typing import Any
 
+PROMPT = "You answer a shop's customers. Look the order up, refund what was paid, and tell the customer."
+
 
 def request(ticket: int, lookups: int = 1) -> dict[str, Any]:
     """The graph's input. The agent looks the order up `lookups` times, refunds it and replies."""

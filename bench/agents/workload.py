@@ -13,6 +13,8 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import BaseTool, tool
 from langgraph.graph.state import CompiledStateGraph
 
+from bench.agents.tickets import PROMPT
+
 Agent = CompiledStateGraph[Any, Any, Any, Any]
 Function = Callable[..., Awaitable[Any]]
 
@@ -71,5 +73,5 @@ def refund_agent(
     return create_agent(
         ScriptedModel(reply=as_step(next_reply), delay_seconds=model_seconds),
         tools=[tool(as_step(lookup_order)), as_effect(as_step(refund_order))],
-        system_prompt="You answer a shop's customers. Look the order up, refund what was paid, and tell the customer.",
+        system_prompt=PROMPT,
     )

@@ -6,6 +6,7 @@ import time
 
 import psutil
 
+from bench.agents.tickets import PROMPT
 from bench.checks import require
 from bench.contenders.runstead import Runstead
 from bench.contenders.site import Site
@@ -17,8 +18,8 @@ from bench.sizes import Sizes
 # Otherwise the export would drop the copies as duplicates.
 _MAKE_DISTINCT = """
     UPDATE run_api.contents
-    SET body = convert_to(replace(convert_from(body, 'UTF8'), 'You handle', run_id::text), 'UTF8')
-    WHERE position('You handle' IN body) > 0
+    SET body = convert_to(replace(convert_from(body, 'UTF8'), $1, run_id::text), 'UTF8')
+    WHERE position(convert_to($1, 'UTF8') IN body) > 0
 """
 
 
@@ -29,7 +30,7 @@ async def export(site: Site, sizes: Sizes) -> list[Figure]:
     await clone_runs(
         runstead.database, originals, count - len(originals), count - len(originals), ("model_calls", "contents")
     )
-    await runstead.database.execute(_MAKE_DISTINCT)
+    await runstead.database.execute(_MAKE_DISTINCT, PROMPT)
 
     file, started = site.folder / "export.jsonl", time.monotonic()
     token = runstead.bearer("auditor")["Authorization"].removeprefix("Bearer ")
