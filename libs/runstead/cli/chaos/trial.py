@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import httpx
-import uvloop
 
 from runstead.cli.chaos.evidence import Evidence, read_ledgers
 from runstead.cli.chaos.outside import SlowPayments, play_ticket
@@ -35,7 +34,8 @@ def play(scenario: Scenario, home: Path, say: Say, env: Mapping[str, str] = {}) 
         shutil.copy(_PROJECT / "tools.py", home)
         variables = {"RUNSTEAD_LEASE_SECONDS": str(LEASE_SECONDS), "PAYMENTS_URL": payments.url, **env}
         with Stack(Plan(project, home / "data", 0, scenario.replicas, {"*": variables}, grace_seconds=3)) as stack:
-            return uvloop.run(_Trial(scenario, stack, payments, say).run())
+            # Not uvloop: on it, httpx raises `AttributeError` for a connection that is reset as it opens.
+            return asyncio.run(_Trial(scenario, stack, payments, say).run())
 
 
 class _Trial:

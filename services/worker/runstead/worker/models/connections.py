@@ -29,7 +29,13 @@ class _SpreadClient(httpx2.AsyncClient):
         self._sent = itertools.count()
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        return await self._pools[next(self._sent) // _REQUESTS_PER_TURN % _POOLS].send(request, **options)
+        try:
+            return await self._pools[next(self._sent) // _REQUESTS_PER_TURN % _POOLS].send(request, **options)
+        except AttributeError as error:
+            if error.name != "getpeername":
+                raise
+            # uvloop drops the socket of a connection that is reset as it opens, and anyio still asks for its peer.
+            raise httpx2.ConnectError("the connection was reset", request=request) from error
 
 
 @cache
