@@ -18,6 +18,15 @@ _MAX_WAITING_BYTES = 128 * 1024 * 1024
 _IDLE_TURN_SECONDS = 0.0002
 
 
+async def lull(patience_seconds: float, unless: Callable[[], bool] = lambda: False) -> None:
+    """Return when the event loop has nothing else to do, or the patience has run out."""
+    deadline = time.monotonic() + patience_seconds
+    while (turn_began := time.monotonic()) < deadline and not unless():
+        await asyncio.sleep(0)
+        if time.monotonic() - turn_began < _IDLE_TURN_SECONDS:
+            return
+
+
 class Batcher(Generic[Item, Result]):
     """Hands single items to `process` in batches, one batch at a time.
 
@@ -56,7 +65,7 @@ class Batcher(Generic[Item, Result]):
 
     async def _flush(self) -> None:
         while self._waiting:
-            await self._gather()
+            await lull(self._patience_seconds, unless=lambda: len(self._waiting) >= self._max_items)
             items, futures = self._take()
             try:
                 results = await self._process(items)
@@ -69,13 +78,6 @@ class Batcher(Generic[Item, Result]):
                     future.set_exception(result)
                 else:
                     future.set_result(result)
-
-    async def _gather(self) -> None:
-        deadline = time.monotonic() + self._patience_seconds
-        while (turn_began := time.monotonic()) < deadline and len(self._waiting) < self._max_items:
-            await asyncio.sleep(0)
-            if time.monotonic() - turn_began < _IDLE_TURN_SECONDS:
-                return
 
     def _take(self) -> tuple[list[Item], list[asyncio.Future[Result]]]:
         items: list[Item] = []

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from prometheus_client import Gauge
 
+from runstead.internal.batching import lull
 from runstead.internal.bell import Bell, is_set_within
 from runstead.internal.bus import WORK, Bus
 from runstead.internal.refusals import Refusal
@@ -22,7 +23,8 @@ from runstead.worker.stops import Cancel, Release
 ATTEMPTS_RUNNING = Gauge("runstead_worker_attempts_running", "Attempts that this worker holds.")
 SLOTS = Gauge("runstead_worker_slots", "Attempts that this worker may hold.")
 
-_MAX_LEASES_PER_CALL = 32
+_MAX_LEASES_PER_CALL = 128
+_BUSY_PATIENCE_SECONDS = 0.5
 _LEASE_PATIENCE_SECONDS = 5
 _BUSY_DELAY_SECONDS = 1
 
@@ -45,6 +47,7 @@ class Intake:
         ATTEMPTS_RUNNING.set_function(lambda: len(self._attempts))
 
     async def take_work(self) -> None:
+        await lull(_BUSY_PATIENCE_SECONDS)  # a worker that is short of CPU lets others go first, then takes many at once
         if not (free_slots := self._free_slots()):
             await is_set_within(self._attempt_ended.listen(), 1)
             return

@@ -9,20 +9,25 @@ from runstead.run_api.dispatch.lease_sweep import sweep_leases
 from runstead.run_api.ledger import Ledger
 from runstead.run_api.queue.offers import make_offers, repeat_offers
 
+_LEAST_PAUSE_SECONDS = 0.015
+_MOST_PAUSE_SECONDS = 0.1
+
 
 class DispatchService(DispatchServiceServicer):
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._news = ledger.hints.work.listen()
-        self._in_vain = 0
+        # Grows while the workers are behind. Offers are then in no hurry, and each creation would cause another look.
+        self._pause_seconds = 0.0
 
     async def TakeOffers(self, request: api.TakeOffersRequest, _: Context) -> api.TakeOffersResponse:
         had_news = await is_set_within(self._news, min(request.wait_seconds, 5))
-        if self._in_vain > 1:  # the workers are full, and every creation would have this look again
-            await asyncio.sleep(min(0.01 * self._in_vain, 0.05))
+        if self._pause_seconds >= _LEAST_PAUSE_SECONDS:
+            await asyncio.sleep(min(self._pause_seconds, _MOST_PAUSE_SECONDS))
         self._news = self._ledger.hints.work.listen()
-        offers = await make_offers(self._ledger.database, request.min_window, request.max_window)
-        self._in_vain = self._in_vain + 1 if had_news and not offers else 0
+        offers, backlog_seconds = await make_offers(self._ledger.database, request.min_window, request.max_window)
+        in_vain = had_news and not offers
+        self._pause_seconds = self._pause_seconds + 0.01 if in_vain else backlog_seconds / 2
         return api.TakeOffersResponse(offers=offers)
 
     async def Sweep(self, request: api.SweepRequest, _: Context) -> api.SweepResponse:
