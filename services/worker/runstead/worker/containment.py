@@ -19,18 +19,20 @@ def contain(loop: asyncio.AbstractEventLoop, concurrency: int) -> None:
 
 
 def _make_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
-    task = asyncio.Task(_without_exit(work), loop=loop, **options)
-    # A task that is cancelled before it starts never awaits `work`, which would be warned of.
-    task.add_done_callback(lambda _: work.close())
-    return task
+    guarded = _without_exit(work)
+    guarded.send(None)  # into its `try`, so that it closes `work` even if the task is cancelled before it starts
+    return asyncio.Task(guarded, loop=loop, **options)
 
 
 async def _without_exit(work: Coroutine[Any, Any, Any]) -> Any:
     """asyncio stops the whole loop when a task raises one of these."""
     try:
+        await asyncio.sleep(0)
         return await work
     except (SystemExit, KeyboardInterrupt) as error:
         raise ProcessExit(f"the agent's code raised {error!r}") from error
+    finally:
+        work.close()
 
 
 class _Threads(ThreadPoolExecutor):

@@ -99,7 +99,9 @@ class Execution:
             self._recorder.close()
 
     def _attach(self, graph: Graph) -> Checkpointer:
-        checkpointer = Checkpointer(self._journal, self._link, self._contents, self._lease, graph)
+        checkpointer = Checkpointer(
+            self._journal, self._link, self._contents, self._lease, graph, declared=self._assembly.declared
+        )
         self._guard = EffectGuard(
             self._lease,
             self._assembly,

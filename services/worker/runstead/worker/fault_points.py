@@ -16,6 +16,10 @@ def arm(hook: Callable[[Point, str], None]) -> None:
     _hooks.append(hook)
 
 
+def are_armed() -> bool:
+    return bool(_hooks)
+
+
 def reach(point: Point, org_id: str) -> None:
     for hook in _hooks:
         hook(point, org_id)

@@ -47,8 +47,10 @@ def open_commits(link: Link) -> Commits:
 
     async def commit(request: CommitRequest, **options: Any) -> CommitResponse:
         reply: CommitResponse = await stub.Commit(request, **options)
-        for one in request.commits:
+        for one in request.commits if fault_points.are_armed() else ():
             fault_points.reach("after_commit", one.fence.org_id)
+            if _has_outcome(one.facts):
+                fault_points.reach("after_result", one.fence.org_id)
         return reply
 
     async def send(commits: list[RunCommit]) -> Sequence[Receipt]:
@@ -129,6 +131,7 @@ class Journal:
             self._closed = True
             entries, self._entries = self._entries, deque()
         _answer([*self._in_flight, *entries], LeaseLost())
+        self._stop_lingering()
 
     def _merge_delta(self, facts: Sequence[Fact]) -> bool:
         if len(facts) != 1 or not facts[0].HasField("delta") or not self._entries or not self._entries[-1].facts:
@@ -151,9 +154,13 @@ class Journal:
             raise answer
         return answer
 
-    def _linger(self, rounds: int = _BUSY_LINGERS) -> None:
+    def _stop_lingering(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
+            self._timer = None
+
+    def _linger(self, rounds: int = _BUSY_LINGERS) -> None:
+        self._stop_lingering()
         due_at = time.monotonic() + LINGER_SECONDS
         self._timer = self._loop.call_later(LINGER_SECONDS, self._send_or_linger, due_at, rounds)
 
@@ -175,11 +182,13 @@ class Journal:
     async def _send_all(self) -> None:
         while self._entries:
             entries, commit = self._take()
-            self._in_flight = entries
+            self._in_flight, was_broken = entries, self._broken
             try:
                 verdicts = iter(await self._send(commit))
             except Stop as stop:
                 _answer(entries, stop)
+                if not was_broken:  # what became of an effect must not be lost with the fact that was refused
+                    self.add(*(fact for entry in entries if _has_outcome(entry.facts) for fact in entry.facts))
                 self._on_stop(stop)
                 continue
             for entry in entries:
@@ -199,15 +208,18 @@ class Journal:
                 if self._broken and not (entry.ending and entry.ending.HasField("failed")):
                     # Later facts may build on those that were lost. Only what became of an effect stands alone.
                     _answer([entry], self._broken)
-                    entry = _Entry(entry.facts if any(fact.HasField("effect") for fact in entry.facts) else ())
+                    entry = _Entry(entry.facts if _has_outcome(entry.facts) else ())
                 entries.append(entry)
-                commit.facts.extend(entry.facts)
-                size += sum(fact.ByteSize() for fact in entry.facts)
+                for fact in entry.facts:
+                    commit.facts.append(fact)
+                    size += fact.ByteSize()
                 if entry.claim is not None:
                     commit.claims.append(entry.claim)
                 if entry.ending is not None:
                     commit.ending.CopyFrom(entry.ending)
             self._lingering = self._lingering and bool(self._entries)  # the next fact gets a whole moment of its own
+            if not self._lingering:
+                self._stop_lingering()
         return entries, commit
 
     async def _send(self, commit: RunCommit) -> Sequence[Verdict]:
@@ -239,6 +251,10 @@ class Journal:
             failure = Fail("record_failed", f"the run's progress could not be recorded: {cause}")
         self._broken = self._broken or failure
         return self._broken
+
+
+def _has_outcome(facts: Sequence[Fact]) -> bool:
+    return any(fact.HasField("effect") for fact in facts)
 
 
 def _answer(entries: Sequence[_Entry], answer: Verdict | Stop | None) -> None:

@@ -25,6 +25,7 @@ from runstead.worker.intake import Intake
 from runstead.worker.journal import open_commits
 from runstead.worker.link import Link
 from runstead.worker.redaction import learn_secrets, redact_stderr
+from runstead.worker.shortcuts import take_shortcuts
 
 
 class WorkerSettings(ProcessSettings, BusSettings, ChannelSettings):
@@ -38,6 +39,7 @@ class WorkerSettings(ProcessSettings, BusSettings, ChannelSettings):
 
 async def start(settings: WorkerSettings, process: Process) -> None:
     contain(asyncio.get_running_loop(), settings.worker_concurrency)
+    take_shortcuts()
     process.stuck_after_seconds = 600  # users' code may block the loop, and a restart would cut its effects short
     assets = _load_assets(settings)
     process.resources.push_async_callback(assets.aclose)

@@ -54,6 +54,8 @@ class EffectCall:
     holds_lease: Callable[[], bool]
     # Set when the attempt is ending: a try in flight finishes, and no other starts.
     closing: asyncio.Event
+    # The call is a whole step, so its result is committed with the step's checkpoint.
+    is_lone: bool
     # Whether an earlier try may have happened.
     _in_doubt: bool = False
     _started: float = dataclasses.field(default_factory=time.monotonic)
@@ -189,8 +191,8 @@ class EffectCall:
     async def _happened(self, result: object) -> Any:
         result_json = bounded_json(result, MAX_RESULT_BYTES)
         self.end(CallStatus.CALL_STATUS_SUCCEEDED, self._outcome(result_json=result_json), result_json=result_json)
-        await self.journal.commit()
-        fault_points.reach("after_result", self.caller.org_id)
+        if not self.is_lone:
+            await self.journal.commit()
         # What a later attempt would read from the ledger, so that a crash changes nothing for the graph.
         return json.loads(result_json)
 

@@ -14,7 +14,7 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
     DeltaChannelHistory,
 )
-from langgraph.checkpoint.serde.types import ERROR, RESUME, TASKS
+from langgraph.checkpoint.serde.types import ERROR, RESUME
 from langgraph.constants import START
 from langgraph.pregel import Pregel
 
@@ -29,6 +29,7 @@ from runstead.worker.state.classes import Classes
 from runstead.worker.state.contents import Contents
 from runstead.worker.state.history import PAGE_SIZE, History, address
 from runstead.worker.state.lineage import Lineage
+from runstead.worker.state.next_step import NextStep, foresee
 from runstead.worker.state.sharing import SharingPacker
 from runstead.worker.state.unsaved_subgraphs import allow_unsaved_subgraphs
 from runstead.worker.stops import Pause
@@ -46,13 +47,22 @@ def _checkpoint_id(config: RunnableConfig | None) -> str:
 
 class Checkpointer(BaseCheckpointSaver[int]):
     def __init__(
-        self, journal: Journal, link: Link, contents: Contents, lease: Lease, graph: Pregel[Any, Any, Any, Any] | None
+        self,
+        journal: Journal,
+        link: Link,
+        contents: Contents,
+        lease: Lease,
+        graph: Pregel[Any, Any, Any, Any] | None,
+        *,
+        declared: bool = False,
     ) -> None:
         super().__init__()
         self._journal = journal
         self._contents = contents
         self._thread_id = lease.thread_id
         self._graph = graph
+        self._declared = declared
+        self._next_step: NextStep | None = None
         self._reads_old_writes = graph is None or any(isinstance(one, DeltaChannel) for one in graph.channels.values())
         self._bridge = Bridge()
         self._lineage = Lineage(self._bridge.loop, has_history=lease.has_history)
@@ -69,6 +79,10 @@ class Checkpointer(BaseCheckpointSaver[int]):
         """A task is about to pause. Should its code catch that, what it then returns is not saved."""
         self._lineage.hold(config)
 
+    def is_lone_call(self, tool_call_id: str | None) -> bool:
+        """Whether that call is all that the present step does, so that a checkpoint follows its result at once."""
+        return tool_call_id is not None and self._next_step is not None and self._next_step.lone_call == tool_call_id
+
     def with_allowlist(self, extra_allowlist: object) -> "Checkpointer":
         """LangGraph would go on with a copy, for the sake of a serialiser that is not used."""
         return self
@@ -81,6 +95,9 @@ class Checkpointer(BaseCheckpointSaver[int]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         saved = self._save(config, checkpoint, metadata, new_versions)
+        self._next_step = None
+        if self._graph is not None and not _namespace(config) and metadata.get("source") in ("input", "loop"):
+            self._next_step = foresee(self._graph, checkpoint, declared=self._declared)
         if self._must_wait(config, checkpoint, metadata):
             await self._journal.commit()
         return saved
@@ -131,11 +148,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
             return False
         if _checkpoint_id(config) in self._inputs and START in checkpoint["versions_seen"]:
             return False
-        updated = checkpoint.get("updated_channels")
-        if self._graph is None or updated is None or _namespace(config) or metadata.get("source") != "loop":
-            return True
-        triggers = self._graph.trigger_to_nodes
-        return not triggers or not triggers.keys().isdisjoint(updated) or bool(checkpoint["channel_values"].get(TASKS))
+        return self._next_step is None or self._next_step.most_tasks > 0
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
@@ -145,6 +158,8 @@ class Checkpointer(BaseCheckpointSaver[int]):
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
+        if self._is_whole_step(config, writes, task_path):
+            return  # the checkpoint that follows at once has them
         if self._lineage.is_held(task_id):
             writes = [write for write in writes if write[0] in WRITES_IDX_MAP]
         if task_id != INPUT_TASK and all(channel in (RESUME, ERROR) for channel, _ in writes):
@@ -160,6 +175,16 @@ class Checkpointer(BaseCheckpointSaver[int]):
                     namespace=namespace, checkpoint_id=checkpoint_id, task_id=task_id, index=index, body=body
                 )
                 self._add(Fact(write=write))
+
+    def _is_whole_step(self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_path: str) -> bool:
+        """Whether these are the results of a step's only task. A task that another one calls has a nested path."""
+        step = self._next_step
+        return (
+            step is not None
+            and (step.after, step.most_tasks, task_path.count("~")) == (_checkpoint_id(config), 1, 1)
+            and not self._reads_old_writes
+            and not any(channel in WRITES_IDX_MAP for channel, _ in writes)
+        )
 
     async def adelete_thread(self, thread_id: str) -> None:
         if thread_id != self._thread_id:

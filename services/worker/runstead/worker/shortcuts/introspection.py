@@ -1,0 +1,37 @@
+"""LangChain reads the signature and the annotations of a tool or a model anew for each call."""
+
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from langchain_core.language_models import chat_models
+from langchain_core.tools import base, structured
+
+_READERS = {
+    "_signature_parameters": (chat_models, base, structured),
+    "_get_runnable_config_param": (base, structured),
+    "get_all_basemodel_annotations": (base,),
+}
+
+
+def inspect_functions_once() -> None:
+    for name, modules in _READERS.items():
+        for module in modules:
+            setattr(module, name, remembering(getattr(module, name)))
+
+
+def remembering(read: Callable[..., Any]) -> Callable[..., Any]:
+    """An answer lasts as long as its function or class, which a graph's factory may make for a single run."""
+    of_plain: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+    of_methods: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+
+    def recall(subject: Any, **options: Any) -> Any:
+        answers, key = (of_methods, subject.__func__) if type(subject) is MethodType else (of_plain, subject)
+        if options or not isinstance(key, FunctionType | type):
+            return read(subject, **options)
+        if key not in answers:
+            answers[key] = read(subject)
+        return answers[key]
+
+    return recall
