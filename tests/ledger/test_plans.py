@@ -1,4 +1,4 @@
-"""Plans are made once for each connection, often while the tables are still empty, and must suit them when full."""
+"""Plans are made once for each connection, often while the tables are still small, and must suit them when full."""
 
 import importlib
 import json
@@ -28,6 +28,31 @@ SECOND_COLUMNS = """
 """
 
 
+# Rows of one org with distinct values. Only their number and width matter, so no rule need hold.
+FILL = """
+    SET session_replication_role = replica;
+    DO $$ DECLARE name regclass; statement text; BEGIN
+        FOR statement IN SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname)
+            FROM pg_constraint WHERE contype = 'c' AND connamespace = 'run_api'::regnamespace
+        LOOP EXECUTE statement; END LOOP;
+        FOR name, statement IN SELECT attrelid, string_agg(format('(%s)::%s', CASE
+                WHEN attname = 'org_id' THEN '''org'''
+                WHEN atttypid = 'timestamptz'::regtype THEN 'now()'
+                WHEN atttypid = 'bool'::regtype THEN 'false'
+                WHEN typcategory = 'A' THEN 'ARRAY[n]'
+                WHEN typcategory = 'N' OR typname LIKE 'json%' THEN 'n::text'
+                ELSE 'md5(n::text)' END, atttypid::regtype), ', ' ORDER BY attnum)
+            FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid JOIN pg_class ON pg_class.oid = attrelid
+            WHERE relnamespace = 'run_api'::regnamespace AND relrowsecurity AND attnum > 0 GROUP BY attrelid
+        LOOP
+            EXECUTE format('ALTER TABLE %s SET (autovacuum_enabled = off)', name);
+            EXECUTE format('INSERT INTO %s SELECT %s FROM generate_series(1, {rows}) AS n ON CONFLICT DO NOTHING',
+                           name, statement);
+        END LOOP;
+    END $$
+"""
+
+
 def statements():
     names = [module.name for module in pkgutil.walk_packages(runstead.run_api.__path__, "runstead.run_api.")]
     for module in [runstead.internal.outbox, *map(importlib.import_module, names)]:
@@ -40,7 +65,7 @@ def wide_scans(plan, second_columns, is_inner=False):
     """The scans that their index narrows by org at best. A small table may be read whole, but not once for each row."""
     if plan["Node Type"].endswith("Scan") and (table := plan.get("Relation Name")):
         index = plan.get("Index Name")
-        columns = {"-", *re.findall(r"\((?:\w+\.)?(\w+) [=<>]", plan.get("Index Cond", ""))}
+        columns = {"-", *re.findall(r"\((?:\w+\.)?(\w+)(?:\)::text)? [=<>]", plan.get("Index Cond", ""))}
         is_narrow = "org_id" in columns and second_columns.get(index, "no index") in columns
         is_small = table in SMALL_TABLES or index in SMALL_INDEXES
         if not is_narrow and (is_inner or not is_small):
@@ -49,13 +74,16 @@ def wide_scans(plan, second_columns, is_inner=False):
         yield from wide_scans(child, second_columns, child["Parent Relationship"] == "Inner")
 
 
-@pytest.fixture
-async def connection(stack):
-    """As run-api, to a database that has just been migrated."""
+@pytest.fixture(params=[0, 20, 100, 1000])
+async def connection(stack, request):
+    """As run-api, to a database with that many rows in each table and no statistics yet."""
     name = fresh("young").replace("-", "_")
     stack.sql(f"CREATE DATABASE {name}")
     admin, own = (urlsplit(stack.wiring[f"{role}_DATABASE_URL"])._replace(path=name).geturl() for role in ROLES)
     await upgrade(SecretStr(admin), SCHEMA, SecretStr(own))
+    filler = await asyncpg.connect(admin)
+    await filler.execute(FILL.format(rows=request.param))
+    await filler.close()
     connection = await asyncpg.connect(own)
     yield connection
     await connection.close()

@@ -82,8 +82,8 @@ _LOCK = Query("""
     ), calls AS (
         SELECT org_id, run_id, call_id FROM wanted
         UNION
-        SELECT org_id, holder.run_id, holder.call_id
-        FROM wanted JOIN effects AS holder USING (org_id, tool, key_digest) WHERE status <> 'refused'
+        SELECT wanted.org_id, holder.run_id, holder.call_id FROM wanted JOIN effects AS holder USING (tool, key_digest)
+        WHERE holder.org_id COLLATE "C" = wanted.org_id AND status <> 'refused'
     )
     SELECT effects.*, finished_at IS NOT NULL AS run_has_ended
     FROM calls JOIN effects USING (org_id, run_id, call_id) JOIN agent_runs USING (org_id, run_id)

@@ -26,7 +26,8 @@ CREATE TABLE effects (
     FOREIGN KEY (org_id, run_id) REFERENCES agent_runs
 );
 
-CREATE UNIQUE INDEX one_effect_per_key ON effects (org_id, tool, key_digest)
+-- Lookups by key name the collation. Otherwise the planner, on a young table, searches the org's part of the primary key.
+CREATE UNIQUE INDEX one_effect_per_key ON effects (org_id COLLATE "C", tool, key_digest)
     WHERE key_digest IS NOT NULL AND status <> 'refused';
 
 CREATE TABLE decisions (
