@@ -173,9 +173,10 @@ def _replace_if_closed(connection: Any, _record: object, _proxy: object) -> None
 def _begin(orgs: Orgs, *, durable: bool, replan: bool) -> str:
     """One round trip, which takes no parameters; in hex, an org's name cannot be read as SQL."""
     visible = "true" if orgs is ALL_ORGS else json.dumps([orgs] if isinstance(orgs, str) else list(orgs))
+    escaped = "".join(f"\\x{byte:02x}" for byte in visible.encode())
     return (
         "BEGIN;"
         f"{'SET LOCAL plan_cache_mode = force_custom_plan;' if replan else ''}"
         f"{'' if durable else 'SET LOCAL synchronous_commit = off;'}"
-        f"SELECT set_config('runstead.orgs', convert_from(decode('{visible.encode().hex()}', 'hex'), 'UTF8'), true)"
+        f"SET LOCAL runstead.orgs = E'{escaped}'"
     )

@@ -26,6 +26,7 @@ from runstead.internal.v1.commit_pb2 import (
 from runstead.internal.v1.commit_pb2_grpc import CommitServiceStub
 from runstead.internal.v1.effect_pb2 import Claim, Verdict
 from runstead.internal.v1.lease_pb2 import Fence
+from runstead.v1.event_pb2 import ModelDelta
 from runstead.worker import fault_points
 from runstead.worker.link import Link
 from runstead.worker.stops import Cancel, Fail, LeaseLost, Stop
@@ -34,7 +35,7 @@ log = structlog.get_logger()
 
 LINGER_SECONDS = 0.05
 _BUSY_LATENESS_SECONDS = 0.002
-_BUSY_LINGERS = 12
+_BUSY_LINGERS = 20
 _COMMIT_BYTES = 4 * 1024 * 1024
 _MAX_ENTRY_BYTES = 48 * 1024 * 1024
 
@@ -133,13 +134,16 @@ class Journal:
         _answer([*self._in_flight, *entries], LeaseLost())
         self._stop_lingering()
 
+    def _open_delta(self) -> ModelDelta | None:
+        """The text of a reply that is being streamed, if that is the newest fact."""
+        facts = self._entries[-1].facts if self._entries else ()
+        return facts[-1].delta if facts and facts[-1].HasField("delta") else None
+
     def _merge_delta(self, facts: Sequence[Fact]) -> bool:
-        if len(facts) != 1 or not facts[0].HasField("delta") or not self._entries or not self._entries[-1].facts:
+        last = self._open_delta() if len(facts) == 1 and facts[0].HasField("delta") else None
+        if last is None or last.model_call_id != facts[0].delta.model_call_id:
             return False
-        last, delta = self._entries[-1].facts[-1], facts[0].delta
-        if not last.HasField("delta") or last.delta.model_call_id != delta.model_call_id:
-            return False
-        last.delta.text += delta.text
+        last.text += facts[0].delta.text
         return True
 
     async def _wait(self, entry: _Entry) -> Verdict | None:
@@ -168,8 +172,7 @@ class Journal:
         """On a busy worker a step is slow for want of CPU, which one more commit would only make worse."""
         is_busy = time.monotonic() - due_at > _BUSY_LATENESS_SECONDS
         with self._lock:
-            has_text = any(fact.HasField("delta") for entry in self._entries for fact in entry.facts)
-            lingers_on = self._lingering = bool(is_busy and rounds > 1 and self._entries and not has_text)
+            lingers_on = self._lingering = bool(is_busy and rounds > 1 and self._entries and not self._open_delta())
         if lingers_on:
             self._linger(rounds - 1)
         else:
