@@ -64,7 +64,8 @@ class Puppet:
         return attempt
 
     def send(self, *commits):
-        return list(self._commits.Commit(commit_pb2.CommitRequest(commits=commits), metadata=self._as_worker).receipts)
+        [reply] = self._commits.Commit(iter([commit_pb2.CommitRequest(commits=commits)]), metadata=self._as_worker)
+        return list(reply.receipts)
 
     def renew(self, *fences):
         return self._leases.RenewLeases(lease_pb2.RenewLeasesRequest(fences=fences), metadata=self._as_worker).renewals

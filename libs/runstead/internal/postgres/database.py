@@ -7,11 +7,10 @@ from types import EllipsisType
 from typing import Any, Final, TypeAlias, TypeVar
 
 import asyncpg
-import sqlalchemy
 import structlog
 from pydantic import Field, SecretStr
-from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
+from runstead.internal.postgres.pool import Connection, Pool
 from runstead.internal.postgres.statements import BulkWrite, Query, combine
 from runstead.internal.process.settings import Settings
 from runstead.internal.refusals import Code, Refusal
@@ -43,22 +42,10 @@ class DatabaseSettings(Settings):
     database_pool_size: int = Field(10, ge=2, description="The most connections that one replica opens.")
 
 
-def open_engine(url: SecretStr, command_timeout_seconds: float | None = None, **options: Any) -> AsyncEngine:
-    """asyncpg reads the URL, since it knows libpq's TLS parameters. JSON stays text in both directions."""
-    return create_async_engine(
-        "postgresql+asyncpg://",
-        async_creator=lambda: asyncpg.connect(
-            url.get_secret_value(), timeout=5, command_timeout=command_timeout_seconds, statement_cache_size=512
-        ),
-        json_deserializer=str,
-        **options,
-    )
-
-
 class Transaction:
     """Reads run at once. Writes can be put off, and then go out together as one statement."""
 
-    def __init__(self, connection: "asyncpg.Connection[Row]") -> None:
+    def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._deferred: dict[BulkWrite, dict[object, dict[str, Any]]] = {}
 
@@ -89,22 +76,11 @@ class Transaction:
 
 
 class Database:
-    """SQLAlchemy pools the connections. Statements go straight to asyncpg, since a run waits on a dozen commits."""
-
     def __init__(self, settings: DatabaseSettings) -> None:
-        self._engine = open_engine(
-            settings.database_url,
-            command_timeout_seconds=30,
-            pool_size=settings.database_pool_size,
-            max_overflow=0,
-            pool_timeout=5,
-            pool_use_lifo=True,
-            pool_reset_on_return=None,
-        )
-        sqlalchemy.event.listen(self._engine.sync_engine, "checkout", _replace_if_closed)
+        self._pool = Pool(settings.database_url, settings.database_pool_size)
 
     async def close(self) -> None:
-        await self._engine.dispose()
+        await self._pool.close()
 
     @contextlib.asynccontextmanager
     async def transaction(
@@ -137,23 +113,23 @@ class Database:
             return await work(transaction)
 
     @contextlib.asynccontextmanager
-    async def _connection(self) -> AsyncIterator["asyncpg.Connection[Row]"]:
+    async def _connection(self) -> AsyncIterator[Connection]:
         try:
-            pooled = await self._engine.raw_connection()
+            connection = await self._pool.take()
         except Exception as error:  # whatever the cause, no request is to blame
             raise ConnectionError(f"cannot connect: {error}") from error
-        with contextlib.closing(pooled):
-            connection: Any = pooled.driver_connection
-            try:
-                yield connection
-            except BaseException as error:
-                if connection.is_closed() and isinstance(error, Exception):
-                    raise ConnectionError("the connection was lost") from error
-                await _roll_back(connection, error)
-                raise
+        try:
+            yield connection
+        except BaseException as error:
+            if connection.is_closed() and isinstance(error, Exception):
+                raise ConnectionError("the connection was lost") from error
+            await _roll_back(connection, error)
+            raise
+        finally:
+            self._pool.give_back(connection)
 
 
-async def _roll_back(connection: "asyncpg.Connection[Row]", cause: BaseException) -> None:
+async def _roll_back(connection: Connection, cause: BaseException) -> None:
     """Leave the connection clean or closed: a time-out or a cancellation may have cut a statement short."""
     try:
         if isinstance(cause, Refusal | asyncpg.PostgresError):
@@ -163,11 +139,6 @@ async def _roll_back(connection: "asyncpg.Connection[Row]", cause: BaseException
         connection.terminate()
         raise
     connection.terminate()
-
-
-def _replace_if_closed(connection: Any, _record: object, _proxy: object) -> None:
-    if connection.driver_connection.is_closed():
-        raise sqlalchemy.exc.DisconnectionError
 
 
 def _begin(orgs: Orgs, *, durable: bool, replan: bool) -> str:

@@ -8,8 +8,9 @@ from alembic import command, op
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from pydantic import SecretStr
+from sqlalchemy.ext.asyncio import create_async_engine
 
-from runstead.internal.postgres.database import open_engine
+from runstead.internal.postgres.pool import connect
 from runstead.internal.postgres.schema import Schema
 
 _ROLE_SETTINGS = {
@@ -34,7 +35,7 @@ _VISIBLE_ORGS = "(SELECT nullif(current_setting('runstead.orgs', true), '')::jso
 async def upgrade(admin_url: SecretStr, schema: Schema, service_url: SecretStr) -> None:
     """The administrator owns the tables. The role that `service_url` names gets only what the revisions grant it."""
     service = sqlalchemy.make_url(service_url.get_secret_value())
-    engine = open_engine(admin_url)
+    engine = create_async_engine("postgresql+asyncpg://", async_creator=lambda: connect(admin_url))
     try:
         async with engine.begin() as connection:
             await connection.run_sync(_upgrade, schema, service.username or "", service.password)

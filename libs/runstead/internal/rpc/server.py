@@ -128,14 +128,14 @@ class _Door(grpc.aio.ServerInterceptor):
     def _wrap(self, path: str, handler: Any) -> Handler:
         method = path.rpartition(".")[2]
         admit = functools.partial(self._check_token, method) if path.startswith(_INTERNAL) else _check_size
-        seconds = _SECONDS.labels(method)
+        answer, seconds = handler.unary_unary or handler.stream_stream, _SECONDS.labels(method)
 
         async def unary(request: Any, context: Context) -> Any:
             started = time.perf_counter()
             try:
                 async with _answering(method, context):
                     admit(request, context)
-                    return await handler.unary_unary(request, context)
+                    return await answer(request, context)
             finally:
                 seconds.observe(time.perf_counter() - started)
 
@@ -146,11 +146,17 @@ class _Door(grpc.aio.ServerInterceptor):
                     async for reply in replies:
                         await context.write(reply)
 
+        async def line(requests: AsyncIterator[Any], context: Context) -> None:
+            """The other end of a `Line`. Its servicer is written as for a unary call."""
+            async for request in requests:
+                await context.write(await unary(request, context))
+
+        codecs = handler.request_deserializer, handler.response_serializer
+        if handler.request_streaming:
+            return grpc.stream_stream_rpc_method_handler(line, *codecs)
         if handler.response_streaming:
-            return grpc.unary_stream_rpc_method_handler(
-                stream, handler.request_deserializer, handler.response_serializer
-            )
-        return grpc.unary_unary_rpc_method_handler(unary, handler.request_deserializer, handler.response_serializer)
+            return grpc.unary_stream_rpc_method_handler(stream, *codecs)
+        return grpc.unary_unary_rpc_method_handler(unary, *codecs)
 
     def _check_token(self, method: str, _request: Any, context: Context) -> None:
         expected = self._tokens.get(method) or self._tokens.get(method.partition("/")[0])

@@ -14,6 +14,7 @@ import structlog
 
 from runstead.internal.batching import Batcher
 from runstead.internal.refusals import Refusal
+from runstead.internal.rpc.line import Line
 from runstead.internal.v1.commit_pb2 import (
     CommitRequest,
     CommitResponse,
@@ -44,10 +45,10 @@ Commits = Batcher[RunCommit, Receipt]
 
 def open_commits(link: Link) -> Commits:
     """The one queue in which the commits of all of a worker's runs are joined."""
-    stub = CommitServiceStub(link.run_api)
+    line = Line(CommitServiceStub(link.run_api).Commit)
 
     async def commit(request: CommitRequest, **options: Any) -> CommitResponse:
-        reply: CommitResponse = await stub.Commit(request, **options)
+        reply: CommitResponse = await line(request, **options)
         for one in request.commits if fault_points.are_armed() else ():
             fault_points.reach("after_commit", one.fence.org_id)
             if _has_outcome(one.facts):
