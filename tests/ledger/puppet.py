@@ -54,8 +54,8 @@ class Puppet:
         """The attempt, or None if the run cannot be leased."""
         fence = lease_pb2.Fence(org_id=org, run_id=run_id, token=token or secrets.token_bytes(16))
         request = lease_pb2.LeaseRunsRequest(worker="puppet", runs=[fence])
-        leases = self._leases.LeaseRuns(request, metadata=self._as_worker).leases
-        return Attempt(self, leases[0]) if leases else None
+        [reply] = self._leases.LeaseRuns(iter([request]), metadata=self._as_worker)
+        return Attempt(self, reply.leases[0]) if reply.leases else None
 
     def begin(self, org, run_id, **limits):
         """Lease the run and record its manifest."""

@@ -74,19 +74,23 @@ class Offer(_message.Message):
     OFFER_ID_FIELD_NUMBER: _builtins.int
     ORG_ID_FIELD_NUMBER: _builtins.int
     RUN_ID_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
     offer_id: _builtins.str
     org_id: _builtins.str
     run_id: _builtins.str
+    agent: _builtins.str
+    """Lets the worker resolve the agent while it leases the run. May be empty."""
     def __init__(
         self,
         *,
         offer_id: _builtins.str = ...,
         org_id: _builtins.str = ...,
         run_id: _builtins.str = ...,
+        agent: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["offer_id", b"offer_id", "org_id", b"org_id", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "offer_id", b"offer_id", "org_id", b"org_id", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -13,10 +13,9 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.runtime import RunControl
 from prometheus_client import Counter
 
-from runstead.internal.batching import Batcher
 from runstead.internal.v1.commit_pb2 import Ending, Fact, ManifestFact, Paused, Released
 from runstead.internal.v1.lease_pb2 import Lease
-from runstead.internal.v1.resolve_pb2 import AgentRef, ResolvedAgent
+from runstead.internal.v1.resolve_pb2 import ResolvedAgent
 from runstead.v1.event_pb2 import RunCancelled
 from runstead.v1.run_pb2 import RunError
 from runstead.worker import fault_points
@@ -25,6 +24,7 @@ from runstead.worker.execution import Execution
 from runstead.worker.heartbeat import Heartbeat, Hold
 from runstead.worker.journal import Commits, Journal
 from runstead.worker.link import Link
+from runstead.worker.resolver import Newest, Resolver
 from runstead.worker.sanitize import error_text
 from runstead.worker.stops import Cancel, Fail, LeaseLost, Pause, Release, Stop
 from runstead.worker.turn.input import read_input
@@ -46,7 +46,7 @@ class Workshop:
 
     link: Link
     commits: Commits
-    resolver: Batcher[AgentRef, ResolvedAgent]
+    resolver: Resolver
     heartbeat: Heartbeat
     assets: Assets
     tracer: "Tracer | None"
@@ -68,8 +68,9 @@ class _RootControl(RunControl):
 
 
 class Attempt:
-    def __init__(self, lease: Lease, asked_at: float, workshop: Workshop) -> None:
+    def __init__(self, lease: Lease, asked_at: float, newest: Newest, workshop: Workshop) -> None:
         self.lease = lease
+        self._newest = newest
         self._workshop = workshop
         self._hold = Hold(lease, asked_at, self.stop)
         self._journal = workshop.open_journal(lease, self.stop)
@@ -125,8 +126,8 @@ class Attempt:
 
     async def _main_path(self) -> Ending:
         lease, workshop = self.lease, self._workshop
-        agent = AgentRef(org_id=lease.fence.org_id, slug=lease.agent, pin=lease.pin if lease.HasField("pin") else None)
-        resolved = await workshop.resolver.submit(agent)
+        resolved = await workshop.resolver.resolve(lease, self._newest)
+        self._newest = {}  # other runs' agents, which may be large
         assembly = await workshop.assets.assemble(resolved, lease)
         run_input = read_input(lease, declared=assembly.declared)
         await self._record_manifest(resolved, assembly)

@@ -14,6 +14,7 @@ from runstead.internal.bell import Bell, is_set_within
 from runstead.internal.bus import WORK, Bus
 from runstead.internal.refusals import Refusal
 from runstead.internal.rpc.channel import call
+from runstead.internal.rpc.line import Line
 from runstead.internal.v1.dispatch_pb2 import CancelHint, Offer
 from runstead.internal.v1.lease_pb2 import Fence, Lease, LeaseRunsRequest
 from runstead.internal.v1.lease_pb2_grpc import LeaseServiceStub
@@ -35,7 +36,7 @@ class Intake:
         self._workshop = workshop
         self._concurrency = concurrency
         self._drain_seconds = drain_seconds
-        self._leases = LeaseServiceStub(workshop.link.run_api)
+        self._lease_runs = Line(LeaseServiceStub(workshop.link.run_api).LeaseRuns)
         self._name = f"{socket.gethostname()}-{os.getpid()}"
         self._attempts: dict[Attempt, asyncio.Task[None]] = {}
         self._attempt_ended = Bell()
@@ -55,9 +56,10 @@ class Intake:
         if not offers or self._draining:  # NATS gives what is not acknowledged to another worker
             return
         async with self._leasing:
+            newest = self._workshop.resolver.ask_ahead(offer for offer, _ in offers)
             leases, asked_at = await self._lease(offer for offer, _ in offers)
             for lease in sorted(leases, key=lambda lease: not lease.last_try):
-                self._start(lease, asked_at)
+                self._start(Attempt(lease, asked_at, newest, self._workshop))
         await self._bus.acknowledge([delivery for _, delivery in offers])
 
     def hear(self, hint: CancelHint) -> None:
@@ -83,21 +85,20 @@ class Intake:
         while True:  # the same tokens recover leases whose reply was lost
             asked_at = time.monotonic()
             try:
-                reply = await call(self._leases.LeaseRuns, request, self._workshop.link.metadata)
+                reply = await call(self._lease_runs, request, self._workshop.link.metadata)
                 return list(reply.leases), asked_at
             except Refusal as refusal:
                 if not refusal.transient or asked_at > patience_ends:
                     raise
                 await asyncio.sleep(0.1)
 
-    def _start(self, lease: Lease, asked_at: float) -> None:
-        attempt = Attempt(lease, asked_at, self._workshop)
+    def _start(self, attempt: Attempt) -> None:
         room_is_made = None
         if self._draining:
             attempt.stop(Release("drain"))
         elif self._alone:
             attempt.stop(Release("worker_reserved", _BUSY_DELAY_SECONDS))
-        elif lease.last_try:
+        elif attempt.lease.last_try:
             self._alone = attempt
             room_is_made = asyncio.create_task(self._hand_over(list(self._attempts), "worker_reserved"))
         task = asyncio.create_task(attempt.run(after=room_is_made), context=contextvars.Context())

@@ -3,20 +3,15 @@
 import asyncio
 import os
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
-import grpc
 from pydantic import Field
 
-from runstead.internal.batching import Batcher
 from runstead.internal.bus import CANCELS, Bus, BusSettings
 from runstead.internal.process import Process, ProcessSettings, Secret, run_service
 from runstead.internal.project import ProjectError, load_project
 from runstead.internal.rpc.channel import ChannelSettings, bearer, open_channel
 from runstead.internal.v1.dispatch_pb2 import CancelHint
-from runstead.internal.v1.resolve_pb2 import AgentRef, ResolveAgentsRequest, ResolvedAgent
-from runstead.internal.v1.resolve_pb2_grpc import ResolveServiceStub
 from runstead.worker.assets import Assets
 from runstead.worker.attempt import Workshop
 from runstead.worker.containment import contain
@@ -25,6 +20,7 @@ from runstead.worker.intake import Intake
 from runstead.worker.journal import open_commits
 from runstead.worker.link import Link
 from runstead.worker.redaction import learn_secrets, redact_stderr
+from runstead.worker.resolver import Resolver
 from runstead.worker.shortcuts import take_shortcuts
 
 
@@ -49,7 +45,7 @@ async def start(settings: WorkerSettings, process: Process) -> None:
     link = Link(run_api, bearer(settings.worker_token))
     heartbeat = Heartbeat(settings.run_api_address, settings, link.metadata)
     process.resources.callback(heartbeat.close)
-    workshop = Workshop(link, open_commits(link), _resolver(link, manifest), heartbeat, assets, process.tracer)
+    workshop = Workshop(link, open_commits(link), Resolver(link, manifest), heartbeat, assets, process.tracer)
 
     bus = Bus(settings, process, "worker")
     intake = Intake(bus, workshop, settings.worker_concurrency, settings.drain_seconds)
@@ -67,20 +63,6 @@ def _load_assets(settings: WorkerSettings) -> Assets:
         raise SystemExit(str(error)) from None
     learn_secrets()  # the project's `.env` and code may have set more
     return assets
-
-
-def _resolver(link: Link, manifest: grpc.aio.Channel) -> Batcher[AgentRef, ResolvedAgent]:
-    stub = ResolveServiceStub(manifest)
-
-    async def resolve(agents: list[AgentRef]) -> Sequence[ResolvedAgent]:
-        """Most runs of a batch want the same agent, whose skills may be large."""
-        keys = [agent.SerializeToString() for agent in agents]
-        distinct = dict(zip(keys, agents, strict=True))
-        reply = await link.call(stub.ResolveAgents, ResolveAgentsRequest(agents=distinct.values()))
-        resolved = dict(zip(distinct, reply.agents, strict=True))
-        return [resolved[key] for key in keys]
-
-    return Batcher(resolve, max_items=16)  # an agent may be 3 MiB, and the reply must fit one message
 
 
 def main() -> None:

@@ -1,9 +1,14 @@
 """Wake-ups after a commit, for this replica and, over NATS, for the others."""
 
+import asyncio
+
 from runstead.internal.bell import Bell
 from runstead.internal.bus import CANCELS, HINTS, Bus
 from runstead.internal.v1.dispatch_pb2 import CancelHint, Hint
 from runstead.run_api.ledger.followers import Followers
+
+# The others hear a moment later. By then the committer has its reply, and close commits share one message.
+_GATHER_SECONDS = 0.002
 
 
 class Hints:
@@ -12,14 +17,24 @@ class Hints:
         self.actions = Bell()
         self.followers = followers
         self._bus = bus
+        self._unsent = Hint()
+        self._sender: asyncio.Task[None] | None = None
         bus.listen(HINTS, Hint, self._hear)
 
     async def send(self, hint: Hint, cancels: CancelHint) -> None:
         if hint.ByteSize():
             self._hear(hint)
-            await self._bus.broadcast(HINTS, hint)
+            self._unsent.MergeFrom(hint)
+            if self._sender is None or self._sender.done():
+                self._sender = asyncio.create_task(self._tell_others())
         if cancels.run_ids:
             await self._bus.broadcast(CANCELS, cancels)
+
+    async def _tell_others(self) -> None:
+        while self._unsent.ByteSize():
+            await asyncio.sleep(_GATHER_SECONDS)
+            hint, self._unsent = self._unsent, Hint()
+            await self._bus.broadcast(HINTS, hint)
 
     def _hear(self, hint: Hint) -> None:
         if hint.work:

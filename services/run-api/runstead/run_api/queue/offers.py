@@ -37,8 +37,8 @@ _OFFER = Query("""
         WHERE (run_queue.org_id, run_queue.run_id) = (picked.org_id, picked.run_id)
         RETURNING offer_id, picked.*
     )
-    SELECT offer_id::text, org_id, run_id::text, (SELECT now() - min(since) FROM room) AS unanswered_for
-    FROM offered ORDER BY turn, offered.run_id
+    SELECT (SELECT now() - min(since) FROM room) AS unanswered_for, offer_id::text, org_id, run_id::text, agent
+    FROM offered JOIN agent_runs USING (org_id, run_id) ORDER BY turn, offered.run_id
 """)
 
 _REPEAT = Query("""
@@ -69,7 +69,7 @@ async def make_offers(database: Database, min_window: int, max_window: int) -> t
     # If a crash loses the mark, the run is merely offered twice.
     async with database.transaction(ALL_ORGS, durable=False) as transaction:
         rows = await transaction.fetch(_OFFER, min_window=min_window, max_window=max_window)
-    offers = [Offer(offer_id=offer_id, org_id=org_id, run_id=run_id) for offer_id, org_id, run_id, _ in rows]
+    offers = [Offer(**{name: row[name] for name in ("offer_id", "org_id", "run_id", "agent")}) for row in rows]
     return offers, waited.total_seconds() if rows and (waited := rows[0]["unanswered_for"]) else 0
 
 
