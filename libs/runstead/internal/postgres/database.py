@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from types import EllipsisType
 from typing import Any, Final, TypeAlias, TypeVar
@@ -47,7 +48,7 @@ class Transaction:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._deferred: dict[BulkWrite, dict[object, dict[str, Any]]] = {}
+        self._deferred: defaultdict[BulkWrite, dict[object, dict[str, Any]]] = defaultdict(dict)
 
     async def fetch(self, query: Query, **values: Any) -> list[Row]:
         return await self._connection.fetch(query.sql, *query.arguments(values))
@@ -60,16 +61,16 @@ class Transaction:
 
     def defer(self, write: BulkWrite, **row: Any) -> None:
         """Add a row to the next flush. A column that is left out is NULL."""
-        rows = self._deferred.setdefault(write, {})
+        rows = self._deferred[write]
         if not write.key:
             rows[len(rows)] = row
-        elif (earlier := rows.setdefault(tuple(row[name] for name in write.key), row)) is not row and write.merges:
+        elif (earlier := rows.setdefault(write.key_of(row), row)) is not row and write.merges:
             earlier.update(row)
 
     async def flush(self) -> None:
         if not self._deferred:
             return
-        deferred, self._deferred = self._deferred, {}
+        deferred, self._deferred = self._deferred, defaultdict(dict)
         writes = tuple(sorted(deferred, key=lambda write: write.sql))
         arrays = [[row.get(name) for row in deferred[write].values()] for write in writes for name in write.columns]
         await self._connection.execute(combine(writes), *arrays)

@@ -1,7 +1,8 @@
 """Statements, compiled by SQLAlchemy once and then run on asyncpg as prepared statements."""
 
 import functools
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +40,10 @@ class BulkWrite:
     columns: Mapping[str, str]
     key: Sequence[str] = ()
     merges: bool = True
+
+    @functools.cached_property
+    def key_of(self) -> Callable[[Mapping[str, Any]], object]:
+        return operator.itemgetter(*self.key)
 
 
 def insert(table: str, columns: Mapping[str, str], *, key: Sequence[str] = (), on_conflict: str = "") -> BulkWrite:

@@ -185,10 +185,10 @@ class Journal:
 
     async def _send_all(self) -> None:
         while self._entries:
-            entries, commit = self._take()
+            entries, commit, size = self._take()
             self._in_flight, was_broken = entries, self._broken
             try:
-                verdicts = iter(await self._send(commit))
+                verdicts = iter(await self._send(commit, size))
             except Stop as stop:
                 _answer(entries, stop)
                 if not was_broken:  # what became of an effect must not be lost with the fact that was refused
@@ -203,7 +203,7 @@ class Journal:
                 if self._lingering and not any(entry.done for entry in self._entries):
                     return
 
-    def _take(self) -> tuple[list[_Entry], RunCommit]:
+    def _take(self) -> tuple[list[_Entry], RunCommit, int]:
         entries: list[_Entry] = []
         commit, size = RunCommit(fence=self.fence, number=self._number), 0
         with self._lock:
@@ -219,17 +219,19 @@ class Journal:
                     size += fact.ByteSize()
                 if entry.claim is not None:
                     commit.claims.append(entry.claim)
+                    size += entry.claim.ByteSize()
                 if entry.ending is not None:
                     commit.ending.CopyFrom(entry.ending)
+                    size += entry.ending.ByteSize()
             self._lingering = self._lingering and bool(self._entries)  # the next fact gets a whole moment of its own
             if not self._lingering:
                 self._stop_lingering()
-        return entries, commit
+        return entries, commit, size
 
-    async def _send(self, commit: RunCommit) -> Sequence[Verdict]:
+    async def _send(self, commit: RunCommit, size: int) -> Sequence[Verdict]:
         if not (commit.facts or commit.claims or commit.HasField("ending")):
             return ()
-        if (size := commit.ByteSize()) > _MAX_ENTRY_BYTES:
+        if size > _MAX_ENTRY_BYTES:
             raise self._break(f"one step wrote {size} bytes; the limit is {_MAX_ENTRY_BYTES}")
         try:
             receipt = await self._commits.submit(commit, size)

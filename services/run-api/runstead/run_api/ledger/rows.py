@@ -1,10 +1,12 @@
 """A run's rows in `agent_runs` and `run_counters`, as a transaction that holds its lock sees them."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum
+from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from runstead.internal.postgres import BulkWrite, Query, Row, Transaction, update
@@ -78,7 +80,7 @@ class LockedRun:
     error_code: str | None = None
     error_message: str | None = None
 
-    @property
+    @cached_property
     def key(self) -> RunKey:
         return RunKey(self.org_id, self.run_id)
 
@@ -135,6 +137,8 @@ _SAVE = BulkWrite(
     {"org_id": "text", "run_id": "uuid", **_CHANGING, **_WRITTEN_ONCE},
 )
 _SAVE_COUNTERS = update("run_counters", {"org_id": "text", "run_id": "uuid", **_COUNTERS}, key=("org_id", "run_id"))
+_SAVED = (_SAVE, itemgetter(*_CHANGING)), (_SAVE_COUNTERS, itemgetter(*_COUNTERS))
+_LOADED = [field.name for field in fields(LockedRun) if field.name not in ("lease", *_WRITTEN_ONCE)]
 
 
 async def lock_rows(transaction: Transaction, keys: Collection[RunKey]) -> tuple[list[LockedRun], datetime | None]:
@@ -144,15 +148,13 @@ async def lock_rows(transaction: Transaction, keys: Collection[RunKey]) -> tuple
 
 def save_row(transaction: Transaction, run: LockedRun, as_found: Mapping[str, Any]) -> None:
     now = vars(run)
-    for write, columns in (_SAVE, _CHANGING), (_SAVE_COUNTERS, _COUNTERS):
-        if any(now[name] != as_found[name] for name in columns):
+    for write, values_of in _SAVED:
+        if values_of(now) != values_of(as_found):
             transaction.defer(write, **now)
 
 
 def _locked_run(row: Row) -> LockedRun:
-    fields = dict(row.items())
-    lease = Lease(*(fields.pop(name) for name in ("token", "leased_at", "expires_at", "is_live")))
-    del fields["now"]
     # After a wait for the lock, the run's row is the newest but the lease's may be one that has just been ended.
-    is_current = fields.pop("lease_attempt") == row["attempt"] and row["status"] == Status.RUNNING
-    return LockedRun(**fields, lease=lease if is_current else None)
+    is_current = row["lease_attempt"] == row["attempt"] and row["status"] == Status.RUNNING
+    lease = Lease(row["token"], row["leased_at"], row["expires_at"], row["is_live"]) if is_current else None
+    return LockedRun(**{name: row[name] for name in _LOADED}, lease=lease)

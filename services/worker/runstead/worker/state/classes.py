@@ -34,14 +34,15 @@ def name_of(kind: type) -> str:
 
 def fields_of(instance: Any) -> dict[str, Any]:
     if isinstance(instance, BaseModel):
-        kept = [name for name, field in type(instance).model_fields.items() if not field.exclude]
-        return {name: vars(instance)[name] for name in kept if name in vars(instance)} | (instance.model_extra or {})
+        values, fields = vars(instance), type(instance).__pydantic_fields__
+        kept = {name: values[name] for name, field in fields.items() if name in values and not field.exclude}
+        return kept | (instance.__pydantic_extra__ or {})
     if isinstance(instance, Enum):
         return {"value": instance.value}
     if isinstance(instance, tuple):
         return dict(instance._asdict())  # type: ignore[attr-defined]
-    fields = {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
-    return fields | {name: value for name, value in getattr(instance, "__dict__", {}).items() if name[:2] != "__"}
+    declared = {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
+    return declared | {name: value for name, value in getattr(instance, "__dict__", {}).items() if name[:2] != "__"}
 
 
 def rebuild(kind: Any, fields: dict[str, Any]) -> Any:

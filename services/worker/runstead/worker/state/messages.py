@@ -8,6 +8,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import ormsgpack
 from langchain_core import messages
 from langchain_core.messages import BaseMessage
 
@@ -19,6 +20,8 @@ Snapshot = tuple[type, Any, Any]
 
 # Where JSON would change a message, this key holds it whole, beside the readable fields.
 _EXACT = "__exact__"
+
+_ONLY_PLAIN_TYPES = ormsgpack.OPT_PASSTHROUGH_SUBCLASS | ormsgpack.OPT_PASSTHROUGH_TUPLE | ormsgpack.OPT_PASSTHROUGH_ENUM
 
 _KINDS: dict[str, type[BaseMessage]] = {
     kind.model_fields["type"].default: kind
@@ -44,18 +47,30 @@ _DEFAULTS = {
 
 def encode(message: BaseMessage) -> bytes:
     defaults = _DEFAULTS.get(type(message), {})
+    given = {
+        name: value
+        for name, value in fields_of(message).items()
+        if name not in defaults or type(value) is not type(defaults[name]) or value != defaults[name]
+    }
+    is_standard = _KINDS.get(message.type) is type(message) and _EXACT not in given
+    if is_standard and (body := _plain_json(given)):
+        return body
     view = _View()
-    fields = view.of(
-        {
-            name: value
-            for name, value in fields_of(message).items()
-            if name not in defaults or type(value) is not type(defaults[name]) or value != defaults[name]
-        }
-    )
-    if not view.exact or _KINDS.get(message.type) is not type(message) or _EXACT in fields:
+    fields = view.of(given)
+    if not (view.exact and is_standard):
         fields["type"] = next((name for name, kind in _KINDS.items() if isinstance(message, kind)), message.type)
         fields[_EXACT] = base64.b64encode(Packer().pack(message)).decode()
     return dump_json(fields).encode()
+
+
+def _plain_json(fields: dict[str, Any]) -> bytes | None:
+    """For most messages, two passes in native code show that JSON loses nothing, and `_View` need not walk them."""
+    try:
+        ormsgpack.packb(fields, option=_ONLY_PLAIN_TYPES)
+        body = dump_json(fields).encode()
+    except (TypeError, ValueError):
+        return None
+    return body if b"\\u0000" not in body and body.count(b"[") + body.count(b"{") < MAX_DEPTH else None
 
 
 def decode(body: bytes, classes: Classes) -> BaseMessage:
@@ -95,6 +110,7 @@ class _View:
         return scrub(str(value))
 
 
+_IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 _state_of = operator.attrgetter("__class__", "__dict__", "__pydantic_extra__")
 
 
@@ -113,10 +129,10 @@ def still_match(snapshots: list[Snapshot], history: Sequence[BaseMessage]) -> bo
 
 def _copy(value: Any) -> Any:
     kind = type(value)
-    if kind is str or value is None:
+    if kind in _IMMUTABLE:
         return value
     if kind is dict:
-        return {key: _copy(item) for key, item in value.items()}
+        return {key: item if type(item) in _IMMUTABLE else _copy(item) for key, item in value.items()}
     if kind is list:
         return [_copy(item) for item in value]
     return copy.deepcopy(value)
