@@ -66,6 +66,8 @@ async def measure(contender: Contender, seconds: float, idle_runs: int) -> Pass:
     empty = await contender.stored_bytes()
     rate = await warm_up(contender)
     accepted, ended = await one_at_a_time(contender, idle_runs)
+    # A small batch understates a server's rate, which would leave it a shorter measurement than a library.
+    rate = (await under_load(contender, round(rate * seconds / 3))).runs_per_second
     load = await under_load(contender, round(rate * seconds))
     return Pass(
         python=contender.python,

@@ -72,8 +72,8 @@ class Puppet:
 
     def offers(self, org, min_window=4):
         request = dispatch_pb2.TakeOffersRequest(min_window=min_window, max_window=1000)
-        offers = self._dispatch.TakeOffers(request, metadata=self._as_dispatcher).offers
-        return [offer.run_id for offer in offers if offer.org_id == org]
+        [reply] = self._dispatch.TakeOffers(iter([request]), metadata=self._as_dispatcher)
+        return [offer.run_id for offer in reply.offers if offer.org_id == org]
 
     def sweep(self):
         while self._dispatch.Sweep(dispatch_pb2.SweepRequest(), metadata=self._as_dispatcher).more:

@@ -5,8 +5,8 @@ import secrets
 
 import pytest
 
-from runstead.internal.v1.commit_pb2 import Ending, Fact, ManifestFact, Succeeded
 from runstead.internal.rpc.line import Line
+from runstead.internal.v1.commit_pb2 import Ending, Fact, ManifestFact, Succeeded
 from runstead.internal.v1.lease_pb2 import Fence, LeaseRunsRequest
 from runstead.internal.v1.lease_pb2_grpc import LeaseServiceStub
 from runstead.v1.run_service_pb2 import CreateRunRequest

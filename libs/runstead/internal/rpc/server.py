@@ -74,7 +74,7 @@ async def serve(
         interceptors.insert(0, TracedCalls(process.tracer))
     server = grpc.aio.server(interceptors=interceptors, options=SERVER_OPTIONS)
     # Generated code adds each method in two ways. This one has grpc.aio wait on every method anew for each call.
-    server.add_registered_method_handlers = lambda *_: None  # type: ignore[attr-defined]
+    server.add_registered_method_handlers = lambda *_: None  # type: ignore[method-assign]
     register(server)
     names = [f"runstead.v1.{name}" for name in public]
     health_pb2_grpc.add_HealthServicer_to_server(_Health(process, names), server)

@@ -8,6 +8,7 @@ from prometheus_client import Counter
 
 from runstead.internal.bus import WORK, Bus
 from runstead.internal.rpc.channel import Metadata, call
+from runstead.internal.rpc.line import Line
 from runstead.internal.v1.dispatch_pb2 import Offer, SweepRequest, TakeOffersRequest
 from runstead.internal.v1.dispatch_pb2_grpc import DispatchServiceStub
 
@@ -20,11 +21,12 @@ _PUBLISHED = Counter("runstead_offers_published", "Offers sent to NATS, repeats 
 class WorkRelay:
     def __init__(self, run_api: grpc.aio.Channel, credential: Metadata, bus: Bus) -> None:
         self._run_api = DispatchServiceStub(run_api)
+        self._take_offers = Line(self._run_api.TakeOffers)
         self._credential = credential
         self._bus = bus
 
     async def offer(self) -> None:
-        await self._publish((await call(self._run_api.TakeOffers, _FAIR_SHARE, self._credential, 5)).offers)
+        await self._publish((await call(self._take_offers, _FAIR_SHARE, self._credential, 5)).offers)
 
     async def sweep(self) -> None:
         more = True

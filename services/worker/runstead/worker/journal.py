@@ -181,7 +181,7 @@ class Journal:
 
     def _start_sending(self) -> None:
         if self._entries and (self._sender is None or self._sender.done()):
-            self._sender = asyncio.create_task(self._send_all())
+            self._sender = asyncio.Task(self._send_all())  # not through the factory, which is for users' code
 
     async def _send_all(self) -> None:
         while self._entries:

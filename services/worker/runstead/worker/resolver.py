@@ -26,8 +26,10 @@ class Resolver:
     def ask_ahead(self, offers: Iterable[Offer]) -> Newest:
         """Look up the newest versions while the runs are being leased. A run's first attempt wants just those."""
         agents = {(offer.org_id, offer.agent) for offer in offers if offer.agent}
-        submit = self._batcher.submit
-        return {(org_id, slug): asyncio.create_task(submit(AgentRef(org_id=org_id, slug=slug))) for org_id, slug in agents}
+        return {
+            (org_id, slug): asyncio.create_task(self._batcher.submit(AgentRef(org_id=org_id, slug=slug)))
+            for org_id, slug in agents
+        }
 
     async def resolve(self, lease: Lease, newest: Newest) -> ResolvedAgent:
         org_id, pin = lease.fence.org_id, lease.pin if lease.HasField("pin") else None

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -156,5 +157,9 @@ def _keep_tools(change: Change, run: LockedRun, tools_json: str) -> bytes | None
 
 
 def _time(change: Change, histogram: Histogram, call: trace.ModelCall | trace.ToolCall) -> None:
-    observe = histogram.labels(CALL_STATUS.word(call.status)).observe
-    change.after_commit.append(functools.partial(observe, call.latency_ms / 1000))
+    change.after_commit.append(functools.partial(_observer(histogram, call.status), call.latency_ms / 1000))
+
+
+@functools.lru_cache
+def _observer(histogram: Histogram, status: int) -> Callable[[float], None]:
+    return histogram.labels(CALL_STATUS.word(status)).observe

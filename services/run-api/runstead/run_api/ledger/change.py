@@ -1,5 +1,6 @@
 """One transaction on the ledger, over any number of runs."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -79,6 +80,10 @@ class Change:
             if run.last_sequence != self._as_found[key]["last_sequence"]:
                 self.hint.changed_runs.append(run.run_id)
 
+    def report(self) -> None:
+        for report in self.after_commit:
+            report()
+
 
 class Ledger:
     def __init__(self, database: Database, hints: Hints) -> None:
@@ -96,8 +101,8 @@ class Ledger:
 
         change, result = await self.database.transact(orgs, attempt)
         await self.hints.send(change.hint, change.cancels)
-        for report in change.after_commit:
-            report()
+        if change.after_commit:
+            asyncio.get_running_loop().call_soon(change.report)  # once the caller has its reply
         return result
 
     async def change_each(

@@ -47,6 +47,7 @@ _SPENT_THIS_MONTH = Query("""
 """)
 
 _TOKENS_USED = Counter("runstead_model_tokens", "Tokens that providers reported.", ["kind"])
+_USED = {name: _TOKENS_USED.labels(name.removesuffix("_tokens")) for name in _TOKENS}
 _COST = Counter("runstead_model_cost_usd", "The known cost of model calls. The bill is `/usage`, not this.")
 
 
@@ -73,7 +74,7 @@ def bill(change: Change, run: LockedRun, call: ModelCall) -> None:
 
     def report() -> None:
         for name, count in tokens.items():
-            _TOKENS_USED.labels(name.removesuffix("_tokens")).inc(max(count, 0))
+            _USED[name].inc(max(count, 0))
         _COST.inc(float(cost_usd or 0))
 
     change.after_commit.append(report)

@@ -21,7 +21,9 @@ Snapshot = tuple[type, Any, Any]
 # Where JSON would change a message, this key holds it whole, beside the readable fields.
 _EXACT = "__exact__"
 
-_ONLY_PLAIN_TYPES = ormsgpack.OPT_PASSTHROUGH_SUBCLASS | ormsgpack.OPT_PASSTHROUGH_TUPLE | ormsgpack.OPT_PASSTHROUGH_ENUM
+_ONLY_PLAIN_TYPES = (
+    ormsgpack.OPT_PASSTHROUGH_SUBCLASS | ormsgpack.OPT_PASSTHROUGH_TUPLE | ormsgpack.OPT_PASSTHROUGH_ENUM
+)
 
 _KINDS: dict[str, type[BaseMessage]] = {
     kind.model_fields["type"].default: kind

@@ -23,7 +23,7 @@ def foresee(graph: Pregel[Any, Any, Any, Any], checkpoint: Checkpoint, *, declar
     updated, triggers = checkpoint.get("updated_channels"), graph.trigger_to_nodes
     if updated is None or not triggers:
         return None
-    sends = checkpoint["channel_values"].get(TASKS) or ()
+    sends: list[Send] = checkpoint["channel_values"].get(TASKS) or []
     tasks = len(sends) + len({node for channel in updated for node in triggers.get(channel, ())})
     lone_call = _tool_call_id(graph, sends[0], declared) if tasks == len(sends) == 1 else None
     return NextStep(checkpoint["id"], tasks, lone_call)
