@@ -1,24 +1,32 @@
-"""Unary calls over a stream that stays open between them, which takes half of gRPC's time out of each."""
+"""Unary calls over a stream that stays open between them, which takes half of gRPC's time out of each.
+
+On the wire a unary call is a stream with one message each way, so these methods serve both kinds of caller.
+"""
 
 import asyncio
 import contextlib
-from collections.abc import Callable
 from typing import Any
 
 import grpc
+from google.protobuf.message import Message
 
 from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.channel import Metadata
+
+COMMIT = "/runstead.internal.v1.CommitService/Commit"
+LEASE_RUNS = "/runstead.internal.v1.LeaseService/LeaseRuns"
+TAKE_OFFERS = "/runstead.internal.v1.DispatchService/TakeOffers"
+LINES = (COMMIT, LEASE_RUNS, TAKE_OFFERS)
 
 # Short, since calls go to one replica meanwhile, and a replica that is stopping waits for the stream to end.
 _OPEN_SECONDS = 2
 
 
 class Line:
-    """Stands in for a stub's method that streams both ways and answers each request in turn."""
+    """Stands in for a stub's method."""
 
-    def __init__(self, method: Callable[..., Any]) -> None:
-        self._method = method
+    def __init__(self, channel: grpc.aio.Channel, path: str, reply_kind: type[Message]) -> None:
+        self._method: Any = channel.stream_stream(path, lambda sent: sent.SerializeToString(), reply_kind.FromString)
         self._idle: list[Any] = []
         self._fresh: set[Any] = set()
 

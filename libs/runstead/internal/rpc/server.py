@@ -17,6 +17,7 @@ from pydantic import Field, FilePath, SecretStr, model_validator
 from runstead.internal.limits import MAX_BODY_BYTES
 from runstead.internal.process import Process, ProcessSettings
 from runstead.internal.refusals import Code, Refusal
+from runstead.internal.rpc.line import LINES
 from runstead.internal.rpc.options import SERVER_OPTIONS
 from runstead.internal.rpc.status import abort
 
@@ -128,14 +129,14 @@ class _Door(grpc.aio.ServerInterceptor):
     def _wrap(self, path: str, handler: Any) -> Handler:
         method = path.rpartition(".")[2]
         admit = functools.partial(self._check_token, method) if path.startswith(_INTERNAL) else _check_size
-        answer, seconds = handler.unary_unary or handler.stream_stream, _SECONDS.labels(method)
+        seconds = _SECONDS.labels(method)
 
         async def unary(request: Any, context: Context) -> Any:
             started = time.perf_counter()
             try:
                 async with _answering(method, context):
                     admit(request, context)
-                    return await answer(request, context)
+                    return await handler.unary_unary(request, context)
             finally:
                 seconds.observe(time.perf_counter() - started)
 
@@ -147,12 +148,11 @@ class _Door(grpc.aio.ServerInterceptor):
                         await context.write(reply)
 
         async def line(requests: AsyncIterator[Any], context: Context) -> None:
-            """The other end of a `Line`. Its servicer is written as for a unary call."""
             async for request in requests:
                 await context.write(await unary(request, context))
 
         codecs = handler.request_deserializer, handler.response_serializer
-        if handler.request_streaming:
+        if path in LINES:
             return grpc.stream_stream_rpc_method_handler(line, *codecs)
         if handler.response_streaming:
             return grpc.unary_stream_rpc_method_handler(stream, *codecs)

@@ -35,7 +35,7 @@ class LeaseServiceStub:
         Args:
             channel: A grpc.Channel.
         """
-        self.LeaseRuns = channel.stream_stream(
+        self.LeaseRuns = channel.unary_unary(
                 '/runstead.internal.v1.LeaseService/LeaseRuns',
                 request_serializer=runstead_dot_internal_dot_v1_dot_lease__pb2.LeaseRunsRequest.SerializeToString,
                 response_deserializer=runstead_dot_internal_dot_v1_dot_lease__pb2.LeaseRunsResponse.FromString,
@@ -51,11 +51,11 @@ class LeaseServiceServicer:
     """Gives runs to workers, for a while. Needs the worker token.
     """
 
-    def LeaseRuns(self, request_iterator, context):
+    def LeaseRuns(self, request, context):
         """Leases the runs that can start now. One that is left out needs nothing more from this worker: it has been taken,
         has ended, or will be offered again. A repeat with the same tokens returns the same leases.
 
-        Each request is a call of its own, answered before the next is read. The stream only saves setting one up.
+        A caller may leave its stream open and send further requests on it; see `runstead.internal.rpc.line`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -71,7 +71,7 @@ class LeaseServiceServicer:
 
 def add_LeaseServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
-            'LeaseRuns': grpc.stream_stream_rpc_method_handler(
+            'LeaseRuns': grpc.unary_unary_rpc_method_handler(
                     servicer.LeaseRuns,
                     request_deserializer=runstead_dot_internal_dot_v1_dot_lease__pb2.LeaseRunsRequest.FromString,
                     response_serializer=runstead_dot_internal_dot_v1_dot_lease__pb2.LeaseRunsResponse.SerializeToString,
@@ -94,7 +94,7 @@ class LeaseService:
     """
 
     @staticmethod
-    def LeaseRuns(request_iterator,
+    def LeaseRuns(request,
             target,
             options=(),
             channel_credentials=None,
@@ -104,8 +104,8 @@ class LeaseService:
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.stream_stream(
-            request_iterator,
+        return grpc.experimental.unary_unary(
+            request,
             target,
             '/runstead.internal.v1.LeaseService/LeaseRuns',
             runstead_dot_internal_dot_v1_dot_lease__pb2.LeaseRunsRequest.SerializeToString,

@@ -14,10 +14,9 @@ from runstead.internal.bell import Bell, is_set_within
 from runstead.internal.bus import WORK, Bus
 from runstead.internal.refusals import Refusal
 from runstead.internal.rpc.channel import call
-from runstead.internal.rpc.line import Line
+from runstead.internal.rpc.line import LEASE_RUNS, Line
 from runstead.internal.v1.dispatch_pb2 import CancelHint, Offer
-from runstead.internal.v1.lease_pb2 import Fence, Lease, LeaseRunsRequest
-from runstead.internal.v1.lease_pb2_grpc import LeaseServiceStub
+from runstead.internal.v1.lease_pb2 import Fence, Lease, LeaseRunsRequest, LeaseRunsResponse
 from runstead.worker.attempt import Attempt, Workshop
 from runstead.worker.stops import Cancel, Release
 
@@ -36,7 +35,7 @@ class Intake:
         self._workshop = workshop
         self._concurrency = concurrency
         self._drain_seconds = drain_seconds
-        self._lease_runs = Line(LeaseServiceStub(workshop.link.run_api).LeaseRuns)
+        self._lease_runs = Line(workshop.link.run_api, LEASE_RUNS, LeaseRunsResponse)
         self._name = f"{socket.gethostname()}-{os.getpid()}"
         self._attempts: dict[Attempt, asyncio.Task[None]] = {}
         self._attempt_ended = Bell()

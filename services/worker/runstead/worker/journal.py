@@ -14,7 +14,7 @@ import structlog
 
 from runstead.internal.batching import Batcher
 from runstead.internal.refusals import Refusal
-from runstead.internal.rpc.line import Line
+from runstead.internal.rpc.line import COMMIT, Line
 from runstead.internal.v1.commit_pb2 import (
     CommitRequest,
     CommitResponse,
@@ -24,7 +24,6 @@ from runstead.internal.v1.commit_pb2 import (
     ReceiptStatus,
     RunCommit,
 )
-from runstead.internal.v1.commit_pb2_grpc import CommitServiceStub
 from runstead.internal.v1.effect_pb2 import Claim, Verdict
 from runstead.internal.v1.lease_pb2 import Fence
 from runstead.v1.event_pb2 import ModelDelta
@@ -45,7 +44,7 @@ Commits = Batcher[RunCommit, Receipt]
 
 def open_commits(link: Link) -> Commits:
     """The one queue in which the commits of all of a worker's runs are joined."""
-    line = Line(CommitServiceStub(link.run_api).Commit)
+    line = Line(link.run_api, COMMIT, CommitResponse)
 
     async def commit(request: CommitRequest, **options: Any) -> CommitResponse:
         reply: CommitResponse = await line(request, **options)

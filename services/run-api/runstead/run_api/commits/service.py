@@ -15,7 +15,7 @@ class CommitService(CommitServiceServicer):
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
 
-    async def Commit(self, request: api.CommitRequest, _: Context) -> api.CommitResponse:  # type: ignore[override]
+    async def Commit(self, request: api.CommitRequest, _: Context) -> api.CommitResponse:
         commits = list(request.commits)
         if len({(commit.fence.run_id, commit.fence.attempt) for commit in commits}) < len(commits):
             raise invalid("a batch holds at most one commit of each attempt")

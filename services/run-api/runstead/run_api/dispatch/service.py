@@ -20,7 +20,7 @@ class DispatchService(DispatchServiceServicer):
         # Grows while the workers are behind. Offers are then in no hurry, and each creation would cause another look.
         self._pause_seconds = 0.0
 
-    async def TakeOffers(self, request: api.TakeOffersRequest, _: Context) -> api.TakeOffersResponse:  # type: ignore[override]
+    async def TakeOffers(self, request: api.TakeOffersRequest, _: Context) -> api.TakeOffersResponse:
         had_news = await is_set_within(self._news, min(request.wait_seconds, 5))
         if self._pause_seconds >= _LEAST_PAUSE_SECONDS:
             await asyncio.sleep(min(self._pause_seconds, _MOST_PAUSE_SECONDS))

@@ -20,7 +20,7 @@ class LeaseService(LeaseServiceServicer):
         self._heartbeats = heartbeats
         self._lease_seconds = lease_seconds
 
-    async def LeaseRuns(self, request: api.LeaseRunsRequest, _: Context) -> api.LeaseRunsResponse:  # type: ignore[override]
+    async def LeaseRuns(self, request: api.LeaseRunsRequest, _: Context) -> api.LeaseRunsResponse:
         worker = check_text("worker", request.worker)
         if any(len(fence.token) != _TOKEN_BYTES for fence in request.runs):
             raise invalid(f"a lease token has {_TOKEN_BYTES} bytes")

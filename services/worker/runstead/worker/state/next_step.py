@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from langchain.agents import create_agent
 from langgraph.checkpoint.base import Checkpoint
 from langgraph.checkpoint.serde.types import TASKS
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.types import Send
@@ -14,7 +16,7 @@ from langgraph.types import Send
 class NextStep:
     after: str  # the checkpoint's id
     most_tasks: int
-    # The model's id for the call, if the step is one tool call with no middleware of the user's around it.
+    # The model's id for the call, if the step is one tool call, and none of the user's code sees its result first.
     lone_call: str | None
 
 
@@ -25,12 +27,22 @@ def foresee(graph: Pregel[Any, Any, Any, Any], checkpoint: Checkpoint, *, declar
         return None
     sends: list[Send] = checkpoint["channel_values"].get(TASKS) or []
     tasks = len(sends) + len({node for channel in updated for node in triggers.get(channel, ())})
-    lone_call = _tool_call_id(graph, sends[0], declared) if tasks == len(sends) == 1 else None
+    lone_call = None
+    if tasks == len(sends) == 1 and _is_plain_tool_node(graph, sends[0].node, declared):
+        match sends[0].arg:
+            case [{"type": "tool_call", "id": str(call_id)}]:
+                lone_call = call_id
     return NextStep(checkpoint["id"], tasks, lone_call)
 
 
-def _tool_call_id(graph: Pregel[Any, Any, Any, Any], send: Send, declared: bool) -> str | None:
-    match getattr(graph.nodes.get(send.node), "bound", None), send.arg:
-        case node, [{"type": "tool_call", "id": str(call_id)}] if type(node) is ToolNode:
-            return call_id if declared or not (node._wrap_tool_call or node._awrap_tool_call) else None
-    return None
+def _is_plain_tool_node(graph: Pregel[Any, Any, Any, Any], name: str, declared: bool) -> bool:
+    """As `create_agent` makes it, with no middleware or router of the user's."""
+    if not (isinstance(graph, CompiledStateGraph) and name in graph.nodes):
+        return False
+    node = graph.nodes[name].bound
+    routers = [getattr(branch.path, "func", None) for branch in graph.builder.branches.get(name, {}).values()]
+    return (
+        type(node) is ToolNode
+        and (declared or not (node._wrap_tool_call or node._awrap_tool_call))
+        and all(getattr(router, "__module__", None) == create_agent.__module__ for router in routers)
+    )
