@@ -5,7 +5,10 @@ from typing import Annotated, TypedDict
 
 from base import refund_order
 from effects import Order, graph_of, think
+from langchain_core.callbacks import AsyncCallbackHandler
+from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
+from langchain_core.output_parsers import StrOutputParser
 from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
@@ -23,6 +26,28 @@ class Items(TypedDict):
 @entrypoint()
 def chat(state):
     return {"messages": [AIMessage("Hello.")]}
+
+
+class Listener(AsyncCallbackHandler):
+    def __init__(self):
+        self.heard = []
+
+    async def on_chat_model_start(self, *_, metadata, **__):
+        self.heard.append(f"model started with {metadata['team']}")
+
+    async def on_llm_end(self, *_, **__):
+        self.heard.append("model ended")
+
+    async def on_chain_end(self, *_, **__):
+        self.heard.append("chain ended")
+
+
+@entrypoint()
+async def own_handler(_):
+    listener, model = Listener(), GenericFakeChatModel(messages=iter(["Hello."]))
+    chain = model.with_config(callbacks=[listener]) | StrOutputParser().with_config(callbacks=[listener])
+    await chain.ainvoke("Hi.", {"metadata": {"team": "billing"}})
+    return {"heard": listener.heard}
 
 
 stopping_after = graph_of(("check", lambda _: {}), ("act", lambda _: {"result": 1}), interrupt_after=["check"])

@@ -4,7 +4,9 @@ graphs:
   endless: ./shapes.py:endless
   private-messages: ./shapes.py:private_messages
   chat: ./shapes.py:chat
+  own-handler: ./shapes.py:own_handler
 agents:
+  own-handler: {graph: own-handler}
   stopping-after: {graph: stopping-after}
   wide: {graph: wide}
   endless: {graph: endless}
