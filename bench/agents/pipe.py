@@ -17,7 +17,7 @@ Submit = Callable[[int, dict[str, Any]], Awaitable[None]]
 def tune_collector() -> None:
     """Runstead's services do this, so the peers get it too."""
     gc.freeze()
-    gc.set_threshold(50_000, 1, 1)
+    gc.set_threshold(150_000, 1, 1)
 
 
 async def serve(lanes: Sequence[Submit], reply_to: Callable[[int], Awaitable[str]]) -> None:

@@ -2,6 +2,7 @@ import asyncio
 import gc
 import warnings
 
+import anyio
 import pytest
 
 from runstead.worker.containment import ProcessExit, contain
@@ -24,3 +25,18 @@ def test_a_contained_task_fails_alone_and_may_be_cancelled_before_it_starts():
         assert asyncio.run(main())
         gc.collect()
     assert [one for one in caught if "never awaited" in str(one.message)] == []
+
+
+def test_an_anyio_task_still_starts_before_it_is_cancelled():
+    async def child(started):
+        started.append(True)
+        await anyio.sleep_forever()
+
+    async def main():
+        contain(asyncio.get_running_loop(), 1)
+        async with anyio.create_task_group() as group:
+            group.start_soon(child, started := [])
+            group.cancel_scope.cancel()
+        return started
+
+    assert asyncio.run(main()) == [True]

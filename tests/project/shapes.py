@@ -1,6 +1,8 @@
 """Graphs of less usual shapes."""
 
+import asyncio
 import operator
+import weakref
 from typing import Annotated, TypedDict
 
 from base import refund_order
@@ -48,6 +50,20 @@ async def own_handler(_):
     chain = model.with_config(callbacks=[listener]) | StrOutputParser().with_config(callbacks=[listener])
     await chain.ainvoke("Hi.", {"metadata": {"team": "billing"}})
     return {"heard": listener.heard}
+
+
+class Bulk:
+    pass
+
+
+@entrypoint()
+async def finishing_a_graph(_):
+    context, inner = {"bulk": Bulk()}, graph_of(("act", lambda _: {}))
+    alive = weakref.ref(context["bulk"])
+    await inner.ainvoke({}, context=context)
+    del context
+    await asyncio.sleep(0)
+    return {"freed": alive() is None}
 
 
 stopping_after = graph_of(("check", lambda _: {}), ("act", lambda _: {"result": 1}), interrupt_after=["check"])

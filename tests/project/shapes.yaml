@@ -5,7 +5,9 @@ graphs:
   private-messages: ./shapes.py:private_messages
   chat: ./shapes.py:chat
   own-handler: ./shapes.py:own_handler
+  finishing-a-graph: ./shapes.py:finishing_a_graph
 agents:
+  finishing-a-graph: {graph: finishing-a-graph}
   own-handler: {graph: own-handler}
   stopping-after: {graph: stopping-after}
   wide: {graph: wide}

@@ -25,6 +25,13 @@ def test_a_kill_at_this_point_costs_one_attempt(point, tool, user, model, paymen
     assert len(model.requests(ticket)) == 3, "the model was asked again for a saved step"
 
 
+def test_a_kill_between_a_result_and_its_steps_checkpoint_pays_once(user, model, payments, order, fault, outcomes):
+    fault("after_result", "SIGKILL")
+    calls = [call("lookup_order", order_id=order), call("refund_blind", order_id=order, amount_cents=500)]
+    run = user.finish(model.script(calls, "Done."), "recovering")
+    assert (len(payments.requests(order)), outcomes(run["run_id"])) == (1, ["crashed", "succeeded"])
+
+
 def test_a_kill_after_the_intent_of_a_blind_effect_asks_a_person(user, payments, order, refund, fault):
     fault("after_intent", "SIGKILL")
     [pending] = user.pending(user.start(refund("refund_blind", order), "recovering"))

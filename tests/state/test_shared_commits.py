@@ -1,5 +1,6 @@
 """Which saves may be left out or share a commit, and what must survive that."""
 
+import asyncio
 import operator
 from typing import Annotated, TypedDict
 
@@ -64,8 +65,8 @@ async def test_a_result_waits_for_its_checkpoint_only_if_nothing_else_could_see_
     @tool
     async def look() -> str:
         """Look."""
-        answers.append(run.checkpointer.is_lone_call("call_0"))
-        assert not run.checkpointer.is_lone_call("another")
+        answers.append(run.checkpointer.is_lone_call("look", "call_0"))
+        assert not run.checkpointer.is_lone_call("an_effect_that_it_calls", "call_0")
         return "seen"
 
     run = await hold_run(build(look))
@@ -95,15 +96,19 @@ async def test_a_steps_only_task_stores_no_writes_but_a_task_that_it_calls_does(
     assert before_first not in {write.checkpoint_id for write in run.facts("write")}
 
 
-async def test_an_effects_result_outlives_a_checkpoint_that_is_refused_with_it(hold_run, idle_stack):
+@pytest.mark.parametrize("ends_meanwhile", [False, True])
+async def test_an_effects_result_outlives_a_checkpoint_that_is_refused_with_it(hold_run, idle_stack, ends_meanwhile):
     run = await hold_run()
     call = {"call_id": "paid", "name": "refund", "args_json": "{}"}
     await run.journal.claim(Claim(call=call, args_digest=b"digest", timeout_seconds=60))
     run.journal.add(Fact(effect=EffectOutcome(call_id="paid", result_json='"done"')))
     run.journal.add(Fact(checkpoint={"checkpoint_id": "\0"}))
+    refused = asyncio.create_task(run.journal.commit())
+    while not (run.facts("checkpoint") if ends_meanwhile else refused.done()):
+        await asyncio.sleep(0)
+    await run.journal.end(Ending(failed={"code": "timeout"}))
     with pytest.raises(Fail):
-        await run.journal.commit()
-    await run.journal.end(Ending(failed={"code": "record_failed"}))
+        await refused
 
     effects = idle_stack.sql("SELECT status FROM run_api.effects WHERE run_id = $1", run.lease.fence.run_id)
     assert [effect["status"] for effect in effects] == ["succeeded"]

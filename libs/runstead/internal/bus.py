@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import ssl
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -103,10 +103,16 @@ class Bus:
                 max_waiting=4096,
             )
 
-    async def publish(self, stream: Stream, message: Message, message_id: str | None = None) -> None:
-        headers = {"Nats-Msg-Id": message_id} if message_id else None
+    async def publish(self, stream: Stream, message: Message) -> None:
         with _outage():
-            await self._jetstream().publish(stream.subject, message.SerializeToString(), headers=headers)
+            await self._jetstream().publish(stream.subject, message.SerializeToString())
+
+    async def publish_once(self, stream: Stream, by_id: Mapping[str, Message]) -> None:
+        """NATS drops a message whose id it remembers. Only the last is confirmed, which is enough to see an outage."""
+        with _outage():
+            for place, (message_id, message) in enumerate(by_id.items(), 1):
+                send = self._jetstream().publish if place == len(by_id) else self._client.publish
+                await send(stream.subject, message.SerializeToString(), headers={"Nats-Msg-Id": message_id})
 
     async def fetch(self, stream: Stream, kind: type[Proto], most: int) -> list[tuple[Proto, Msg]]:
         """Return as soon as there are messages, or none after a second. Pass each `Msg` to `acknowledge`."""

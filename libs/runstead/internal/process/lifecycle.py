@@ -132,8 +132,8 @@ def run_service(
             await start(settings, process)
             # What the imports made lives for ever; walking it again at each collection stalls the loop.
             gc.freeze()
-            # Collect seldom, but then soon in full: runs outlive a young collection, and most leave cycles behind.
-            gc.set_threshold(50_000, 1, 1)
+            # Collect seldom, but then soon in full: runs outlive a young collection, and may leave cycles behind.
+            gc.set_threshold(150_000, 1, 1)
             process.started = True
             process.tick()
             log.info("started")

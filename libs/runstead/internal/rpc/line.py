@@ -28,7 +28,7 @@ class Line:
     def __init__(self, channel: grpc.aio.Channel, path: str, reply_kind: type[Message]) -> None:
         self._method: Any = channel.stream_stream(path, lambda sent: sent.SerializeToString(), reply_kind.FromString)
         self._idle: list[Any] = []
-        self._fresh: set[Any] = set()
+        self._reusable: set[Any] = set()
 
     async def __call__(self, request: object, *, metadata: Metadata, timeout: float) -> Any:
         stream = self._idle.pop() if self._idle else self._open(metadata, timeout)
@@ -40,7 +40,7 @@ class Line:
         except BaseException:
             stream.cancel()
             raise
-        if stream in self._fresh:
+        if stream in self._reusable:
             self._idle.append(stream)
         else:
             stream.cancel()
@@ -48,12 +48,12 @@ class Line:
 
     def _open(self, metadata: Metadata, timeout_seconds: float) -> Any:
         stream = self._method(metadata=metadata, timeout=_OPEN_SECONDS + timeout_seconds)
-        self._fresh.add(stream)
+        self._reusable.add(stream)
         asyncio.get_running_loop().call_later(_OPEN_SECONDS, self._retire, stream)
         return stream
 
     def _retire(self, stream: Any) -> None:
-        self._fresh.remove(stream)
+        self._reusable.remove(stream)
         if stream in self._idle:
             self._idle.remove(stream)
             stream.cancel()

@@ -1,7 +1,6 @@
 """Puts runs before the workers."""
 
-import asyncio
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import grpc
 from prometheus_client import Counter
@@ -35,6 +34,7 @@ class WorkRelay:
             await self._publish(swept.unanswered)
             more = swept.more
 
-    async def _publish(self, offers: Iterable[Offer]) -> None:
+    async def _publish(self, offers: Sequence[Offer]) -> None:
         """An offer that does not arrive comes back from the sweep."""
-        _PUBLISHED.inc(len(await asyncio.gather(*(self._bus.publish(WORK, offer, offer.offer_id) for offer in offers))))
+        await self._bus.publish_once(WORK, {offer.offer_id: offer for offer in offers})
+        _PUBLISHED.inc(len(offers))

@@ -18,21 +18,26 @@ def contain(loop: asyncio.AbstractEventLoop, concurrency: int) -> None:
     loop.set_default_executor(_Threads(max(concurrency * _THREADS_PER_RUN, 1024), "run"))
 
 
-def _make_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
-    guarded = _without_exit(work)
-    guarded.send(None)  # into its `try`, so that it closes `work` even if the task is cancelled before it starts
-    return asyncio.Task(guarded, loop=loop, **options)
+class _Work:
+    """A task that is cancelled before it starts never awaits its coroutine, which would be warned of."""
+
+    def __init__(self, coroutine: Coroutine[Any, Any, Any]) -> None:
+        self.coroutine = coroutine
+
+    def __del__(self) -> None:
+        self.coroutine.close()
 
 
-async def _without_exit(work: Coroutine[Any, Any, Any]) -> Any:
+def _make_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
+    return asyncio.Task(_without_exit(_Work(coroutine)), loop=loop, **options)
+
+
+async def _without_exit(work: _Work) -> Any:
     """asyncio stops the whole loop when a task raises one of these."""
     try:
-        await asyncio.sleep(0)
-        return await work
+        return await work.coroutine
     except (SystemExit, KeyboardInterrupt) as error:
         raise ProcessExit(f"the agent's code raised {error!r}") from error
-    finally:
-        work.close()
 
 
 class _Threads(ThreadPoolExecutor):

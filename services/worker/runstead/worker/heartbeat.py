@@ -35,8 +35,8 @@ class Hold:
     def is_live(self) -> bool:
         return time.monotonic() < self.renewed_at + self.lease.lease_seconds
 
-    def is_due(self) -> bool:
-        return time.monotonic() > self.renewed_at + self.lease.lease_seconds / _RENEWALS_PER_LEASE
+    def is_due(self, now: float) -> bool:
+        return now > self.renewed_at + self.lease.lease_seconds / _RENEWALS_PER_LEASE
 
 
 class Heartbeat:
@@ -63,11 +63,11 @@ class Heartbeat:
 
     def _beat(self) -> None:
         while not self._closed.wait(_TICK_SECONDS):
-            holds = self._holds.copy()
-            wanted = [hold for hold in holds if time.monotonic() < hold.renew_until]
-            if any(hold.is_due() for hold in wanted):
-                self._renew(wanted)
-            for hold in holds:
+            holds, now = self._holds.copy(), time.monotonic()
+            due = [hold for hold in holds if hold.is_due(now)]
+            if any(now < hold.renew_until for hold in due):
+                self._renew([hold for hold in holds if now < hold.renew_until])
+            for hold in due:
                 if not hold.is_live():
                     self._lose(hold)
 

@@ -47,7 +47,8 @@ class Intake:
         ATTEMPTS_RUNNING.set_function(lambda: len(self._attempts))
 
     async def take_work(self) -> None:
-        await lull(_BUSY_PATIENCE_SECONDS)  # short of CPU, a worker lets others go first, and then takes many at once
+        # A worker that is full and short of CPU lets others go first, and then takes many runs at once.
+        await lull(_BUSY_PATIENCE_SECONDS * len(self._attempts) / self._concurrency)
         if not (free_slots := self._free_slots()):
             await is_set_within(self._attempt_ended.listen(), 1)
             return

@@ -190,8 +190,8 @@ class Journal:
                 verdicts = iter(await self._send(commit, size))
             except Stop as stop:
                 _answer(entries, stop)
-                if not was_broken:  # what became of an effect must not be lost with the fact that was refused
-                    self.add(*(fact for entry in entries if _has_outcome(entry.facts) for fact in entry.facts))
+                if not was_broken:
+                    self._send_outcomes_again(entries)
                 self._on_stop(stop)
                 continue
             for entry in entries:
@@ -201,6 +201,13 @@ class Journal:
             with self._lock:
                 if self._lingering and not any(entry.done for entry in self._entries):
                     return
+
+    def _send_outcomes_again(self, refused: list[_Entry]) -> None:
+        """What became of an effect must not be lost with the fact that was refused, nor fall behind the ending."""
+        outcomes = [_Entry(entry.facts) for entry in refused if _has_outcome(entry.facts)]
+        with self._lock:
+            if not self._closed:
+                self._entries.extendleft(reversed(outcomes))
 
     def _take(self) -> tuple[list[_Entry], RunCommit, int]:
         entries: list[_Entry] = []

@@ -9,8 +9,8 @@ from runstead.run_api.dispatch.lease_sweep import sweep_leases
 from runstead.run_api.ledger import Ledger
 from runstead.run_api.queue.offers import make_offers, repeat_offers
 
-_LEAST_PAUSE_SECONDS = 0.015
-_MOST_PAUSE_SECONDS = 0.1
+_PAUSE_STEP_SECONDS = 0.01
+_MAX_PAUSE_SECONDS = 0.1
 
 
 class DispatchService(DispatchServiceServicer):
@@ -22,12 +22,14 @@ class DispatchService(DispatchServiceServicer):
 
     async def TakeOffers(self, request: api.TakeOffersRequest, _: Context) -> api.TakeOffersResponse:
         had_news = await is_set_within(self._news, min(request.wait_seconds, 5))
-        if self._pause_seconds >= _LEAST_PAUSE_SECONDS:
-            await asyncio.sleep(min(self._pause_seconds, _MOST_PAUSE_SECONDS))
+        if self._pause_seconds > _PAUSE_STEP_SECONDS:  # one look in vain says nothing yet
+            await asyncio.sleep(min(self._pause_seconds, _MAX_PAUSE_SECONDS))
         self._news = self._ledger.hints.work.listen()
         offers, backlog_seconds = await make_offers(self._ledger.database, request.min_window, request.max_window)
-        in_vain = had_news and not offers
-        self._pause_seconds = self._pause_seconds + 0.01 if in_vain else backlog_seconds / 2
+        if had_news and not offers:
+            self._pause_seconds += _PAUSE_STEP_SECONDS
+        else:
+            self._pause_seconds = backlog_seconds / 2  # look again well before the backlog on NATS runs out
         return api.TakeOffersResponse(offers=offers)
 
     async def Sweep(self, request: api.SweepRequest, _: Context) -> api.SweepResponse:

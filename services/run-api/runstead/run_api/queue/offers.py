@@ -37,7 +37,8 @@ _OFFER = Query("""
         WHERE (run_queue.org_id, run_queue.run_id) = (picked.org_id, picked.run_id)
         RETURNING offer_id, picked.*
     )
-    SELECT (SELECT now() - min(since) FROM room) AS unanswered_for, offer_id::text, org_id, run_id::text, agent
+    SELECT offer_id::text, org_id, run_id::text, agent,
+           (SELECT coalesce(date_part('epoch', now() - min(since)), 0) FROM room) AS unanswered_seconds
     FROM offered JOIN agent_runs USING (org_id, run_id) ORDER BY turn, offered.run_id
 """)
 
@@ -70,7 +71,7 @@ async def make_offers(database: Database, min_window: int, max_window: int) -> t
     async with database.transaction(ALL_ORGS, durable=False) as transaction:
         rows = await transaction.fetch(_OFFER, min_window=min_window, max_window=max_window)
     offers = [Offer(**{name: row[name] for name in ("offer_id", "org_id", "run_id", "agent")}) for row in rows]
-    return offers, waited.total_seconds() if rows and (waited := rows[0]["unanswered_for"]) else 0
+    return offers, (rows[0]["unanswered_seconds"] if rows else 0)
 
 
 async def repeat_offers(database: Database) -> list[Offer]:

@@ -127,7 +127,7 @@ class EffectGuard:
         caller = Call(
             org_id=fence.org_id, run_id=fence.run_id, actor=lease.actor, roles=tuple(lease.roles), idempotency_key=""
         )
-        is_lone = self._checkpointer.is_lone_call(request.tool_call_id)
+        is_lone = self._checkpointer.is_lone_call(request.name, request.tool_call_id)
         return EffectCall(request, record, caller, self._journal, self._holds_lease, self._closing, is_lone)
 
     async def _perform(self, call: EffectCall) -> Any:

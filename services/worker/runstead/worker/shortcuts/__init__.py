@@ -1,19 +1,25 @@
-"""Spares LangChain work that it repeats in every step. No result changes, and the worker runs as well without them.
+"""Spares LangChain and LangGraph work that they repeat. No result changes, and a worker is right without this.
 
-They replace private functions, so they are taken only in the release whose source they were checked against.
+These replace private functions, so they are taken only with the releases whose source they were checked against.
 """
 
 from functools import cache
 from importlib.metadata import version
 
 from runstead.worker.shortcuts.callbacks import call_recorder_directly
+from runstead.worker.shortcuts.cycles import free_finished_loops
 from runstead.worker.shortcuts.introspection import inspect_functions_once
 
-CHECKED_AGAINST = "1.9."
+_CHECKED_AGAINST = {"langchain-core": "1.9.", "langgraph": "1.3."}
+
+
+def are_checked() -> bool:
+    return all(version(library).startswith(release) for library, release in _CHECKED_AGAINST.items())
 
 
 @cache
 def take_shortcuts() -> None:
-    if version("langchain-core").startswith(CHECKED_AGAINST):
+    if are_checked():
         inspect_functions_once()
         call_recorder_directly()
+        free_finished_loops()

@@ -1,4 +1,4 @@
-"""LangChain reads the signature and the annotations of a tool or a model anew for each call."""
+"""The signature and the annotations of a tool, a model or a checkpointer are read anew for each call."""
 
 from collections.abc import Callable
 from types import FunctionType, MethodType
@@ -7,18 +7,21 @@ from weakref import WeakKeyDictionary
 
 from langchain_core.language_models import chat_models
 from langchain_core.tools import base, structured
+from langgraph.pregel import _loop
 
 _READERS = {
     "_signature_parameters": (chat_models, base, structured),
     "_get_runnable_config_param": (base, structured),
     "get_all_basemodel_annotations": (base,),
+    "put_writes_accepts_task_path": (_loop,),
 }
 
 
 def inspect_functions_once() -> None:
     for name, modules in _READERS.items():
         for module in modules:
-            setattr(module, name, remembering(getattr(module, name)))
+            if read := getattr(module, name, None):
+                setattr(module, name, remembering(read))
 
 
 def remembering(read: Callable[..., Any]) -> Callable[..., Any]:

@@ -80,9 +80,9 @@ class Checkpointer(BaseCheckpointSaver[int]):
         """A task is about to pause. Should its code catch that, what it then returns is not saved."""
         self._lineage.hold(config)
 
-    def is_lone_call(self, tool_call_id: str | None) -> bool:
+    def is_lone_call(self, tool: str, tool_call_id: str | None) -> bool:
         """Whether that call is all that the present step does, so that a checkpoint follows its result at once."""
-        return tool_call_id is not None and self._next_step is not None and self._next_step.lone_call == tool_call_id
+        return self._next_step is not None and self._next_step.lone_call == (tool, tool_call_id)
 
     def with_allowlist(self, extra_allowlist: object) -> "Checkpointer":
         """LangGraph would go on with a copy, for the sake of a serialiser that is not used."""
@@ -161,7 +161,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         if self._is_whole_step(config, writes, task_path):
-            return  # the checkpoint that follows at once has them
+            return  # the step's checkpoint will have them, and without that the step is made again
         if self._lineage.is_held(task_id):
             writes = [write for write in writes if write[0] in WRITES_IDX_MAP]
         if task_id != INPUT_TASK and all(channel in (RESUME, ERROR) for channel, _ in writes):
@@ -181,14 +181,13 @@ class Checkpointer(BaseCheckpointSaver[int]):
                 self._add(Fact(write=write))
 
     def _is_whole_step(self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_path: str) -> bool:
-        """Whether these are the results of a step's only task. A task that another one calls has a nested path."""
+        """Whether these are the results of a step's only task."""
         step = self._next_step
-        return (
-            step is not None
-            and (step.after, step.most_tasks, task_path.count("~")) == (_checkpoint_id(config), 1, 1)
-            and not self._reads_old_writes
-            and not any(channel in WRITES_IDX_MAP for channel, _ in writes)
-        )
+        if step is None or step.after != _checkpoint_id(config) or self._reads_old_writes:
+            return False
+        is_called_by_a_task = task_path.count("~") != 1  # its path then holds its caller's
+        is_unfinished = any(channel in WRITES_IDX_MAP for channel, _ in writes)
+        return step.most_tasks == 1 and not is_called_by_a_task and not is_unfinished
 
     async def adelete_thread(self, thread_id: str) -> None:
         if thread_id != self._thread_id:

@@ -16,8 +16,8 @@ from langgraph.types import Send
 class NextStep:
     after: str  # the checkpoint's id
     most_tasks: int
-    # The model's id for the call, if the step is one tool call, and none of the user's code sees its result first.
-    lone_call: str | None
+    # The tool and the model's id for the call, if the step is one tool call whose result no node or middleware acts on.
+    lone_call: tuple[str, str] | None
 
 
 def foresee(graph: Pregel[Any, Any, Any, Any], checkpoint: Checkpoint, *, declared: bool) -> NextStep | None:
@@ -30,8 +30,8 @@ def foresee(graph: Pregel[Any, Any, Any, Any], checkpoint: Checkpoint, *, declar
     lone_call = None
     if tasks == len(sends) == 1 and _is_plain_tool_node(graph, sends[0].node, declared):
         match sends[0].arg:
-            case [{"type": "tool_call", "id": str(call_id)}]:
-                lone_call = call_id
+            case [{"type": "tool_call", "name": str(tool), "id": str(call_id)}]:
+                lone_call = tool, call_id
     return NextStep(checkpoint["id"], tasks, lone_call)
 
 
