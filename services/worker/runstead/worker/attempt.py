@@ -96,6 +96,7 @@ class Attempt:
             self._disarm_timeout()
             self._journal.close()
             self._workshop.heartbeat.drop(self._hold)
+            self._execution = None  # it refers back to this, so the run's state would wait for the garbage collector
         ATTEMPTS.labels(word).inc()
         (log.warning if word == "lease_lost" else log.debug)("attempt ended", outcome=word)
 

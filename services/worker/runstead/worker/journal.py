@@ -34,8 +34,8 @@ from runstead.worker.stops import Cancel, Fail, LeaseLost, Stop
 log = structlog.get_logger()
 
 LINGER_SECONDS = 0.05
-_BUSY_LATENESS_SECONDS = 0.002
-_BUSY_LINGERS = 20
+_BUSY_TURN_SECONDS = 0.002
+_BUSY_LINGERS = 12
 _COMMIT_BYTES = 4 * 1024 * 1024
 _MAX_ENTRY_BYTES = 48 * 1024 * 1024
 
@@ -87,7 +87,7 @@ class Journal:
         self._entries: deque[_Entry] = deque()
         self._in_flight: list[_Entry] = []
         self._lingering = False
-        self._timer: asyncio.TimerHandle | None = None
+        self._timer: asyncio.Handle | None = None
         self._sender: asyncio.Task[None] | None = None
         self._number = 1
         self._broken: Fail | None = None
@@ -133,6 +133,7 @@ class Journal:
             entries, self._entries = self._entries, deque()
         _answer([*self._in_flight, *entries], LeaseLost())
         self._stop_lingering()
+        self._in_flight = []
 
     def _open_delta(self) -> ModelDelta | None:
         """The text of a reply that is being streamed, if that is the newest fact."""
@@ -165,12 +166,14 @@ class Journal:
 
     def _linger(self, rounds: int = _BUSY_LINGERS) -> None:
         self._stop_lingering()
-        due_at = time.monotonic() + LINGER_SECONDS
-        self._timer = self._loop.call_later(LINGER_SECONDS, self._send_or_linger, due_at, rounds)
+        self._timer = self._loop.call_later(LINGER_SECONDS, self._time_a_turn, rounds)
 
-    def _send_or_linger(self, due_at: float, rounds: int) -> None:
+    def _time_a_turn(self, rounds: int) -> None:
+        self._timer = self._loop.call_soon(self._send_or_linger, time.monotonic(), rounds)
+
+    def _send_or_linger(self, turn_began: float, rounds: int) -> None:
         """On a busy worker a step is slow for want of CPU, which one more commit would only make worse."""
-        is_busy = time.monotonic() - due_at > _BUSY_LATENESS_SECONDS
+        is_busy = time.monotonic() - turn_began > _BUSY_TURN_SECONDS
         with self._lock:
             lingers_on = self._lingering = bool(is_busy and rounds > 1 and self._entries and not self._open_delta())
         if lingers_on:
