@@ -82,3 +82,13 @@ async def test_a_message_that_cannot_be_decoded_holds_nothing_up(stack, user, ad
 
     run = user.finish(refund("refund_blind", order), "recovering")
     assert audited(admin, run["run_id"]) == ["effect.succeeded"]
+
+
+async def test_a_stream_that_delivers_nothing_is_made_anew(stack, user, order, refund):
+    client = await nats.connect(stack.wiring["NATS_URL"])
+    config = (await client.jetstream().stream_info(WORK.name)).config
+    await client.jetstream().update_stream(config, subjects=["nowhere"])
+    await client.close()
+
+    user.reach(user.start(refund("refund_blind", order), "recovering"), "succeeded", 60)
+    assert "is made anew" in stack.log("dispatcher")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import ssl
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
@@ -18,6 +19,7 @@ from pydantic import Field, FilePath, SecretStr
 
 from runstead.internal.process import Process, Settings
 from runstead.internal.refusals import Code, Refusal
+from runstead.internal.stalls import StallWatch
 
 log = structlog.get_logger()
 
@@ -57,6 +59,7 @@ class Bus:
         self._client = Client()
         self._listeners: dict[str, Callable[[bytes], None]] = {}
         self._consumers: dict[Stream, JetStreamContext.PullSubscription] = {}
+        self._watches: defaultdict[Stream, StallWatch] = defaultdict(StallWatch)
         self._last_error = ""
         process.resources.push_async_callback(self._close)
         process.repeat("connect to NATS", self._stay_connected, pause_seconds=0.2)
@@ -80,7 +83,7 @@ class Bus:
                 await self._client.publish(subject, message.SerializeToString())
 
     async def ensure(self, stream: Stream, replicas: int) -> None:
-        """Make the stream and its consumer, unless NATS has them."""
+        """Make the stream and its consumer, unless NATS has them and they work. Nothing in a stream needs keeping."""
         config = api.StreamConfig(
             name=stream.name,
             subjects=[stream.subject],
@@ -91,8 +94,10 @@ class Bus:
         )
         with _outage():
             with contextlib.suppress(NotFoundError):
-                await self._jetstream().consumer_info(stream.name, stream.consumer)
-                return
+                if not await self._is_stalled(stream):
+                    return
+                log.warning("a stream delivers nothing, and is made anew", stream=stream.name)
+                await self._jetstream().delete_stream(stream.name)
             await self._jetstream().add_stream(config)
             await self._jetstream().add_consumer(
                 stream.name,
@@ -104,6 +109,7 @@ class Bus:
             )
 
     async def publish(self, stream: Stream, message: Message) -> None:
+        self._watches[stream].note_publishing()
         with _outage():
             await self._jetstream().publish(stream.subject, message.SerializeToString())
 
@@ -111,6 +117,7 @@ class Bus:
         """NATS drops a message whose id it remembers. Only the last is confirmed, which is enough to see an outage."""
         with _outage():
             for place, (message_id, message) in enumerate(by_id.items(), 1):
+                self._watches[stream].note_publishing()
                 send = self._jetstream().publish if place == len(by_id) else self._client.publish
                 await send(stream.subject, message.SerializeToString(), headers={"Nats-Msg-Id": message_id})
 
@@ -140,6 +147,11 @@ class Bus:
         with contextlib.suppress(nats.errors.Error):
             for delivery in deliveries:
                 await delivery.ack()
+
+    async def _is_stalled(self, stream: Stream) -> bool:
+        consumer = await self._jetstream().consumer_info(stream.name, stream.consumer)
+        delivered = consumer.delivered.consumer_seq if consumer.delivered else 0
+        return self._watches[stream].is_stalled(delivered=delivered, readers_waiting=consumer.num_waiting or 0)
 
     def _jetstream(self) -> JetStreamContext:
         if not self._client.is_connected:

@@ -26,7 +26,7 @@ async def start(settings: DispatcherSettings, process: Process) -> None:
     bus = Bus(settings, process, "dispatcher")
 
     async def ensure_streams() -> bool:
-        """Again and again, since NATS may have lost its disk."""
+        """Again and again, since NATS may have lost its disk or broken a stream."""
         for stream in (WORK, ACTIONS):
             await bus.ensure(stream, settings.nats_replicas)
         return True

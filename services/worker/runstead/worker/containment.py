@@ -18,24 +18,17 @@ def contain(loop: asyncio.AbstractEventLoop, concurrency: int) -> None:
     loop.set_default_executor(_Threads(max(concurrency * _THREADS_PER_RUN, 1024), "run"))
 
 
-class _Work:
-    """A task that is cancelled before it starts never awaits its coroutine, which would be warned of."""
-
-    def __init__(self, coroutine: Coroutine[Any, Any, Any]) -> None:
-        self.coroutine = coroutine
-
-    def __del__(self) -> None:
-        self.coroutine.close()
+def _make_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
+    task = asyncio.Task(_without_exit(work), loop=loop, **options)
+    # A task that is cancelled before it starts never awaits `work`, which would be warned of.
+    task.add_done_callback(lambda _: work.close())
+    return task
 
 
-def _make_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
-    return asyncio.Task(_without_exit(_Work(coroutine)), loop=loop, **options)
-
-
-async def _without_exit(work: _Work) -> Any:
+async def _without_exit(work: Coroutine[Any, Any, Any]) -> Any:
     """asyncio stops the whole loop when a task raises one of these."""
     try:
-        return await work.coroutine
+        return await work
     except (SystemExit, KeyboardInterrupt) as error:
         raise ProcessExit(f"the agent's code raised {error!r}") from error
 
