@@ -10,6 +10,7 @@ from runstead.internal.rpc import line
 from runstead.internal.rpc.channel import call
 from runstead.internal.rpc.line import COMMIT, Line
 from runstead.internal.v1.commit_pb2 import CommitRequest, CommitResponse
+from tests.harness import until
 
 BACKEND = Query("SELECT pg_backend_pid()")
 
@@ -65,10 +66,11 @@ async def test_a_refusal_reaches_its_caller_and_no_later_one(commit):
     assert await commit(1) == 1
 
 
-async def test_a_stream_whose_replica_has_died_is_an_outage(stack, commit, channel, monkeypatch):
+async def test_a_stream_whose_replica_has_died_is_an_outage(stack, user, commit, channel, monkeypatch):
     monkeypatch.setattr(line, "_OPEN_SECONDS", 60)
     await commit(1)
     await asyncio.to_thread(stack.restart, "run-api")
+    await asyncio.to_thread(until, lambda: user.get("/runs").is_success)  # later tests share this gateway
     with pytest.raises(Refusal) as refusal:
         await commit(1)
     assert refusal.value.transient
