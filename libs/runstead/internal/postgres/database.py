@@ -145,7 +145,7 @@ async def _roll_back(connection: Connection, cause: BaseException) -> None:
 def _begin(orgs: Orgs, *, durable: bool, replan: bool) -> str:
     """One round trip, which takes no parameters; in hex, an org's name cannot be read as SQL."""
     visible = "true" if orgs is ALL_ORGS else json.dumps([orgs] if isinstance(orgs, str) else list(orgs))
-    escaped = "".join(f"\\x{byte:02x}" for byte in visible.encode())
+    escaped = "\\x" + visible.encode().hex(" ").replace(" ", "\\x")
     return (
         "BEGIN;"
         f"{'SET LOCAL plan_cache_mode = force_custom_plan;' if replan else ''}"

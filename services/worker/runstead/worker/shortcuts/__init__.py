@@ -3,7 +3,6 @@
 These replace private functions, so they are taken only with the releases whose source they were checked against.
 """
 
-from functools import cache
 from importlib.metadata import version
 
 from runstead.worker.shortcuts.callbacks import call_recorder_directly
@@ -17,7 +16,6 @@ def are_checked() -> bool:
     return all(version(library).startswith(release) for library, release in _CHECKED_AGAINST.items())
 
 
-@cache
 def take_shortcuts() -> None:
     if are_checked():
         inspect_functions_once()

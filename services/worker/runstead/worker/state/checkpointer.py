@@ -69,7 +69,6 @@ class Checkpointer(BaseCheckpointSaver[int]):
         self._history = History(link, contents, lease, Classes(graph))
         self._has_written = False
         self._inputs: set[str] = set()
-        self._written_on: set[str] = set()  # checkpoints whose pending writes their successor will replace
         self._packed: dict[tuple[str, str], tuple[Any, bytes]] = {}
 
     async def wait_stored(self, config: RunnableConfig) -> bool:
@@ -126,9 +125,8 @@ class Checkpointer(BaseCheckpointSaver[int]):
             self._contents.charge(len(body))
         saved = SavedCheckpoint(namespace=namespace, checkpoint_id=checkpoint["id"], parent_id=parent_id, body=body)
         self._add(Fact(checkpoint=saved))
-        if parent_id in self._written_on and not namespace and metadata.get("source") == "loop":
+        if parent_id and not namespace and metadata.get("source") == "loop" and not self._reads_old_writes:
             self._journal.withdraw(lambda fact: fact.write.checkpoint_id == parent_id)  # this checkpoint has them
-        self._written_on.discard(parent_id)
         self._lineage.note_saved(namespace, checkpoint["id"])
         return address(self._thread_id, namespace, checkpoint["id"])
 
@@ -168,8 +166,6 @@ class Checkpointer(BaseCheckpointSaver[int]):
             # The task's question stays open and its answer is sent again. Kept too, it would answer the next question.
             writes = [write for write in writes if write[0] != RESUME]
         namespace, checkpoint_id = _namespace(config), _checkpoint_id(config)
-        if not self._reads_old_writes:
-            self._written_on.add(checkpoint_id)
         packer = SharingPacker(self._contents)
         with self._contents.one_save():
             packed = [(channel, packer.pack(value)) for channel, value in writes]
