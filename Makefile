@@ -26,7 +26,7 @@ format: $(VENV)
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
 
-stubs: $(VENV)
+stubs:
 	scripts/generate-stubs
 
 chaos: $(VENV)
@@ -39,7 +39,7 @@ lock:
 	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate --output-file requirements.lock pyproject.toml
 
 clean:
-	rm -rf .venv .tools dist
+	rm -rf .venv .envs .tools dist
 
 $(VENV): requirements.lock pyproject.toml
 	PYTHON=$(PYTHON) scripts/install .venv --editable . --requirement requirements.lock

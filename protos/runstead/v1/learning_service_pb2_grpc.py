@@ -5,7 +5,7 @@ import warnings
 
 from runstead.v1 import learning_service_pb2 as runstead_dot_v1_dot_learning__service__pb2
 
-GRPC_GENERATED_VERSION = '1.86.0'
+GRPC_GENERATED_VERSION = '1.74.0'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in runstead/v1/learning_service_pb2_grpc.py depends on'
+        + f' but the generated code in runstead/v1/learning_service_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class FeedbackServiceStub:
+class FeedbackServiceStub(object):
     """What people thought of runs.
     """
 
@@ -52,7 +52,7 @@ class FeedbackServiceStub:
                 _registered_method=True)
 
 
-class FeedbackServiceServicer:
+class FeedbackServiceServicer(object):
     """What people thought of runs.
     """
 
@@ -106,7 +106,7 @@ def add_FeedbackServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class FeedbackService:
+class FeedbackService(object):
     """What people thought of runs.
     """
 
@@ -192,7 +192,7 @@ class FeedbackService:
             _registered_method=True)
 
 
-class ExportServiceStub:
+class ExportServiceStub(object):
     """Turns runs into training data.
     """
 
@@ -209,7 +209,7 @@ class ExportServiceStub:
                 _registered_method=True)
 
 
-class ExportServiceServicer:
+class ExportServiceServicer(object):
     """Turns runs into training data.
     """
 
@@ -237,7 +237,7 @@ def add_ExportServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class ExportService:
+class ExportService(object):
     """Turns runs into training data.
     """
 
@@ -269,7 +269,7 @@ class ExportService:
             _registered_method=True)
 
 
-class ReplayServiceStub:
+class ReplayServiceStub(object):
     """Runs history again, without touching the world.
     """
 
@@ -286,7 +286,7 @@ class ReplayServiceStub:
                 _registered_method=True)
 
 
-class ReplayServiceServicer:
+class ReplayServiceServicer(object):
     """Runs history again, without touching the world.
     """
 
@@ -318,7 +318,7 @@ def add_ReplayServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class ReplayService:
+class ReplayService(object):
     """Runs history again, without touching the world.
     """
 

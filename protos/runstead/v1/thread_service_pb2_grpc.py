@@ -5,7 +5,7 @@ import warnings
 
 from runstead.v1 import thread_service_pb2 as runstead_dot_v1_dot_thread__service__pb2
 
-GRPC_GENERATED_VERSION = '1.86.0'
+GRPC_GENERATED_VERSION = '1.74.0'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in runstead/v1/thread_service_pb2_grpc.py depends on'
+        + f' but the generated code in runstead/v1/thread_service_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class ThreadServiceStub:
+class ThreadServiceStub(object):
     """Looks after threads as a whole.
     """
 
@@ -42,7 +42,7 @@ class ThreadServiceStub:
                 _registered_method=True)
 
 
-class ThreadServiceServicer:
+class ThreadServiceServicer(object):
     """Looks after threads as a whole.
     """
 
@@ -73,7 +73,7 @@ def add_ThreadServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class ThreadService:
+class ThreadService(object):
     """Looks after threads as a whole.
     """
 

@@ -5,7 +5,7 @@ import warnings
 
 from runstead.v1 import usage_service_pb2 as runstead_dot_v1_dot_usage__service__pb2
 
-GRPC_GENERATED_VERSION = '1.86.0'
+GRPC_GENERATED_VERSION = '1.74.0'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in runstead/v1/usage_service_pb2_grpc.py depends on'
+        + f' but the generated code in runstead/v1/usage_service_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class UsageServiceStub:
+class UsageServiceStub(object):
     """Says what an org's runs cost.
     """
 
@@ -42,7 +42,7 @@ class UsageServiceStub:
                 _registered_method=True)
 
 
-class UsageServiceServicer:
+class UsageServiceServicer(object):
     """Says what an org's runs cost.
     """
 
@@ -71,7 +71,7 @@ def add_UsageServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class UsageService:
+class UsageService(object):
     """Says what an org's runs cost.
     """
 
@@ -103,7 +103,7 @@ class UsageService:
             _registered_method=True)
 
 
-class QuotaServiceStub:
+class QuotaServiceStub(object):
     """Limits what an org may use.
     """
 
@@ -125,7 +125,7 @@ class QuotaServiceStub:
                 _registered_method=True)
 
 
-class QuotaServiceServicer:
+class QuotaServiceServicer(object):
     """Limits what an org may use.
     """
 
@@ -164,7 +164,7 @@ def add_QuotaServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class QuotaService:
+class QuotaService(object):
     """Limits what an org may use.
     """
 

@@ -5,7 +5,7 @@ import warnings
 
 from runstead.internal.v1 import apply_pb2 as runstead_dot_internal_dot_v1_dot_apply__pb2
 
-GRPC_GENERATED_VERSION = '1.86.0'
+GRPC_GENERATED_VERSION = '1.74.0'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in runstead/internal/v1/apply_pb2_grpc.py depends on'
+        + f' but the generated code in runstead/internal/v1/apply_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class ApplyServiceStub:
+class ApplyServiceStub(object):
     """How a project reaches the manifest service, which never imports users' code. Needs the apply token.
     """
 
@@ -42,7 +42,7 @@ class ApplyServiceStub:
                 _registered_method=True)
 
 
-class ApplyServiceServicer:
+class ApplyServiceServicer(object):
     """How a project reaches the manifest service, which never imports users' code. Needs the apply token.
     """
 
@@ -72,7 +72,7 @@ def add_ApplyServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class ApplyService:
+class ApplyService(object):
     """How a project reaches the manifest service, which never imports users' code. Needs the apply token.
     """
 

@@ -5,7 +5,7 @@ import warnings
 
 from runstead.internal.v1 import commit_pb2 as runstead_dot_internal_dot_v1_dot_commit__pb2
 
-GRPC_GENERATED_VERSION = '1.86.0'
+GRPC_GENERATED_VERSION = '1.74.0'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in runstead/internal/v1/commit_pb2_grpc.py depends on'
+        + f' but the generated code in runstead/internal/v1/commit_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class CommitServiceStub:
+class CommitServiceStub(object):
     """Takes everything that a worker has to say about its runs. Needs the worker token.
     """
 
@@ -42,7 +42,7 @@ class CommitServiceStub:
                 _registered_method=True)
 
 
-class CommitServiceServicer:
+class CommitServiceServicer(object):
     """Takes everything that a worker has to say about its runs. Needs the worker token.
     """
 
@@ -72,7 +72,7 @@ def add_CommitServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class CommitService:
+class CommitService(object):
     """Takes everything that a worker has to say about its runs. Needs the worker token.
     """
 

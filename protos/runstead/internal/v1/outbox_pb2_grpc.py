@@ -5,7 +5,7 @@ import warnings
 
 from runstead.internal.v1 import outbox_pb2 as runstead_dot_internal_dot_v1_dot_outbox__pb2
 
-GRPC_GENERATED_VERSION = '1.86.0'
+GRPC_GENERATED_VERSION = '1.74.0'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in runstead/internal/v1/outbox_pb2_grpc.py depends on'
+        + f' but the generated code in runstead/internal/v1/outbox_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class OutboxServiceStub:
+class OutboxServiceStub(object):
     """Served by run-api and by the manifest service. Needs the dispatcher token.
     """
 
@@ -47,7 +47,7 @@ class OutboxServiceStub:
                 _registered_method=True)
 
 
-class OutboxServiceServicer:
+class OutboxServiceServicer(object):
     """Served by run-api and by the manifest service. Needs the dispatcher token.
     """
 
@@ -87,7 +87,7 @@ def add_OutboxServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class OutboxService:
+class OutboxService(object):
     """Served by run-api and by the manifest service. Needs the dispatcher token.
     """
 
@@ -146,7 +146,7 @@ class OutboxService:
             _registered_method=True)
 
 
-class ReceiptServiceStub:
+class ReceiptServiceStub(object):
     """Served by the audit service. Needs the dispatcher token.
     """
 
@@ -163,7 +163,7 @@ class ReceiptServiceStub:
                 _registered_method=True)
 
 
-class ReceiptServiceServicer:
+class ReceiptServiceServicer(object):
     """Served by the audit service. Needs the dispatcher token.
     """
 
@@ -190,7 +190,7 @@ def add_ReceiptServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class ReceiptService:
+class ReceiptService(object):
     """Served by the audit service. Needs the dispatcher token.
     """
 

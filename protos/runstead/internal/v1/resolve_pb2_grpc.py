@@ -5,7 +5,7 @@ import warnings
 
 from runstead.internal.v1 import resolve_pb2 as runstead_dot_internal_dot_v1_dot_resolve__pb2
 
-GRPC_GENERATED_VERSION = '1.86.0'
+GRPC_GENERATED_VERSION = '1.74.0'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in runstead/internal/v1/resolve_pb2_grpc.py depends on'
+        + f' but the generated code in runstead/internal/v1/resolve_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class ResolveServiceStub:
+class ResolveServiceStub(object):
     """The manifest service as run-api and workers see it.
     """
 
@@ -47,7 +47,7 @@ class ResolveServiceStub:
                 _registered_method=True)
 
 
-class ResolveServiceServicer:
+class ResolveServiceServicer(object):
     """The manifest service as run-api and workers see it.
     """
 
@@ -90,7 +90,7 @@ def add_ResolveServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class ResolveService:
+class ResolveService(object):
     """The manifest service as run-api and workers see it.
     """
 

@@ -5,7 +5,7 @@ import warnings
 
 from runstead.internal.v1 import store_pb2 as runstead_dot_internal_dot_v1_dot_store__pb2
 
-GRPC_GENERATED_VERSION = '1.86.0'
+GRPC_GENERATED_VERSION = '1.74.0'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in runstead/internal/v1/store_pb2_grpc.py depends on'
+        + f' but the generated code in runstead/internal/v1/store_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class StoreServiceStub:
+class StoreServiceStub(object):
     """Works on the store of a leased run's org. A replay sees that store with its own changes on top, and no other run
     sees those. Needs the worker token. Refusals: `LEASE_LOST`, `INVALID_REQUEST`, `TOO_LARGE`.
     """
@@ -58,7 +58,7 @@ class StoreServiceStub:
                 _registered_method=True)
 
 
-class StoreServiceServicer:
+class StoreServiceServicer(object):
     """Works on the store of a leased run's org. A replay sees that store with its own changes on top, and no other run
     sees those. Needs the worker token. Refusals: `LEASE_LOST`, `INVALID_REQUEST`, `TOO_LARGE`.
     """
@@ -122,7 +122,7 @@ def add_StoreServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class StoreService:
+class StoreService(object):
     """Works on the store of a leased run's org. A replay sees that store with its own changes on top, and no other run
     sees those. Needs the worker token. Refusals: `LEASE_LOST`, `INVALID_REQUEST`, `TOO_LARGE`.
     """
