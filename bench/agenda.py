@@ -29,7 +29,7 @@ from bench.scale.streams import streams
 from bench.scale.waiting import waiting
 from bench.sizes import Sizes
 from bench.tables import markdown, number
-from runstead.internal.devstack import StackError
+from runstead._local.devstack import StackError
 
 CONTENDERS: dict[str, type[Contender]] = {
     "runstead": Runstead,

@@ -2,8 +2,8 @@
 
 from bench.checks import Invalid, say, until
 from bench.contenders.site import Site, free_port
-from runstead.internal.devstack.data_dir import DataDir
-from runstead.internal.devstack.postgres import Postgres
+from runstead._local.devstack.data_dir import DataDir
+from runstead._local.devstack.postgres import Postgres
 
 
 async def start_postgres(site: Site) -> tuple[str, int]:

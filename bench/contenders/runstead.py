@@ -12,7 +12,7 @@ from bench.contenders.environments import ROOT, VARIABLES, version_of
 from bench.contenders.site import Site
 from bench.http import Http, Response, fan_out
 from bench.meters import folder_bytes
-from runstead.internal.devstack.stack import Plan, Stack
+from runstead._local.devstack.stack import Plan, Stack
 
 ORG = "shop"
 

@@ -9,7 +9,7 @@ from unittest import mock
 
 import pytest
 
-from runstead.internal.devstack.ports import Ports
+from runstead._local.devstack.ports import Ports
 from runstead.internal.project import load_project
 from runstead.internal.v1.lease_pb2 import AgentPin, Fence, Lease
 from runstead.internal.v1.resolve_pb2 import ResolvedAgent

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from runstead.internal.standins.model import Reply, ScriptedModel
+from runstead._local.standins.model import Reply, ScriptedModel
 from tests.harness import RUNSTEAD, call, receipt, until
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "langgraph.md").read_text()

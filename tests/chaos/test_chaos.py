@@ -1,9 +1,9 @@
 import json
 from pathlib import Path
 
-from runstead.cli.chaos.checker import check
-from runstead.cli.chaos.scenario import Fault, Scenario, Ticket, draw
-from runstead.cli.chaos.trial import play
+from runstead._local.chaos.checker import check
+from runstead._local.chaos.scenario import Fault, Scenario, Ticket, draw
+from runstead._local.chaos.trial import play
 from tests.dev.terminal import runstead
 from tests.harness import together
 

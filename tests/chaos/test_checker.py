@@ -4,11 +4,11 @@ from collections import Counter
 
 import pytest
 
-from runstead.cli.chaos import people
-from runstead.cli.chaos.checker import RULES, check
-from runstead.cli.chaos.evidence import Effect, Evidence, Ledger
-from runstead.cli.chaos.scenario import Ticket
-from runstead.internal.standins.payments import Refund
+from runstead._local.chaos import people
+from runstead._local.chaos.checker import RULES, check
+from runstead._local.chaos.evidence import Effect, Evidence, Ledger
+from runstead._local.chaos.scenario import Ticket
+from runstead._local.standins.payments import Refund
 
 TWICE, BOOKS, LOST, EVENTS, STALE, AUDIT = RULES
 STORY = "run.created run.started run.waiting run.resumed run.started step.started step.completed run.succeeded"

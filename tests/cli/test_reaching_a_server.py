@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from runstead.internal.devstack.ports import Ports
+from runstead._local.devstack.ports import Ports
 from tests.gateway.replicas import replica
 from tests.harness import RUNSTEAD
 

@@ -8,7 +8,7 @@ import subprocess
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from runstead.internal.devstack.ports import HOST, Ports
+from runstead._local.devstack.ports import HOST, Ports
 from tests.deploy.chart import program, run
 from tests.harness import until
 

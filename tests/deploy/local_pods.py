@@ -7,13 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from runstead.cli.starter import write_starter
-from runstead.internal.devstack.child import Child
-from runstead.internal.devstack.data_dir import DataDir
-from runstead.internal.devstack.ports import HOST, Ports
-from runstead.internal.devstack.postgres import Postgres
-from runstead.internal.devstack.programs import find_nats
-from runstead.internal.devstack.supervisor import Supervisor
+from runstead._local.devstack.child import Child
+from runstead._local.devstack.data_dir import DataDir
+from runstead._local.devstack.ports import HOST, Ports
+from runstead._local.devstack.postgres import Postgres
+from runstead._local.devstack.programs import find_nats
+from runstead._local.devstack.supervisor import Supervisor
+from runstead._local.starter import write_starter
 from tests.deploy.chart import ROOT, SERVICES, address_of
 
 _IMAGE_ENV = dict(re.findall(r"^ENV (\w+)=([^$\n]+)$", (ROOT / "Dockerfile").read_text(), re.MULTILINE))

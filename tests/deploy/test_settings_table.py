@@ -4,8 +4,8 @@ import importlib
 import json
 import re
 
-from runstead.cli.applying import ApplySettings
-from runstead.cli.schemas import MigrateSettings
+from runstead._deploy.apply import ApplySettings
+from runstead._deploy.migrate import MigrateSettings
 from tests.deploy.chart import CHART, PRODUCTION, ROOT, SERVICES, render, sets
 
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from runstead.internal.devstack import StackError, programs
+from runstead._local.devstack import StackError, programs
 from tests.dev.terminal import refusal, runstead
 
 

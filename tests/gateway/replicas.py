@@ -7,8 +7,8 @@ import signal
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from runstead.internal.devstack.child import Child
-from runstead.internal.devstack.ports import Ports
+from runstead._local.devstack.child import Child
+from runstead._local.devstack.ports import Ports
 from tests.harness import fresh, until
 
 

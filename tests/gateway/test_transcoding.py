@@ -7,12 +7,12 @@ import grpc
 import httpx
 import pytest
 
+from runstead._local.devstack.ports import Ports
 from runstead.gateway.admission import Admission
 from runstead.gateway.app import build_app
 from runstead.gateway.endpoints import JsonEndpoint, LinesEndpoint
 from runstead.gateway.route import Route, Style
 from runstead.gateway.server import serve_http
-from runstead.internal.devstack.ports import Ports
 from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.options import CHANNEL_OPTIONS
 from runstead.internal.rpc.status import abort

@@ -22,8 +22,8 @@ The project is every `tests/project/*.yaml`, merged. In those `${MODEL_URL}` and
 workers have both as variables.
 """
 
-from runstead.internal.standins.model import Call, call
-from runstead.internal.standins.payments import receipt
+from runstead._local.standins.model import Call, call
+from runstead._local.standins.payments import receipt
 from tests.harness.caller import Caller, Event
 from tests.harness.model import HttpError, Model, Turn
 from tests.harness.payments import Provider

@@ -6,8 +6,8 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from runstead.internal.standins.model import Call, Reply, completion, frames
-from runstead.internal.standins.server import StandIn
+from runstead._local.standins.model import Call, Reply, completion, frames
+from runstead._local.standins.server import StandIn
 from tests.harness.waiting import Hold, fresh
 
 

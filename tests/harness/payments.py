@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from runstead.internal.standins.payments import Payments
+from runstead._local.standins.payments import Payments
 from tests.harness.waiting import Hold
 
 

@@ -15,7 +15,7 @@ import grpc
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from runstead.internal.devstack import stack as devstack
+from runstead._local.devstack import stack as devstack
 from runstead.internal.rpc.options import CHANNEL_OPTIONS
 from tests.harness.caller import Caller
 from tests.harness.project import write_project

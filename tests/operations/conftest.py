@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from runstead.internal.devstack.stack import SERVICES
+from runstead._local.devstack.stack import SERVICES
 from tests.harness import call
 from tests.operations.collector import Collector
 

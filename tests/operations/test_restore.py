@@ -5,8 +5,8 @@ import shutil
 import signal
 import subprocess
 
-from runstead.internal.devstack.programs import find_postgres
-from runstead.internal.devstack.stack import SERVICES
+from runstead._local.devstack.programs import find_postgres
+from runstead._local.devstack.stack import SERVICES
 from tests.harness import fresh, until
 
 

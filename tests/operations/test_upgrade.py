@@ -7,7 +7,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from runstead.internal.devstack.stack import SERVICES
+from runstead._local.devstack.stack import SERVICES
 from tests.harness import Hold, Turn, call, fresh, together, until
 
 CUSTOMERS = 4

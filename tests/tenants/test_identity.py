@@ -9,7 +9,7 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from runstead.internal.devstack.data_dir import JWT_AUDIENCE, JWT_ISSUER
+from runstead._local.devstack.data_dir import JWT_AUDIENCE, JWT_ISSUER
 from tests.harness import RUNSTEAD, Caller, together
 
 KEYS = {

@@ -19,9 +19,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from runstead._local.devstack.ports import Ports
+from runstead._local.devstack.programs import find_nats
 from runstead.internal.bus import Bus, BusSettings
-from runstead.internal.devstack.ports import Ports
-from runstead.internal.devstack.programs import find_nats
 from runstead.internal.process import Process
 from runstead.v1.run_service_pb2 import ListRunsRequest
 from runstead.v1.run_service_pb2_grpc import RunServiceStub

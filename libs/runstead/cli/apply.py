@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from runstead.internal.devstack.data_dir import DEFAULT_DATA_DIR
+from runstead._local.devstack.data_dir import DEFAULT_DATA_DIR
 from runstead.internal.refusals import Refusal
 
 
@@ -22,7 +22,7 @@ def apply(
     """
     import asyncio
 
-    from runstead.cli import applying
+    from runstead._deploy.apply import find_manifest_service, request_for, send, summary
     from runstead.internal.project import ProjectError, load_project
 
     try:
@@ -30,11 +30,11 @@ def apply(
         for warning in project.warnings:
             print(f"warning: {warning}", file=sys.stderr)
         # Before the project's `.env` is in force, which must not choose where the project goes.
-        settings = None if check else applying.find_manifest_service(data_dir)
-        request = applying.request_for(project)
+        settings = None if check else find_manifest_service(data_dir)
+        request = request_for(project)
         if settings is None:
             print(f"{project.path.name} is valid; its agents: {', '.join(project.agents) or 'none'}")
         else:
-            print(applying.summary(asyncio.run(applying.send(request, settings, wait))))
+            print(summary(asyncio.run(send(request, settings, wait))))
     except (ProjectError, Refusal) as error:
         sys.exit(str(error))

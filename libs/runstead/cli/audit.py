@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from runstead.cli.remote.exits import Exit
-from runstead.cli.remote.options import AsJson, Json, Limit, Since, Until
-from runstead.cli.remote.server import Server, calls_api
-from runstead.cli.remote.tables import print_more_hint, print_table
-from runstead.cli.remote.text import local_time, one_line, print_json
+from runstead._remote.exits import Exit
+from runstead._remote.options import AsJson, Json, Limit, Since, Until
+from runstead._remote.server import Server, calls_api
+from runstead._remote.tables import print_more_hint, print_table
+from runstead._remote.text import local_time, one_line, print_json
 
 app = typer.Typer(help="Read and verify the audit log.", no_args_is_help=True)
 

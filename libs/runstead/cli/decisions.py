@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
-from runstead.cli.remote.exits import Exit, Failure
-from runstead.cli.remote.options import AsJson, RunId, run_path, text_or_json
-from runstead.cli.remote.run_views import report_run, subject
-from runstead.cli.remote.server import Server, calls_api
+from runstead._remote.exits import Exit, Failure
+from runstead._remote.options import AsJson, RunId, run_path, text_or_json
+from runstead._remote.run_views import report_run, subject
+from runstead._remote.server import Server, calls_api
 
 PendingId = Annotated[str | None, typer.Option("--pending", help="Which one. Default: the only one of its kind.")]
 Comment = Annotated[str | None, typer.Option(help="Kept with the decision.")]

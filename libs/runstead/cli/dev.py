@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from runstead.internal.devstack.data_dir import DEFAULT_DATA_DIR
+from runstead._local.devstack.data_dir import DEFAULT_DATA_DIR
 
 
 def dev(
@@ -19,6 +19,6 @@ def dev(
     workers: Annotated[int, typer.Option(min=1, max=64, help="How many worker processes to run.")] = 1,
 ) -> None:
     """Run PostgreSQL, NATS and all six services for a project, until Ctrl-C."""
-    from runstead.internal.devstack.foreground import run_in_foreground
+    from runstead._local.devstack.foreground import run_in_foreground
 
     run_in_foreground(project, data_dir, port, workers)

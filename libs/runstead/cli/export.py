@@ -8,12 +8,11 @@ from typing import Annotated, Literal, TextIO
 
 import typer
 
-from runstead.cli.remote import selection
-from runstead.cli.remote.exits import Exit, Failure
-from runstead.cli.remote.options import Since, Until
-from runstead.cli.remote.progress import progress
-from runstead.cli.remote.server import Server, calls_api
-from runstead.cli.remote.text import print_json
+from runstead._remote.exits import Exit, Failure
+from runstead._remote.options import AgentFilter, FingerprintFilter, Since, StatusFilter, ToolFilter, Until
+from runstead._remote.server import Server, calls_api
+from runstead._remote.tables import progress
+from runstead._remote.text import print_json
 
 
 @calls_api
@@ -21,10 +20,10 @@ def export(
     server: Server,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write here, not to standard output.")] = None,
     form: Annotated[Literal["chat", "preference"], typer.Option("--format", help="Examples, or pairs.")] = "chat",
-    agent: selection.Agent = None,
-    fingerprint: selection.Fingerprint = None,
-    tool: selection.Tool = None,
-    status: selection.Status = "succeeded",
+    agent: AgentFilter = None,
+    fingerprint: FingerprintFilter = None,
+    tool: ToolFilter = None,
+    status: StatusFilter = "succeeded",
     min_score: Annotated[float | None, typer.Option(help="Only runs that scored at least this.")] = None,
     max_score: Annotated[float | None, typer.Option(help="Only runs that scored at most this.")] = None,
     label: Annotated[str | None, typer.Option(help="Only runs with this label.")] = None,

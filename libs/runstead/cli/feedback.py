@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from runstead.cli.remote.exits import Exit, Failure
-from runstead.cli.remote.options import AsJson, RunId, run_path
-from runstead.cli.remote.server import Server, calls_api
-from runstead.cli.remote.tables import print_table
-from runstead.cli.remote.text import local_time, print_json
+from runstead._remote.exits import Exit, Failure
+from runstead._remote.options import AsJson, RunId, run_path
+from runstead._remote.server import Server, calls_api
+from runstead._remote.tables import print_table
+from runstead._remote.text import local_time, print_json
 
 
 @calls_api

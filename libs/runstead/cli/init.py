@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from runstead.cli.starter import write_starter
+from runstead._local.starter import write_starter
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it.")] = Path()) -> None:

@@ -4,8 +4,8 @@ import sys
 
 import typer
 
+from runstead._local.devstack import StackError
 from runstead.cli import apply, audit, chaos, demo, dev, export, init, migrate, replay, runs, serve, token, usage
-from runstead.internal.devstack import StackError
 
 app = typer.Typer(
     help="Durable, auditable runs for LangGraph agents.",

@@ -7,6 +7,6 @@ def migrate() -> None:
     Connects as RUNSTEAD_ADMIN_DATABASE_URL. Each role's name and password are taken from
     RUNSTEAD_RUN_API_DATABASE_URL, RUNSTEAD_MANIFEST_DATABASE_URL and RUNSTEAD_AUDIT_DATABASE_URL.
     """
-    from runstead.cli import schemas
+    from runstead._deploy.migrate import upgrade_all
 
-    schemas.upgrade_all()
+    upgrade_all()

@@ -5,17 +5,30 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from runstead._remote.exits import Exit
+from runstead._remote.options import (
+    AgentFilter,
+    AsJson,
+    FingerprintFilter,
+    Json,
+    Limit,
+    RunId,
+    Since,
+    StatusFilter,
+    ToolFilter,
+    Until,
+    json_option,
+    run_path,
+    text_or_json,
+)
+from runstead._remote.run_views import print_run, print_runs, print_trace, report_run
+from runstead._remote.server import Server, calls_api
+from runstead._remote.tables import print_more_hint, print_table
+from runstead._remote.text import print_json
 from runstead.cli import decisions, feedback
-from runstead.cli.remote import selection
-from runstead.cli.remote.exits import Exit
-from runstead.cli.remote.options import AsJson, Json, Limit, RunId, Since, Until, json_option, run_path, text_or_json
-from runstead.cli.remote.run_views import print_run, print_runs, print_trace, report_run
-from runstead.cli.remote.server import Server, calls_api
-from runstead.cli.remote.tables import print_more_hint, print_table
-from runstead.cli.remote.text import print_json
 
 if TYPE_CHECKING:
-    from runstead.cli.remote.api import Api
+    from runstead._remote.api import Api
 
 app = typer.Typer(help="Start, follow, steer and inspect runs.", no_args_is_help=True)
 
@@ -69,12 +82,12 @@ def create(
 @calls_api
 def list_runs(
     server: Server,
-    status: selection.Status = None,
-    agent: selection.Agent = None,
+    status: StatusFilter = None,
+    agent: AgentFilter = None,
     thread: Annotated[str | None, typer.Option(help="Only runs of this thread.")] = None,
-    fingerprint: selection.Fingerprint = None,
+    fingerprint: FingerprintFilter = None,
     key: Annotated[str | None, typer.Option(help="The run with this idempotency key.")] = None,
-    tool: selection.Tool = None,
+    tool: ToolFilter = None,
     pending: Annotated[bool, typer.Option("--pending", help="Only runs that need a person.")] = False,
     since: Since = None,
     until: Until = None,
@@ -162,7 +175,7 @@ def _wait(api: "Api", run_id: str, as_json: bool) -> None:
 
 
 def _watch(api: "Api", run_id: str, after: int, as_json: bool) -> None:
-    from runstead.cli.remote.live_view import show_live
+    from runstead._remote.live_view import show_live
 
     if as_json:
         for event in api.events(run_id, after):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from runstead.internal.devstack.data_dir import DEFAULT_DATA_DIR, DataDir
+from runstead._local.devstack.data_dir import DEFAULT_DATA_DIR, DataDir
 
 
 def token(

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from runstead.cli.remote.options import AsJson, Since, Until
-from runstead.cli.remote.server import Server, calls_api
-from runstead.cli.remote.tables import print_table
-from runstead.cli.remote.text import count, dollars, print_json
+from runstead._remote.options import AsJson, Since, Until
+from runstead._remote.server import Server, calls_api
+from runstead._remote.tables import print_table
+from runstead._remote.text import count, dollars, print_json
 
 _GROUPS = {"period": "Period (UTC)", "agent": "Agent", "model": "Model", "replay": "Replay"}
 _COUNTS = {"model_calls": "Calls", "prompt_tokens": "Prompt tokens", "completion_tokens": "Completion tokens"}

@@ -8,8 +8,8 @@ from typing import Any
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 
+from runstead._local.standins import clerk
 from runstead.internal.project import Model
-from runstead.internal.standins import clerk
 from runstead.worker.models.prices import PROJECT_MODEL
 from runstead.worker.redaction import learn_secrets
 from runstead.worker.sanitize import describe

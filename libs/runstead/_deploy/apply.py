@@ -1,0 +1,72 @@
+"""Sends a project to the manifest service. Its code is imported here, because that service must never run it."""
+
+import asyncio
+import os
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+from pydantic import Field
+
+from runstead._local.devstack.data_dir import DataDir
+from runstead.internal.process import Secret, load_settings
+from runstead.internal.project import Kind, Project
+from runstead.internal.refusals import Refusal
+from runstead.internal.rpc.channel import ChannelSettings, bearer, call, open_channel
+from runstead.internal.v1.apply_pb2 import ApplyProjectRequest, ApplyProjectResponse
+from runstead.internal.v1.apply_pb2_grpc import ApplyServiceStub
+
+
+class ApplySettings(ChannelSettings):
+    manifest_address: str = Field(description="The manifest service, as `host:port`.")
+    apply_token: Secret = Field(description="The credential of `runstead apply`.")
+
+
+def find_manifest_service(data_dir: Path) -> ApplySettings:
+    if os.environ.get("RUNSTEAD_MANIFEST_ADDRESS") or os.environ.get("RUNSTEAD_APPLY_TOKEN"):
+        return load_settings(ApplySettings)
+    stack = DataDir(data_dir)
+    return ApplySettings(manifest_address=stack.running()["manifest_address"], apply_token=stack.secrets["APPLY_TOKEN"])
+
+
+def request_for(project: Project) -> ApplyProjectRequest:
+    from runstead.worker.assets.code import tool_names  # it loads LangChain, which a mistyped file need not wait for
+
+    request = ApplyProjectRequest(agents={slug: agent.model_dump_json() for slug, agent in project.agents.items()})
+    for skill in project.skills.values():
+        request.skills.add(files=skill.files)
+    offered: dict[Kind, Collection[str]] = {
+        "models": project.models,
+        "tools": tool_names(project),
+        "graphs": project.graphs,
+        "mcp_servers": project.mcp_servers,
+    }
+    for kind, names in offered.items():
+        reserved = project.access.reserved(kind)
+        for name in names:
+            request.catalogue.add(kind=kind, name=name, reserved=name in reserved, org_ids=reserved.get(name))
+    return request
+
+
+async def send(request: ApplyProjectRequest, settings: ApplySettings, wait_seconds: float) -> ApplyProjectResponse:
+    """Wait out an outage, since a deployment may start the service and this command together."""
+    deadline = time.monotonic() + wait_seconds
+    async with open_channel(settings.manifest_address, settings) as channel:
+        while True:
+            try:
+                return await call(ApplyServiceStub(channel).ApplyProject, request, bearer(settings.apply_token), 60)
+            except Refusal as refusal:
+                if not refusal.transient or time.monotonic() >= deadline:
+                    detail = f"the manifest service at {settings.manifest_address}: {refusal.detail}"
+                    raise Refusal(refusal.code, detail) from None
+            await asyncio.sleep(0.25)
+
+
+def summary(response: ApplyProjectResponse) -> str:
+    lines = [
+        f"{kind} {one.name}: version {one.version}, {'published' if one.created else 'unchanged'}"
+        for kind, published in (("skill", response.skills), ("agent", response.agents))
+        for one in published
+    ]
+    lines += [f"agent {slug}: withdrawn" for slug in response.withdrawn_agents]
+    return "\n".join(lines) or "the project has no agents"

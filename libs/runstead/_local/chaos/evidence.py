@@ -1,0 +1,80 @@
+"""Three accounts of a trial: the people's, the payment provider's, and the database's, which is read with plain SQL."""
+
+import asyncio
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+import asyncpg
+
+from runstead._local.chaos.people import Testimony
+from runstead._local.chaos.scenario import Fault
+from runstead._local.standins.payments import Refund
+
+_AUDIT_LAG_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Effect:
+    order_id: str
+    status: str
+    tries: int
+
+
+@dataclass
+class Ledger:
+    """What the database holds about one run."""
+
+    key: str
+    status: str
+    error_code: str | None = None
+    events: list[tuple[int, str]] = field(default_factory=list)
+    attempts: list[str | None] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
+    decisions: dict[str, str | None] = field(default_factory=dict)
+    unknown_effects: int = 0
+    audited: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass
+class Evidence:
+    testimonies: list[Testimony]
+    books: dict[str, list[Refund]]
+    ledgers: dict[str, Ledger]
+    chain_is_valid: dict[str, bool]
+    faults: list[Fault]
+    seconds: float
+
+
+async def read_ledgers(database_url: str) -> dict[str, Ledger]:
+    """By run id, once the outbox is empty or has had its time."""
+    database = await asyncpg.connect(database_url)
+    try:
+        deadline = time.monotonic() + _AUDIT_LAG_SECONDS
+        while await database.fetchval("SELECT EXISTS (TABLE run_api.outbox)") and time.monotonic() < deadline:
+            await asyncio.sleep(0.2)
+        await database.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL search_path = run_api, audit")
+        return await _read(database)
+    finally:
+        await database.close()
+
+
+async def _read(database: "asyncpg.Connection[asyncpg.Record]") -> dict[str, Ledger]:
+    async def rows(columns: str, source: str) -> list[asyncpg.Record]:
+        return await database.fetch(f"SELECT run_id::text, {columns} FROM {source}")
+
+    runs = {run_id: Ledger(*rest) for run_id, *rest in await rows("idempotency_key, status, error_code", "agent_runs")}
+    for run_id, sequence, kind in await rows("sequence, type", "run_events ORDER BY sequence"):
+        runs[run_id].events.append((sequence, kind))
+    for run_id, outcome in await rows("outcome", "attempts ORDER BY attempt"):
+        runs[run_id].attempts.append(outcome)
+    for run_id, *effect in await rows("args_json ->> 'order_id', status, tries", "effects"):
+        runs[run_id].effects.append(Effect(*effect))
+    for run_id, pending_id, decision in await rows("pending_id::text, decision", "decisions"):
+        runs[run_id].decisions[pending_id] = decision
+    for run_id, _ in await rows("pending_id", "decisions WHERE effect_run_id = run_id"):
+        runs[run_id].unknown_effects += 1
+    for run_id, action in await rows("action", "audit_logs WHERE run_id IS NOT NULL"):
+        # An entry may name a run that the ledger has lost.
+        runs.setdefault(run_id, Ledger("", "missing")).audited[action] += 1
+    return runs

@@ -1,0 +1,133 @@
+"""Customers and approvers, who use only the REST API and note what it told them."""
+
+import asyncio
+import contextlib
+import functools
+import itertools
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+
+from runstead._local.chaos.scenario import EFFECT_SECONDS, Ticket
+from runstead._local.devstack.stack import Stack
+from runstead._local.standins.payments import Payments, receipt
+
+_FINAL_EVENTS = ("run.succeeded", "run.failed", "run.cancelled")
+_OUTAGES = (502, 503, 504)
+
+
+@dataclass
+class Testimony:
+    ticket: Ticket
+    run_id: str | None = None
+    events: list[tuple[int, str]] = field(default_factory=list)
+    decisions: dict[str, str] = field(default_factory=dict)
+    """Those that were acknowledged, by `pending_id`."""
+    surprise: str | None = None
+
+
+class _Surprise(Exception):
+    """A reply that is neither what was due nor an outage."""
+
+
+class People:
+    def __init__(self, stack: Stack, http: httpx.AsyncClient, payments: Payments) -> None:
+        self._token = functools.cache(stack.data_dir.token)
+        self._gateways = itertools.cycle(stack.gateway_urls)
+        self._http = http
+        self._payments = payments
+
+    async def see_through(self, ticket: Ticket, patience_seconds: float) -> Testimony:
+        testimony = Testimony(ticket)
+        try:
+            async with asyncio.timeout(patience_seconds), asyncio.TaskGroup() as tasks:
+                body = {"agent": "support", "input": f"{ticket.tool} {ticket.order_id} {ticket.amount_cents}"}
+                run = await self._send(ticket.org_id, "user", "/runs", {**body, "idempotency_key": ticket.key})
+                testimony.run_id = run["run_id"]
+                if ticket.cancel_after_seconds is not None:
+                    tasks.create_task(self._cancel(testimony, ticket.cancel_after_seconds))
+                if ticket.follow_events:
+                    tasks.create_task(self._follow(testimony))
+                await self._attend(testimony)
+        except* TimeoutError:
+            testimony.surprise = f"gave up after {patience_seconds:.0f} s"
+        except* _Surprise as surprises:
+            testimony.surprise = str(surprises.exceptions[0])
+        return testimony
+
+    async def chain_is_valid(self, org_id: str) -> bool:
+        with contextlib.suppress(TimeoutError, _Surprise):
+            return bool((await asyncio.wait_for(self._send(org_id, "auditor", "/audit/verify"), 60))["valid"])
+        return False
+
+    async def _follow(self, testimony: Testimony) -> None:
+        """Read the events up to the final one, reconnecting as a browser does."""
+        events = testimony.events
+        while not events or events[-1][1] not in _FINAL_EVENTS:
+            headers = self._headers(testimony.ticket.org_id, "user")
+            headers["Last-Event-ID"] = str(events[-1][0] if events else 0)
+            url = f"{next(self._gateways)}/runs/{testimony.run_id}/events"
+            with contextlib.suppress(httpx.TransportError):
+                async with self._http.stream("GET", url, headers=headers) as response:
+                    if response.status_code not in (200, *_OUTAGES):
+                        raise _Surprise(f"the event stream answered {response.status_code}")
+                    frame: dict[str, str] = {}
+                    async for line in response.aiter_lines():
+                        name, _, value = line.partition(": ")
+                        frame[name] = value
+                        if not line and (sequence := frame.pop("id", None)):
+                            events.append((int(sequence), frame["event"]))
+            await asyncio.sleep(0.2)
+
+    async def _cancel(self, testimony: Testimony, after_seconds: float) -> None:
+        await asyncio.sleep(after_seconds)
+        await self._send(testimony.ticket.org_id, "user", f"/runs/{testimony.run_id}/cancel", {})
+
+    async def _attend(self, testimony: Testimony) -> None:
+        """Decide all that the run asks until it has ended, and an unknown effect even then."""
+        while True:
+            run = await self._send(testimony.ticket.org_id, "approver", f"/runs/{testimony.run_id}?wait=5")
+            for pending in run["pending"]:
+                await self._decide(testimony, pending)
+            if f"run.{run['status']}" in _FINAL_EVENTS:
+                return
+
+    async def _decide(self, testimony: Testimony, pending: dict[str, Any]) -> None:
+        ticket = testimony.ticket
+        if pending["kind"] == "approval":
+            answer = {"decision": "approve" if ticket.approve else "reject"}
+        else:
+            answer = await self._ask_provider(ticket)
+        path, body = f"/runs/{testimony.run_id}/resume", {"pending_id": pending["pending_id"], **answer}
+        if await self._send(ticket.org_id, "approver", path, body, may_be_overtaken=True):
+            testimony.decisions[pending["pending_id"]] = answer["decision"]
+
+    async def _ask_provider(self, ticket: Ticket) -> dict[str, str]:
+        """A careful person says that it did not happen only when no request can still be on its way."""
+        deadline = time.monotonic() + EFFECT_SECONDS
+        while not self._payments.paid(ticket.order_id):
+            if time.monotonic() > deadline:
+                return {"decision": "not_happened"}
+            await asyncio.sleep(0.2)
+        return {"decision": "happened", "value": receipt(ticket.order_id, ticket.amount_cents)}
+
+    async def _send(
+        self, org_id: str, role: str, path: str, body: object = None, *, may_be_overtaken: bool = False
+    ) -> Any:
+        """Repeat a request, at each gateway in turn, until it is answered."""
+        method, headers = "GET" if body is None else "POST", self._headers(org_id, role)
+        while True:
+            with contextlib.suppress(httpx.TransportError):
+                response = await self._http.request(method, next(self._gateways) + path, json=body, headers=headers)
+                if response.is_success:
+                    return response.json()
+                if response.status_code == 409 and may_be_overtaken:
+                    return None
+                if response.status_code not in _OUTAGES:
+                    raise _Surprise(f"{method} {path} answered {response.status_code} {response.text}")
+            await asyncio.sleep(0.5)
+
+    def _headers(self, org_id: str, role: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self._token(org_id, role, (role,))}"}

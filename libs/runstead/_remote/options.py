@@ -1,0 +1,78 @@
+"""Arguments and options that several commands have."""
+
+import re
+import sys
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+
+import typer
+
+from runstead._remote.exits import Exit, Failure
+from runstead.internal.limits import MAX_BODY_BYTES, parse_json
+from runstead.internal.refusals import Refusal
+
+Json = dict[str, Any]
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def _moment(text: str) -> str:
+    try:
+        if ago := re.fullmatch(r"(\d+)([smhdw])", text):
+            return (datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})).isoformat()
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
+    except (ValueError, OverflowError):
+        raise typer.BadParameter("give a date (2030-01-31), a time (2030-01-31T09:00Z) or an age (2h, 7d)") from None
+
+
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as the REST API gives it.")]
+Limit = Annotated[int, typer.Option(min=1, help="Show at most this many.")]
+Since = Annotated[
+    str | None, typer.Option(parser=_moment, metavar="TIME", help="From this UTC date or time, or this long ago: 2h.")
+]
+Until = Annotated[str | None, typer.Option(parser=_moment, metavar="TIME", help="Before this time.")]
+StatusFilter = Annotated[
+    Literal["queued", "running", "waiting_for_user", "succeeded", "failed", "cancelled"] | None,
+    typer.Option(help="Only runs with this status."),
+]
+AgentFilter = Annotated[str | None, typer.Option(help="Only runs of this agent.")]
+FingerprintFilter = Annotated[str | None, typer.Option(help="Only runs with this manifest.")]
+ToolFilter = Annotated[str | None, typer.Option(help="Only runs that called this tool.")]
+
+
+def run_path(run_id: str) -> str:
+    if not run_id.strip(". "):  # it would make the path of something else
+        raise Failure(Exit.USAGE, f"{run_id!r} is not a run's id")
+    return "/runs/" + quote(run_id.strip(), safe="", errors="replace")
+
+
+def json_option(name: str, given: str | None) -> Any:
+    """The value of an option that takes JSON, `@FILE`, or `-` for standard input."""
+    if given is None:
+        return None
+    try:
+        return parse_json(name, _read(given) if given == "-" or given.startswith("@") else given)
+    except OSError as error:
+        raise Failure(Exit.USAGE, f"{name}: cannot read {given[1:]}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise Failure(Exit.USAGE, f"{name}: {given.removeprefix('@')} is not UTF-8") from None
+    except Refusal as refusal:
+        raise Failure(Exit.USAGE, refusal.detail) from None
+
+
+def text_or_json(text: str | None, name: str, given: str | None) -> Any:
+    if (text is None) == (given is None):
+        raise Failure(Exit.USAGE, f"give either a text or {name}")
+    return text if given is None else json_option(name, given)
+
+
+def _read(source: str) -> str:
+    with sys.stdin.buffer if source == "-" else Path(source[1:]).open("rb") as file:
+        content = file.read(MAX_BODY_BYTES + 1)
+    if len(content) > MAX_BODY_BYTES:
+        raise Failure(Exit.USAGE, f"{source.removeprefix('@')} is over {MAX_BODY_BYTES} bytes")
+    return content.decode("utf-8-sig")

@@ -1,0 +1,27 @@
+"""`runstead chaos`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def chaos(
+    runs: Annotated[int, typer.Option(min=1, max=100_000, help="How many refund tickets to send.")] = 300,
+    faults: Annotated[int, typer.Option(min=0, max=10_000, help="How many kills and freezes; one every 2 s.")] = 15,
+    seed: Annotated[
+        int | None, typer.Option(help="Decides the tickets and the faults.", show_default="a random one")
+    ] = None,
+    keep: Annotated[
+        Path | None, typer.Option(help="A new folder in which to leave the data and logs, even if all is well.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+) -> None:
+    """Send refunds through a throwaway stack while killing and freezing its processes, then check the books.
+
+    Exits with 1 if the checker finds a violation.
+    """
+    from runstead._local.chaos.report import run_and_report
+
+    if not run_and_report(runs, faults, seed, keep, as_json=as_json):
+        raise typer.Exit(1)
