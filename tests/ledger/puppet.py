@@ -54,8 +54,8 @@ class Puppet:
         """The attempt, or None if the run cannot be leased."""
         fence = lease_pb2.Fence(org_id=org, run_id=run_id, token=token or secrets.token_bytes(16))
         request = lease_pb2.LeaseRunsRequest(worker="puppet", runs=[fence])
-        leases = self._leases.LeaseRuns(request, metadata=self._as_worker).leases
-        return Attempt(self, leases[0]) if leases else None
+        [reply] = self._leases.LeaseRuns(iter([request]), metadata=self._as_worker)
+        return Attempt(self, reply.leases[0]) if reply.leases else None
 
     def begin(self, org, run_id, **limits):
         """Lease the run and record its manifest."""
@@ -64,15 +64,16 @@ class Puppet:
         return attempt
 
     def send(self, *commits):
-        return list(self._commits.Commit(commit_pb2.CommitRequest(commits=commits), metadata=self._as_worker).receipts)
+        [reply] = self._commits.Commit(iter([commit_pb2.CommitRequest(commits=commits)]), metadata=self._as_worker)
+        return list(reply.receipts)
 
     def renew(self, *fences):
         return self._leases.RenewLeases(lease_pb2.RenewLeasesRequest(fences=fences), metadata=self._as_worker).renewals
 
     def offers(self, org, min_window=4):
         request = dispatch_pb2.TakeOffersRequest(min_window=min_window, max_window=1000)
-        offers = self._dispatch.TakeOffers(request, metadata=self._as_dispatcher).offers
-        return [offer.run_id for offer in offers if offer.org_id == org]
+        [reply] = self._dispatch.TakeOffers(iter([request]), metadata=self._as_dispatcher)
+        return [offer.run_id for offer in reply.offers if offer.org_id == org]
 
     def sweep(self):
         while self._dispatch.Sweep(dispatch_pb2.SweepRequest(), metadata=self._as_dispatcher).more:

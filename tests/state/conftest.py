@@ -5,6 +5,7 @@ import secrets
 
 import pytest
 
+from runstead.internal.rpc.channel import one_request
 from runstead.internal.v1.commit_pb2 import Ending, Fact, ManifestFact, Succeeded
 from runstead.internal.v1.lease_pb2 import Fence, LeaseRunsRequest
 from runstead.internal.v1.lease_pb2_grpc import LeaseServiceStub
@@ -62,7 +63,9 @@ async def hold_run(idle_stack, org):
         created = await RunServiceStub(channel).CreateRun(request, metadata=idle_stack.caller(org, "user").metadata)
         link = WatchedLink(channel, idle_stack.credentials("worker"))
         fence = Fence(org_id=org, run_id=created.run.run_id, token=secrets.token_bytes(16))
-        [lease] = (await link.call(LeaseServiceStub(channel).LeaseRuns, LeaseRunsRequest(runs=[fence]))).leases
+        [lease] = (
+            await link.call(one_request(LeaseServiceStub(channel).LeaseRuns), LeaseRunsRequest(runs=[fence]))
+        ).leases
         held.append(run := Held(link, lease, graph))
         run.journal.add(Fact(manifest=ManifestFact(manifest_json="{}", pin={"version": 1, "shared": True})))
         await run.journal.commit()

@@ -10,8 +10,8 @@ from typing import Any
 
 from prometheus_client import Gauge
 
-from runstead.internal.bell import Bell
 from runstead.internal.limits import dump_json
+from runstead.internal.notifier import Notifier
 from runstead.internal.postgres import ALL_ORGS, Database, Query, Transaction, insert
 from runstead.internal.rpc.server import Context
 from runstead.internal.v1 import outbox_pb2, outbox_pb2_grpc
@@ -71,14 +71,14 @@ def add_action(
 
 
 class OutboxServicer(outbox_pb2_grpc.OutboxServiceServicer):
-    """`bell` is to be rung after a commit that added actions."""
+    """`notifier` must be notified after a commit that added actions."""
 
-    def __init__(self, database: Database, bell: Bell) -> None:
+    def __init__(self, database: Database, notifier: Notifier) -> None:
         self._database = database
-        self._bell = bell
+        self._notifier = notifier
 
     async def TakeActions(self, request: outbox_pb2.TakeActionsRequest, _: Context) -> outbox_pb2.TakeActionsResponse:
-        actions = await self._bell.long_poll(self._take, min(request.wait_seconds, 5))
+        actions = await self._notifier.long_poll(self._take, min(request.wait_seconds, 5))
         return outbox_pb2.TakeActionsResponse(actions=actions)
 
     async def ConfirmActions(

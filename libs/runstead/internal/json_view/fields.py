@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
-from runstead.internal.words import Words
+from runstead.internal.enum_names import EnumNames
 
 
 class Kind(Enum):
@@ -63,8 +63,8 @@ class Field:
         return cls(proto.name.removesuffix("_json"), proto, item, kind, proto.is_repeated and not is_map, is_map)
 
     @property
-    def words(self) -> Words:
-        return _words(self.item.enum_type)
+    def enum_names(self) -> EnumNames:
+        return _enum_names(self.item.enum_type)
 
     @property
     def range(self) -> range:
@@ -77,7 +77,7 @@ class Field:
         return str(oneof.name) if oneof and len(oneof.fields) > 1 else None
 
 
-_words = functools.cache(Words)
+_enum_names = functools.cache(EnumNames)
 
 
 @functools.cache

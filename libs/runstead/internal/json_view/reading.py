@@ -77,7 +77,7 @@ def _read_item(field: Field, value: Any, name: str) -> Any:
             return int(value)
         case Kind.NUMBER, int() | float() if abs(value) < 1e308:
             return float(value)
-        case Kind.WORD, str() if number := field.words.number(value):
+        case Kind.WORD, str() if number := field.enum_names.number(value):
             return number
         case Kind.TIME, str() if _RFC_3339.fullmatch(value.upper()):
             with contextlib.suppress(ValueError, OverflowError):
@@ -89,7 +89,7 @@ def _read_item(field: Field, value: Any, name: str) -> Any:
 
 def _expected(field: Field) -> str:
     if field.kind is Kind.WORD:
-        return "one of " + ", ".join(field.words.all)
+        return "one of " + ", ".join(field.enum_names.all)
     if field.kind is Kind.INTEGER:
         return f"a whole number, at most {field.range[-1]}"
     return _EXPECTED[field.kind]

@@ -63,7 +63,7 @@ def _item_writer(field: Field) -> Writer:
         case Kind.NUMBER:
             return lambda number: repr(number) if math.isfinite(number) else "null"
         case Kind.WORD:
-            quoted = {field.words.number(word): f'"{word}"' for word in field.words.all}
+            quoted = {field.enum_names.number(word): f'"{word}"' for word in field.enum_names.all}
             return lambda number: quoted.get(number, "null")
         case Kind.TIME:
             return _time

@@ -1,7 +1,7 @@
 """Calling another service."""
 
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from collections.abc import AsyncIterable, Awaitable, Callable
+from typing import Any, TypeVar
 
 import grpc
 from pydantic import Field, FilePath, SecretStr
@@ -38,10 +38,20 @@ def bearer(token: SecretStr) -> Metadata:
     return (("authorization", f"Bearer {token.get_secret_value()}"),)
 
 
+def one_request(method: Callable[..., AsyncIterable[Reply]]) -> Callable[..., Awaitable[Reply]]:
+    """For `call`: use a method that answers a stream of requests to send just one."""
+
+    async def send(request: object, **options: Any) -> Reply:
+        [reply] = [reply async for reply in method([request], **options)]
+        return reply
+
+    return send
+
+
 async def call(
     method: Callable[..., Awaitable[Reply]], request: object, metadata: Metadata, timeout_seconds: float = 10
 ) -> Reply:
-    """Make one unary call with a deadline. Every failure is a `Refusal`."""
+    """Make one call with a deadline. Every failure is a `Refusal`."""
     try:
         return await method(request, metadata=metadata, timeout=timeout_seconds)
     except grpc.aio.AioRpcError as error:

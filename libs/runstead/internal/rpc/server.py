@@ -4,7 +4,7 @@ import contextlib
 import functools
 import hmac
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any, Self, TypeAlias
 
 import grpc
@@ -17,7 +17,6 @@ from pydantic import Field, FilePath, SecretStr, model_validator
 from runstead.internal.limits import MAX_BODY_BYTES
 from runstead.internal.process import Process, ProcessSettings
 from runstead.internal.refusals import Code, Refusal
-from runstead.internal.rpc.line import LINES
 from runstead.internal.rpc.options import SERVER_OPTIONS
 from runstead.internal.rpc.status import abort
 
@@ -27,7 +26,7 @@ Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
 
 _CALLS = Counter("runstead_rpc_calls", "gRPC calls served, by how they ended.", ["method", "code"])
-_SECONDS = Histogram("runstead_rpc_seconds", "How long unary gRPC calls took.", ["method"])
+_SECONDS = Histogram("runstead_rpc_seconds", "How long gRPC requests with one reply took.", ["method"])
 _INTERNAL = "/runstead.internal."
 _MAX_PUBLIC_REQUEST_BYTES = MAX_BODY_BYTES + 4096  # a full body, and what REST takes from the path and headers
 
@@ -68,7 +67,7 @@ async def serve(
     `public` names the services of `runstead.v1`, which verify their callers themselves. `internal` gives the token for
     each service, or `Service/Method`, of `runstead.internal.v1`; one that it leaves out refuses everybody.
     """
-    interceptors: list[grpc.aio.ServerInterceptor] = [_Door(internal)]
+    interceptors: list[grpc.aio.ServerInterceptor] = [_Interceptor(internal)]
     if process.tracer:
         from runstead.internal.tracing.rpc import TracedCalls
 
@@ -108,8 +107,8 @@ class _Health(health_pb2_grpc.HealthServicer):
         return health_pb2.HealthCheckResponse(status="NOT_SERVING" if self._process.not_ready() else "SERVING")
 
 
-class _Door(grpc.aio.ServerInterceptor):
-    """Wraps each of Runstead's methods, once."""
+class _Interceptor(grpc.aio.ServerInterceptor):
+    """Checks each request to a Runstead method, turns refusals into statuses, and keeps the metrics."""
 
     def __init__(self, tokens: Mapping[str, SecretStr]) -> None:
         self._tokens = tokens
@@ -147,13 +146,20 @@ class _Door(grpc.aio.ServerInterceptor):
                     async for reply in replies:
                         await context.write(reply)
 
-        async def line(requests: AsyncIterator[Any], context: Context) -> None:
-            async for request in requests:
-                await context.write(await unary(request, context))
+        async def bidirectional(requests: AsyncIterator[Any], context: Context) -> None:
+            async def admitted() -> AsyncGenerator[Any]:
+                async for request in requests:
+                    admit(request, context)
+                    with seconds.time():  # until the handler has replied and asks for the next request
+                        yield request
+
+            async with _answering(method, context), contextlib.aclosing(admitted()) as checked:
+                async for reply in handler.stream_stream(checked, context):
+                    await context.write(reply)
 
         codecs = handler.request_deserializer, handler.response_serializer
-        if path in LINES:
-            return grpc.stream_stream_rpc_method_handler(line, *codecs)
+        if handler.request_streaming:
+            return grpc.stream_stream_rpc_method_handler(bidirectional, *codecs)
         if handler.response_streaming:
             return grpc.unary_stream_rpc_method_handler(stream, *codecs)
         return grpc.unary_unary_rpc_method_handler(unary, *codecs)

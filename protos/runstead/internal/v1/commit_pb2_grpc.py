@@ -35,7 +35,7 @@ class CommitServiceStub(object):
         Args:
             channel: A grpc.Channel.
         """
-        self.Commit = channel.unary_unary(
+        self.Commit = channel.stream_stream(
                 '/runstead.internal.v1.CommitService/Commit',
                 request_serializer=runstead_dot_internal_dot_v1_dot_commit__pb2.CommitRequest.SerializeToString,
                 response_deserializer=runstead_dot_internal_dot_v1_dot_commit__pb2.CommitResponse.FromString,
@@ -46,11 +46,11 @@ class CommitServiceServicer(object):
     """Takes everything that a worker has to say about its runs. Needs the worker token.
     """
 
-    def Commit(self, request, context):
+    def Commit(self, request_iterator, context):
         """Applies the commits of many runs, at most one each, and replies in the same order. Each is applied whole or not
         at all, and none fails another. A repeat records nothing twice, and its claims are answered again.
 
-        A caller may leave its stream open and send further requests on it; see `runstead.internal.rpc.line`.
+        Each request on the stream gets one reply, in order. A refusal ends the stream.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -59,7 +59,7 @@ class CommitServiceServicer(object):
 
 def add_CommitServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
-            'Commit': grpc.unary_unary_rpc_method_handler(
+            'Commit': grpc.stream_stream_rpc_method_handler(
                     servicer.Commit,
                     request_deserializer=runstead_dot_internal_dot_v1_dot_commit__pb2.CommitRequest.FromString,
                     response_serializer=runstead_dot_internal_dot_v1_dot_commit__pb2.CommitResponse.SerializeToString,
@@ -77,7 +77,7 @@ class CommitService(object):
     """
 
     @staticmethod
-    def Commit(request,
+    def Commit(request_iterator,
             target,
             options=(),
             channel_credentials=None,
@@ -87,8 +87,8 @@ class CommitService(object):
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
+        return grpc.experimental.stream_stream(
+            request_iterator,
             target,
             '/runstead.internal.v1.CommitService/Commit',
             runstead_dot_internal_dot_v1_dot_commit__pb2.CommitRequest.SerializeToString,

@@ -33,11 +33,11 @@ class CommitServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> CommitServiceAsyncStub: ...
-    Commit: _grpc.UnaryUnaryMultiCallable[_commit_pb2.CommitRequest, _commit_pb2.CommitResponse]
+    Commit: _grpc.StreamStreamMultiCallable[_commit_pb2.CommitRequest, _commit_pb2.CommitResponse]
     """Applies the commits of many runs, at most one each, and replies in the same order. Each is applied whole or not
     at all, and none fails another. A repeat records nothing twice, and its claims are answered again.
 
-    A caller may leave its stream open and send further requests on it; see `runstead.internal.rpc.line`.
+    Each request on the stream gets one reply, in order. A refusal ends the stream.
     """
 
 @_typing.type_check_only
@@ -45,11 +45,11 @@ class CommitServiceAsyncStub(CommitServiceStub):
     """Takes everything that a worker has to say about its runs. Needs the worker token."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
-    Commit: _aio.UnaryUnaryMultiCallable[_commit_pb2.CommitRequest, _commit_pb2.CommitResponse]  # type: ignore[assignment]
+    Commit: _aio.StreamStreamMultiCallable[_commit_pb2.CommitRequest, _commit_pb2.CommitResponse]  # type: ignore[assignment]
     """Applies the commits of many runs, at most one each, and replies in the same order. Each is applied whole or not
     at all, and none fails another. A repeat records nothing twice, and its claims are answered again.
 
-    A caller may leave its stream open and send further requests on it; see `runstead.internal.rpc.line`.
+    Each request on the stream gets one reply, in order. A refusal ends the stream.
     """
 
 class CommitServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -58,13 +58,13 @@ class CommitServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def Commit(
         self,
-        request: _commit_pb2.CommitRequest,
+        request_iterator: _MaybeAsyncIterator[_commit_pb2.CommitRequest],
         context: _ServicerContext,
-    ) -> _typing.Union[_commit_pb2.CommitResponse, _abc.Awaitable[_commit_pb2.CommitResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_commit_pb2.CommitResponse], _abc.AsyncIterator[_commit_pb2.CommitResponse]]:
         """Applies the commits of many runs, at most one each, and replies in the same order. Each is applied whole or not
         at all, and none fails another. A repeat records nothing twice, and its claims are answered again.
 
-        A caller may leave its stream open and send further requests on it; see `runstead.internal.rpc.line`.
+        Each request on the stream gets one reply, in order. A refusal ends the stream.
         """
 
 def add_CommitServiceServicer_to_server(servicer: CommitServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -35,7 +35,7 @@ class DispatchServiceStub(object):
         Args:
             channel: A grpc.Channel.
         """
-        self.TakeOffers = channel.unary_unary(
+        self.TakeOffers = channel.stream_stream(
                 '/runstead.internal.v1.DispatchService/TakeOffers',
                 request_serializer=runstead_dot_internal_dot_v1_dot_dispatch__pb2.TakeOffersRequest.SerializeToString,
                 response_deserializer=runstead_dot_internal_dot_v1_dot_dispatch__pb2.TakeOffersResponse.FromString,
@@ -51,11 +51,11 @@ class DispatchServiceServicer(object):
     """The dispatcher's view of run-api. Needs the dispatcher token.
     """
 
-    def TakeOffers(self, request, context):
+    def TakeOffers(self, request_iterator, context):
         """Marks queued runs as offered and returns them, the orgs taking turns. It first waits, for `wait_seconds` at most,
         until something has changed since it last looked.
 
-        A caller may leave its stream open and send further requests on it; see `runstead.internal.rpc.line`.
+        Each request on the stream gets one reply, in order. A refusal ends the stream.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -71,7 +71,7 @@ class DispatchServiceServicer(object):
 
 def add_DispatchServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
-            'TakeOffers': grpc.unary_unary_rpc_method_handler(
+            'TakeOffers': grpc.stream_stream_rpc_method_handler(
                     servicer.TakeOffers,
                     request_deserializer=runstead_dot_internal_dot_v1_dot_dispatch__pb2.TakeOffersRequest.FromString,
                     response_serializer=runstead_dot_internal_dot_v1_dot_dispatch__pb2.TakeOffersResponse.SerializeToString,
@@ -94,7 +94,7 @@ class DispatchService(object):
     """
 
     @staticmethod
-    def TakeOffers(request,
+    def TakeOffers(request_iterator,
             target,
             options=(),
             channel_credentials=None,
@@ -104,8 +104,8 @@ class DispatchService(object):
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
+        return grpc.experimental.stream_stream(
+            request_iterator,
             target,
             '/runstead.internal.v1.DispatchService/TakeOffers',
             runstead_dot_internal_dot_v1_dot_dispatch__pb2.TakeOffersRequest.SerializeToString,

@@ -33,11 +33,11 @@ class DispatchServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> DispatchServiceAsyncStub: ...
-    TakeOffers: _grpc.UnaryUnaryMultiCallable[_dispatch_pb2.TakeOffersRequest, _dispatch_pb2.TakeOffersResponse]
+    TakeOffers: _grpc.StreamStreamMultiCallable[_dispatch_pb2.TakeOffersRequest, _dispatch_pb2.TakeOffersResponse]
     """Marks queued runs as offered and returns them, the orgs taking turns. It first waits, for `wait_seconds` at most,
     until something has changed since it last looked.
 
-    A caller may leave its stream open and send further requests on it; see `runstead.internal.rpc.line`.
+    Each request on the stream gets one reply, in order. A refusal ends the stream.
     """
     Sweep: _grpc.UnaryUnaryMultiCallable[_dispatch_pb2.SweepRequest, _dispatch_pb2.SweepResponse]
     """Takes runs away from workers whose lease has expired, and rejects approvals that have expired. One batch a call."""
@@ -47,11 +47,11 @@ class DispatchServiceAsyncStub(DispatchServiceStub):
     """The dispatcher's view of run-api. Needs the dispatcher token."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
-    TakeOffers: _aio.UnaryUnaryMultiCallable[_dispatch_pb2.TakeOffersRequest, _dispatch_pb2.TakeOffersResponse]  # type: ignore[assignment]
+    TakeOffers: _aio.StreamStreamMultiCallable[_dispatch_pb2.TakeOffersRequest, _dispatch_pb2.TakeOffersResponse]  # type: ignore[assignment]
     """Marks queued runs as offered and returns them, the orgs taking turns. It first waits, for `wait_seconds` at most,
     until something has changed since it last looked.
 
-    A caller may leave its stream open and send further requests on it; see `runstead.internal.rpc.line`.
+    Each request on the stream gets one reply, in order. A refusal ends the stream.
     """
     Sweep: _aio.UnaryUnaryMultiCallable[_dispatch_pb2.SweepRequest, _dispatch_pb2.SweepResponse]  # type: ignore[assignment]
     """Takes runs away from workers whose lease has expired, and rejects approvals that have expired. One batch a call."""
@@ -62,13 +62,13 @@ class DispatchServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def TakeOffers(
         self,
-        request: _dispatch_pb2.TakeOffersRequest,
+        request_iterator: _MaybeAsyncIterator[_dispatch_pb2.TakeOffersRequest],
         context: _ServicerContext,
-    ) -> _typing.Union[_dispatch_pb2.TakeOffersResponse, _abc.Awaitable[_dispatch_pb2.TakeOffersResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_dispatch_pb2.TakeOffersResponse], _abc.AsyncIterator[_dispatch_pb2.TakeOffersResponse]]:
         """Marks queued runs as offered and returns them, the orgs taking turns. It first waits, for `wait_seconds` at most,
         until something has changed since it last looked.
 
-        A caller may leave its stream open and send further requests on it; see `runstead.internal.rpc.line`.
+        Each request on the stream gets one reply, in order. A refusal ends the stream.
         """
 
     @_abc_1.abstractmethod

@@ -35,7 +35,7 @@ class LeaseServiceStub(object):
         Args:
             channel: A grpc.Channel.
         """
-        self.LeaseRuns = channel.unary_unary(
+        self.LeaseRuns = channel.stream_stream(
                 '/runstead.internal.v1.LeaseService/LeaseRuns',
                 request_serializer=runstead_dot_internal_dot_v1_dot_lease__pb2.LeaseRunsRequest.SerializeToString,
                 response_deserializer=runstead_dot_internal_dot_v1_dot_lease__pb2.LeaseRunsResponse.FromString,
@@ -51,11 +51,11 @@ class LeaseServiceServicer(object):
     """Gives runs to workers, for a while. Needs the worker token.
     """
 
-    def LeaseRuns(self, request, context):
+    def LeaseRuns(self, request_iterator, context):
         """Leases the runs that can start now. One that is left out needs nothing more from this worker: it has been taken,
         has ended, or will be offered again. A repeat with the same tokens returns the same leases.
 
-        A caller may leave its stream open and send further requests on it; see `runstead.internal.rpc.line`.
+        Each request on the stream gets one reply, in order. A refusal ends the stream.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -71,7 +71,7 @@ class LeaseServiceServicer(object):
 
 def add_LeaseServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
-            'LeaseRuns': grpc.unary_unary_rpc_method_handler(
+            'LeaseRuns': grpc.stream_stream_rpc_method_handler(
                     servicer.LeaseRuns,
                     request_deserializer=runstead_dot_internal_dot_v1_dot_lease__pb2.LeaseRunsRequest.FromString,
                     response_serializer=runstead_dot_internal_dot_v1_dot_lease__pb2.LeaseRunsResponse.SerializeToString,
@@ -94,7 +94,7 @@ class LeaseService(object):
     """
 
     @staticmethod
-    def LeaseRuns(request,
+    def LeaseRuns(request_iterator,
             target,
             options=(),
             channel_credentials=None,
@@ -104,8 +104,8 @@ class LeaseService(object):
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
+        return grpc.experimental.stream_stream(
+            request_iterator,
             target,
             '/runstead.internal.v1.LeaseService/LeaseRuns',
             runstead_dot_internal_dot_v1_dot_lease__pb2.LeaseRunsRequest.SerializeToString,

@@ -33,11 +33,11 @@ class LeaseServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> LeaseServiceAsyncStub: ...
-    LeaseRuns: _grpc.UnaryUnaryMultiCallable[_lease_pb2.LeaseRunsRequest, _lease_pb2.LeaseRunsResponse]
+    LeaseRuns: _grpc.StreamStreamMultiCallable[_lease_pb2.LeaseRunsRequest, _lease_pb2.LeaseRunsResponse]
     """Leases the runs that can start now. One that is left out needs nothing more from this worker: it has been taken,
     has ended, or will be offered again. A repeat with the same tokens returns the same leases.
 
-    A caller may leave its stream open and send further requests on it; see `runstead.internal.rpc.line`.
+    Each request on the stream gets one reply, in order. A refusal ends the stream.
     """
     RenewLeases: _grpc.UnaryUnaryMultiCallable[_lease_pb2.RenewLeasesRequest, _lease_pb2.RenewLeasesResponse]
     """Extends leases that have not expired. One that is left out of the reply was not extended."""
@@ -47,11 +47,11 @@ class LeaseServiceAsyncStub(LeaseServiceStub):
     """Gives runs to workers, for a while. Needs the worker token."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
-    LeaseRuns: _aio.UnaryUnaryMultiCallable[_lease_pb2.LeaseRunsRequest, _lease_pb2.LeaseRunsResponse]  # type: ignore[assignment]
+    LeaseRuns: _aio.StreamStreamMultiCallable[_lease_pb2.LeaseRunsRequest, _lease_pb2.LeaseRunsResponse]  # type: ignore[assignment]
     """Leases the runs that can start now. One that is left out needs nothing more from this worker: it has been taken,
     has ended, or will be offered again. A repeat with the same tokens returns the same leases.
 
-    A caller may leave its stream open and send further requests on it; see `runstead.internal.rpc.line`.
+    Each request on the stream gets one reply, in order. A refusal ends the stream.
     """
     RenewLeases: _aio.UnaryUnaryMultiCallable[_lease_pb2.RenewLeasesRequest, _lease_pb2.RenewLeasesResponse]  # type: ignore[assignment]
     """Extends leases that have not expired. One that is left out of the reply was not extended."""
@@ -62,13 +62,13 @@ class LeaseServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def LeaseRuns(
         self,
-        request: _lease_pb2.LeaseRunsRequest,
+        request_iterator: _MaybeAsyncIterator[_lease_pb2.LeaseRunsRequest],
         context: _ServicerContext,
-    ) -> _typing.Union[_lease_pb2.LeaseRunsResponse, _abc.Awaitable[_lease_pb2.LeaseRunsResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_lease_pb2.LeaseRunsResponse], _abc.AsyncIterator[_lease_pb2.LeaseRunsResponse]]:
         """Leases the runs that can start now. One that is left out needs nothing more from this worker: it has been taken,
         has ended, or will be offered again. A repeat with the same tokens returns the same leases.
 
-        A caller may leave its stream open and send further requests on it; see `runstead.internal.rpc.line`.
+        Each request on the stream gets one reply, in order. A refusal ends the stream.
         """
 
     @_abc_1.abstractmethod

@@ -6,9 +6,8 @@ import grpc
 from prometheus_client import Counter
 
 from runstead.internal.bus import WORK, Bus
-from runstead.internal.rpc.channel import Metadata, call
-from runstead.internal.rpc.line import TAKE_OFFERS, Line
-from runstead.internal.v1.dispatch_pb2 import Offer, SweepRequest, TakeOffersRequest, TakeOffersResponse
+from runstead.internal.rpc.channel import Metadata, call, one_request
+from runstead.internal.v1.dispatch_pb2 import Offer, SweepRequest, TakeOffersRequest
 from runstead.internal.v1.dispatch_pb2_grpc import DispatchServiceStub
 
 # A small least window lets another org in sooner; a larger one lets a burst fill idle workers in fewer rounds.
@@ -20,7 +19,7 @@ _PUBLISHED = Counter("runstead_offers_published", "Offers sent to NATS, repeats 
 class WorkRelay:
     def __init__(self, run_api: grpc.aio.Channel, credential: Metadata, bus: Bus) -> None:
         self._run_api = DispatchServiceStub(run_api)
-        self._take_offers = Line(run_api, TAKE_OFFERS, TakeOffersResponse)
+        self._take_offers = one_request(self._run_api.TakeOffers)
         self._credential = credential
         self._bus = bus
 

@@ -94,7 +94,7 @@ class _Schemas:
                 return self.message(field.item.message_type, request=request)
             case Kind.WORD:
                 enum = field.item.enum_type
-                self.named[enum.name] = _described({"type": "string", "enum": field.words.all}, enum)
+                self.named[enum.name] = _described({"type": "string", "enum": field.enum_names.all}, enum)
                 return {"$ref": f"#/components/schemas/{enum.name}"}
             case Kind.INTEGER:
                 return {"type": "integer", "format": "int32" if field.range.stop == 2**31 else "int64"}

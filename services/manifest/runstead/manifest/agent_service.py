@@ -6,6 +6,7 @@ import re
 
 from google.protobuf.json_format import MessageToDict
 
+from runstead.internal.enum_names import EnumNames
 from runstead.internal.identity import EVERY_ORG, Caller, Role, Verifier
 from runstead.internal.limits import check_page_size, check_text, invalid
 from runstead.internal.postgres import Database, Row
@@ -14,13 +15,12 @@ from runstead.internal.project.documents import Document
 from runstead.internal.project.sections import check_name
 from runstead.internal.project.skills import MAIN_FILE
 from runstead.internal.rpc.server import Context
-from runstead.internal.words import Words
 from runstead.manifest import agents, listing, skills
 from runstead.manifest.publishing import Publisher
 from runstead.v1 import agent_service_pb2 as pb
 from runstead.v1 import agent_service_pb2_grpc, run_pb2
 
-_MODES = Words(run_pb2.ToolApprovalMode.DESCRIPTOR)
+_MODES = EnumNames(run_pb2.ToolApprovalMode.DESCRIPTOR)
 
 
 class AgentServicer(agent_service_pb2_grpc.AgentServiceServicer):
@@ -96,7 +96,7 @@ def _slug(slug: str) -> str:
 def _definition(message: pb.AgentDefinition) -> AgentDefinition:
     given = MessageToDict(message, preserving_proto_field_name=True)
     if mode := message.tool_approval_mode:
-        given["tool_approval_mode"] = _MODES.word(mode) or mode
+        given["tool_approval_mode"] = _MODES.name(mode) or mode
     return Document("", given).validate(AgentDefinition)
 
 

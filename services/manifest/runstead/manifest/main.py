@@ -3,8 +3,8 @@
 import grpc
 from pydantic import Field
 
-from runstead.internal.bell import Bell
 from runstead.internal.identity import IdentitySettings, Verifier
+from runstead.internal.notifier import Notifier
 from runstead.internal.outbox import OutboxServicer
 from runstead.internal.postgres import Database, DatabaseSettings
 from runstead.internal.process import Process, Secret, run_service
@@ -28,10 +28,10 @@ class ManifestSettings(ServerSettings, DatabaseSettings, IdentitySettings):
 
 
 async def start(settings: ManifestSettings, process: Process) -> None:
-    database, outbox_bell = Database(settings), Bell()
+    database, outbox_notifier = Database(settings), Notifier()
     process.resources.push_async_callback(database.close)
     process.ready_when("database", lambda: SCHEMA.is_current(database))
-    publisher, outbox = Publisher(database, outbox_bell), OutboxServicer(database, outbox_bell)
+    publisher, outbox = Publisher(database, outbox_notifier), OutboxServicer(database, outbox_notifier)
     process.repeat("measure the outbox", outbox.measure, pause_seconds=5)
 
     def register(server: grpc.aio.Server) -> None:

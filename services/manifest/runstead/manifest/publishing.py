@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
-from runstead.internal.bell import Bell
 from runstead.internal.identity import EVERY_ORG
 from runstead.internal.limits import invalid
+from runstead.internal.notifier import Notifier
 from runstead.internal.outbox import add_action
 from runstead.internal.postgres import Database, Query, Transaction
 from runstead.internal.project import ProjectError
@@ -30,9 +30,9 @@ class Publication:
 
 
 class Publisher:
-    def __init__(self, database: Database, outbox_bell: Bell) -> None:
+    def __init__(self, database: Database, outbox_notifier: Notifier) -> None:
         self._database = database
-        self._outbox_bell = outbox_bell
+        self._outbox_notifier = outbox_notifier
 
     @contextlib.asynccontextmanager
     async def publishing(self, owner: str, actor: str) -> AsyncIterator[Publication]:
@@ -43,4 +43,4 @@ class Publisher:
                 yield Publication(transaction, owner, actor)
             except ProjectError as error:
                 raise invalid(str(error)) from None
-        self._outbox_bell.ring()
+        self._outbox_notifier.notify()

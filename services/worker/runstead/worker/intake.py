@@ -9,14 +9,13 @@ from collections.abc import Iterable
 
 from prometheus_client import Gauge
 
-from runstead.internal.batching import lull
-from runstead.internal.bell import Bell, is_set_within
 from runstead.internal.bus import WORK, Bus
+from runstead.internal.notifier import Notifier, is_set_within
 from runstead.internal.refusals import Refusal
-from runstead.internal.rpc.channel import call
-from runstead.internal.rpc.line import LEASE_RUNS, Line
+from runstead.internal.rpc.channel import call, one_request
 from runstead.internal.v1.dispatch_pb2 import CancelHint, Offer
-from runstead.internal.v1.lease_pb2 import Fence, Lease, LeaseRunsRequest, LeaseRunsResponse
+from runstead.internal.v1.lease_pb2 import Fence, Lease, LeaseRunsRequest
+from runstead.internal.v1.lease_pb2_grpc import LeaseServiceStub
 from runstead.worker.attempt import Attempt, Workshop
 from runstead.worker.stops import Cancel, Release
 
@@ -24,7 +23,9 @@ ATTEMPTS_RUNNING = Gauge("runstead_worker_attempts_running", "Attempts that this
 SLOTS = Gauge("runstead_worker_slots", "Attempts that this worker may hold.")
 
 _MAX_LEASES_PER_CALL = 128
-_BUSY_PATIENCE_SECONDS = 0.5
+# With this many attempts running, a worker lets offers gather, and then leases them in one call.
+_LINGER_FROM_ATTEMPTS = 8
+_LINGER_SECONDS = 0.05
 _LEASE_PATIENCE_SECONDS = 5
 _BUSY_DELAY_SECONDS = 1
 
@@ -35,10 +36,10 @@ class Intake:
         self._workshop = workshop
         self._concurrency = concurrency
         self._drain_seconds = drain_seconds
-        self._lease_runs = Line(workshop.link.run_api, LEASE_RUNS, LeaseRunsResponse)
+        self._lease_runs = one_request(LeaseServiceStub(workshop.link.run_api).LeaseRuns)
         self._name = f"{socket.gethostname()}-{os.getpid()}"
         self._attempts: dict[Attempt, asyncio.Task[None]] = {}
-        self._attempt_ended = Bell()
+        self._attempt_ended = Notifier()
         self._leasing = asyncio.Lock()
         self._draining = False
         # A run on its last try has the process to itself: if it is what kills workers, it kills no other run.
@@ -47,10 +48,10 @@ class Intake:
         ATTEMPTS_RUNNING.set_function(lambda: len(self._attempts))
 
     async def take_work(self) -> None:
-        # A worker that is full and short of CPU lets others go first, and then takes many runs at once.
-        await lull(_BUSY_PATIENCE_SECONDS * len(self._attempts) / self._concurrency)
+        if len(self._attempts) >= _LINGER_FROM_ATTEMPTS:
+            await asyncio.sleep(_LINGER_SECONDS)
         if not (free_slots := self._free_slots()):
-            await is_set_within(self._attempt_ended.listen(), 1)
+            await is_set_within(self._attempt_ended.subscribe(), 1)
             return
         offers = await self._bus.fetch(WORK, Offer, min(free_slots, _MAX_LEASES_PER_CALL))
         if not offers or self._draining:  # NATS gives what is not acknowledged to another worker
@@ -109,7 +110,7 @@ class Intake:
         del self._attempts[attempt]
         if self._alone is attempt:
             self._alone = None
-        self._attempt_ended.ring()
+        self._attempt_ended.notify()
 
     async def _hand_over(self, attempts: list[Attempt], reason: str) -> None:
         """End attempts at their next step boundary, or where they are when the time is up."""

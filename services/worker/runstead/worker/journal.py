@@ -14,7 +14,7 @@ import structlog
 
 from runstead.internal.batching import Batcher
 from runstead.internal.refusals import Refusal
-from runstead.internal.rpc.line import COMMIT, Line
+from runstead.internal.rpc.channel import one_request
 from runstead.internal.v1.commit_pb2 import (
     CommitRequest,
     CommitResponse,
@@ -24,6 +24,7 @@ from runstead.internal.v1.commit_pb2 import (
     ReceiptStatus,
     RunCommit,
 )
+from runstead.internal.v1.commit_pb2_grpc import CommitServiceStub
 from runstead.internal.v1.effect_pb2 import Claim, Verdict
 from runstead.internal.v1.lease_pb2 import Fence
 from runstead.v1.event_pb2 import ModelDelta
@@ -44,10 +45,10 @@ Commits = Batcher[RunCommit, Receipt]
 
 def open_commits(link: Link) -> Commits:
     """The one queue in which the commits of all of a worker's runs are joined."""
-    line = Line(link.run_api, COMMIT, CommitResponse)
+    rpc = one_request(CommitServiceStub(link.run_api).Commit)
 
     async def commit(request: CommitRequest, **options: Any) -> CommitResponse:
-        reply: CommitResponse = await line(request, **options)
+        reply: CommitResponse = await rpc(request, **options)
         for one in request.commits if fault_points.are_armed() else ():
             fault_points.reach("after_commit", one.fence.org_id)
             if _has_outcome(one.facts):
@@ -57,7 +58,7 @@ def open_commits(link: Link) -> Commits:
     async def send(commits: list[RunCommit]) -> Sequence[Receipt]:
         return (await link.call(commit, CommitRequest(commits=commits))).receipts
 
-    return Batcher(send, patience_seconds=0.2)
+    return Batcher(send, max_waiting=None, linger_seconds=0.02)  # at most one commit waits for each attempt
 
 
 @dataclass(slots=True)

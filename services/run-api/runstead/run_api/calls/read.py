@@ -47,7 +47,7 @@ _REPORTED_STATUS = Query("""
 async def has_ended_so(change: Change, run: LockedRun, call: ToolCall) -> bool:
     await change.sql.flush()
     reported: str | None = await change.sql.scalar(_REPORTED_STATUS, **run.key._asdict(), call_id=call.call_id)
-    return reported == CALL_STATUS.word(call.status)
+    return reported == CALL_STATUS.name(call.status)
 
 
 def _tool_call(row: Row) -> ToolCall:

@@ -8,16 +8,16 @@ from typing import Any
 
 from prometheus_client import Histogram
 
+from runstead.internal.enum_names import EnumNames
 from runstead.internal.limits import dump_json
 from runstead.internal.postgres import insert
 from runstead.internal.v1.commit_pb2 import ModelCallFact
-from runstead.internal.words import Words
 from runstead.run_api.ledger import Change, LockedRun
 from runstead.run_api.usage.records import bill
 from runstead.v1 import event_pb2 as events
 from runstead.v1 import trace_pb2 as trace
 
-CALL_STATUS = Words(trace.CallStatus.DESCRIPTOR)
+CALL_STATUS = EnumNames(trace.CallStatus.DESCRIPTOR)
 
 _SHARED = {
     "org_id": "text",
@@ -140,7 +140,7 @@ def _shared(change: Change, run: LockedRun, report: trace.Step | trace.ModelCall
         "run_id": run.run_id,
         "attempt": run.attempt,
         "step": report.step,
-        "status": CALL_STATUS.word(report.status),
+        "status": CALL_STATUS.name(report.status),
         "started_at": datetime.fromtimestamp(started.seconds + started.nanos / 1e9, UTC)
         if started.seconds
         else change.now,
@@ -162,4 +162,4 @@ def _time(change: Change, histogram: Histogram, call: trace.ModelCall | trace.To
 
 @functools.lru_cache
 def _observer(histogram: Histogram, status: int) -> Callable[[float], None]:
-    return histogram.labels(CALL_STATUS.word(status)).observe
+    return histogram.labels(CALL_STATUS.name(status)).observe

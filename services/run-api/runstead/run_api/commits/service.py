@@ -1,3 +1,5 @@
+from collections.abc import AsyncIterator
+
 import structlog
 
 from runstead.internal.limits import invalid
@@ -15,7 +17,11 @@ class CommitService(CommitServiceServicer):
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
 
-    async def Commit(self, request: api.CommitRequest, _: Context) -> api.CommitResponse:
+    async def Commit(self, requests: AsyncIterator[api.CommitRequest], _: Context) -> AsyncIterator[api.CommitResponse]:
+        async for request in requests:
+            yield await self._commit(request)
+
+    async def _commit(self, request: api.CommitRequest) -> api.CommitResponse:
         commits = list(request.commits)
         if len({(commit.fence.run_id, commit.fence.attempt) for commit in commits}) < len(commits):
             raise invalid("a batch holds at most one commit of each attempt")

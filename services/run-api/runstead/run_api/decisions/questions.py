@@ -4,14 +4,14 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
+from runstead.internal.enum_names import EnumNames
 from runstead.internal.postgres import Query, Row, Transaction
-from runstead.internal.words import Words
 from runstead.run_api.ledger import FINAL, Change, LockedRun, RunKey, key_columns
 from runstead.v1 import run_pb2
 from runstead.v1.event_pb2 import DecisionRecorded
 
-KIND = Words(run_pb2.PendingKind.DESCRIPTOR)
-DECISION = Words(run_pb2.Decision.DESCRIPTOR)
+KIND = EnumNames(run_pb2.PendingKind.DESCRIPTOR)
+DECISION = EnumNames(run_pb2.Decision.DESCRIPTOR)
 
 _DETAILS = ("tool", "args_json", "args_digest", "question_json", "expires_at")
 _EFFECT = ("effect_run_id", "effect_call_id", "idempotency_key")

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from prometheus_client import Histogram
 
+from runstead.internal.enum_names import EnumNames
 from runstead.internal.postgres import Query, Row
 from runstead.internal.v1 import lease_pb2 as api
-from runstead.internal.words import Words
 from runstead.run_api.decisions.questions import read_answers
 from runstead.run_api.leases.attempts import begin_attempt
 from runstead.run_api.leases.fence import has_live_lease, key_of
@@ -18,7 +18,7 @@ from runstead.run_api.usage.quotas import room_to_run
 from runstead.run_api.usage.records import TOTALS, totals_of
 from runstead.v1.run_pb2 import ToolApprovalMode, Usage
 
-_MODE = Words(ToolApprovalMode.DESCRIPTOR)
+_MODE = EnumNames(ToolApprovalMode.DESCRIPTOR)
 _MAX_REPLY_CHARS = 8 * 1024 * 1024
 
 _OF_RUN = "(org_id, run_id) = (run.org_id, run.run_id)"

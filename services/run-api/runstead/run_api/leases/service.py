@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 
 from runstead.internal.limits import check_text, invalid
 from runstead.internal.postgres import Database
@@ -20,7 +20,13 @@ class LeaseService(LeaseServiceServicer):
         self._heartbeats = heartbeats
         self._lease_seconds = lease_seconds
 
-    async def LeaseRuns(self, request: api.LeaseRunsRequest, _: Context) -> api.LeaseRunsResponse:
+    async def LeaseRuns(
+        self, requests: AsyncIterator[api.LeaseRunsRequest], _: Context
+    ) -> AsyncIterator[api.LeaseRunsResponse]:
+        async for request in requests:
+            yield await self._lease(request)
+
+    async def _lease(self, request: api.LeaseRunsRequest) -> api.LeaseRunsResponse:
         worker = check_text("worker", request.worker)
         if any(len(fence.token) != _TOKEN_BYTES for fence in request.runs):
             raise invalid(f"a lease token has {_TOKEN_BYTES} bytes")

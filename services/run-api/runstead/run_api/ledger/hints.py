@@ -2,8 +2,8 @@
 
 import asyncio
 
-from runstead.internal.bell import Bell
 from runstead.internal.bus import CANCELS, HINTS, Bus
+from runstead.internal.notifier import Notifier
 from runstead.internal.v1.dispatch_pb2 import CancelHint, Hint
 from runstead.run_api.ledger.followers import Followers
 
@@ -13,8 +13,8 @@ _GATHER_SECONDS = 0.002
 
 class Hints:
     def __init__(self, bus: Bus, followers: Followers) -> None:
-        self.work = Bell()
-        self.actions = Bell()
+        self.work = Notifier()
+        self.actions = Notifier()
         self.followers = followers
         self._bus = bus
         self._unsent = Hint()
@@ -38,7 +38,7 @@ class Hints:
 
     def _hear(self, hint: Hint) -> None:
         if hint.work:
-            self.work.ring()
+            self.work.notify()
         if hint.actions:
-            self.actions.ring()
+            self.actions.notify()
         self.followers.wake(hint)

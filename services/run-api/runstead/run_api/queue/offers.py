@@ -18,13 +18,11 @@ _OFFER = Query("""
             SELECT org_id FROM run_queue WHERE offer_id IS NULL AND org_id > backlogged.org_id ORDER BY org_id LIMIT 1
         ) AS next
     ), room AS (
-        SELECT org_id, least(greatest(running, :min_window), :max_window, max_running - running) - offered AS room,
-               since
+        SELECT org_id, least(greatest(running, :min_window), :max_window, max_running - running) - offered AS room
         FROM backlogged LEFT JOIN quotas USING (org_id),
         LATERAL (SELECT count(*) AS running FROM leases WHERE org_id = backlogged.org_id) AS leased,
         LATERAL (
-            SELECT count(*) AS offered, min(offered_at) AS since FROM run_queue
-            WHERE org_id = backlogged.org_id AND offer_id IS NOT NULL
+            SELECT count(*) AS offered FROM run_queue WHERE org_id = backlogged.org_id AND offer_id IS NOT NULL
         ) AS open
     ), picked AS MATERIALIZED (
         SELECT org_id, run_id, row_number() OVER (PARTITION BY org_id ORDER BY run_id) AS turn FROM room, LATERAL (
@@ -37,8 +35,7 @@ _OFFER = Query("""
         WHERE (run_queue.org_id, run_queue.run_id) = (picked.org_id, picked.run_id)
         RETURNING offer_id, picked.*
     )
-    SELECT offer_id::text, org_id, run_id::text, agent,
-           (SELECT coalesce(date_part('epoch', now() - min(since)), 0) FROM room) AS unanswered_seconds
+    SELECT offer_id::text, org_id, run_id::text, agent
     FROM offered JOIN agent_runs USING (org_id, run_id) ORDER BY turn, offered.run_id
 """)
 
@@ -65,13 +62,11 @@ _OLDEST = Gauge("runstead_queue_oldest_seconds", "How long the oldest of them ha
 _RUNNING = Gauge("runstead_runs_running", "Runs that workers hold, in the whole installation.")
 
 
-async def make_offers(database: Database, min_window: int, max_window: int) -> tuple[list[Offer], float]:
-    """The new offers, and for how many seconds the oldest of those ahead of them has waited for a worker."""
+async def make_offers(database: Database, min_window: int, max_window: int) -> list[Offer]:
     # If a crash loses the mark, the run is merely offered twice.
     async with database.transaction(ALL_ORGS, durable=False) as transaction:
         rows = await transaction.fetch(_OFFER, min_window=min_window, max_window=max_window)
-    offers = [Offer(**{name: row[name] for name in ("offer_id", "org_id", "run_id", "agent")}) for row in rows]
-    return offers, (rows[0]["unanswered_seconds"] if rows else 0)
+    return [Offer(**row) for row in rows]
 
 
 async def repeat_offers(database: Database) -> list[Offer]:

@@ -91,7 +91,7 @@ class Creator:
         self._batcher: Batcher[NewRun, Creation] = Batcher(
             lambda requests: ledger.change_each(requests, lambda new: new.caller.org_id, create_runs),
             max_waiting=5000,
-            patience_seconds=0.01,
+            linger_seconds=0.01,
         )
 
     async def create(self, new: NewRun) -> Creation:

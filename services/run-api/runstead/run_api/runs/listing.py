@@ -35,12 +35,12 @@ def select_runs(caller: Caller, wanted: RunFilter) -> tuple[str, dict[str, Any]]
     A pager narrows the parameters `first` and `before`, which bound the ids. Run it with `replan`.
     """
     caller.require("listing runs", Role.USER, Role.APPROVER, Role.AUDITOR, Role.ADMIN)
-    if wanted.status and not STATUS.word(wanted.status):
+    if wanted.status and not STATUS.name(wanted.status):
         raise invalid(f"status must be one of {', '.join(STATUS.all)}")
     texts = ("agent", "thread_id", "fingerprint", "idempotency_key", "tool")
     values: dict[str, Any] = {
         **{name: check_text(name, getattr(wanted, name)) for name in texts},
-        "status": STATUS.word(wanted.status),
+        "status": STATUS.name(wanted.status),
         "pending": wanted.pending,
         "replay_of": wanted.replay_of and _uuid("replay_of", wanted.replay_of),
         "created_by": None if reads_all_runs(caller) else caller.subject,

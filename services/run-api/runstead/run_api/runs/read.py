@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Collection
 
 from runstead.internal.batching import Batcher
-from runstead.internal.bell import is_set_within
+from runstead.internal.enum_names import EnumNames
 from runstead.internal.identity import Caller
 from runstead.internal.limits import invalid
+from runstead.internal.notifier import is_set_within
 from runstead.internal.postgres import Query, Row, Transaction
-from runstead.internal.words import Words
 from runstead.run_api.decisions.questions import read_pending
 from runstead.run_api.ledger import Ledger, RunKey, Status, key_columns
 from runstead.run_api.ledger.events import LAST_SEQUENCE
@@ -18,7 +18,7 @@ from runstead.run_api.usage.records import TOTALS, totals_of
 from runstead.v1 import run_pb2
 from runstead.v1.run_pb2 import Run
 
-STATUS = Words(run_pb2.RunStatus.DESCRIPTOR)
+STATUS = EnumNames(run_pb2.RunStatus.DESCRIPTOR)
 
 _MAX_WAIT_SECONDS = 300
 _MAX_WAITS_PER_ORG = 5000
@@ -77,7 +77,7 @@ class Reader:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._batcher: Batcher[RunKey, Run | None] = Batcher(self._read_batch, max_items=64, max_waiting=10_000)
+        self._batcher: Batcher[RunKey, Run | None] = Batcher(self._read_batch, max_items=64)
         self._waits = Holds("waits", _MAX_WAITS_PER_ORG)
 
     async def get(self, caller: Caller, key: RunKey) -> Run:
@@ -98,7 +98,7 @@ class Reader:
             while True:
                 follower.news.clear()
                 run = await self.get(caller, key)
-                if STATUS.word(run.status) not in _UNDER_WAY or clock() >= deadline or followers.dismissed:
+                if STATUS.name(run.status) not in _UNDER_WAY or clock() >= deadline or followers.dismissed:
                     return run
                 follower.seen = run.last_sequence
                 await is_set_within(follower.news, deadline - clock())

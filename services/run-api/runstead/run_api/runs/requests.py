@@ -5,15 +5,15 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from runstead.internal.enum_names import EnumNames
 from runstead.internal.identity import Caller, Role
 from runstead.internal.limits import check_text, dump_json, invalid, parse_json
 from runstead.internal.refusals import Refusal
-from runstead.internal.words import Words
 from runstead.run_api.runs.agents import Agents
 from runstead.v1.run_pb2 import ToolApprovalMode
 from runstead.v1.run_service_pb2 import CreateRunRequest
 
-_MODE = Words(ToolApprovalMode.DESCRIPTOR)
+_MODE = EnumNames(ToolApprovalMode.DESCRIPTOR)
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _USER = ("user", "human")
 
@@ -43,7 +43,7 @@ def digest(*parts: Any) -> bytes:
 
 async def check_request(agents: Agents, caller: Caller, request: CreateRunRequest, traceparent: str) -> NewRun:
     caller.require("creating a run", Role.USER, Role.ADMIN)
-    mode = _MODE.word(request.tool_approval_mode)
+    mode = _MODE.name(request.tool_approval_mode)
     if request.tool_approval_mode and not mode:
         raise invalid(f"tool_approval_mode must be one of {', '.join(_MODE.all)}")
     if request.model or mode:

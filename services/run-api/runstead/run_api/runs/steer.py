@@ -58,7 +58,7 @@ async def resume_run(change: Change, caller: Caller, key: RunKey, request: Resum
 
 
 def _ruling(caller: Caller, request: ResumeRunRequest) -> Ruling:
-    if not (decision := DECISION.word(request.decision)):
+    if not (decision := DECISION.name(request.decision)):
         raise invalid(f"decision must be one of {', '.join(DECISION.all)}")
     if decision == "answer" and not request.value_json:
         raise invalid("an answer needs a value")

@@ -6,9 +6,9 @@ from collections.abc import AsyncGenerator
 
 from prometheus_client import Gauge
 
-from runstead.internal.bell import is_set_within
 from runstead.internal.identity import Caller
 from runstead.internal.limits import invalid
+from runstead.internal.notifier import is_set_within
 from runstead.internal.postgres import Query
 from runstead.internal.refusals import Code, Refusal
 from runstead.run_api.ledger import Ledger, RunKey

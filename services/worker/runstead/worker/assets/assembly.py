@@ -12,10 +12,10 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
 from pydantic import ValidationError
 
+from runstead.internal.enum_names import EnumNames
 from runstead.internal.project import KINDS, AgentDefinition, Limits, Project
 from runstead.internal.v1.lease_pb2 import Lease
 from runstead.internal.v1.resolve_pb2 import ResolvedAgent
-from runstead.internal.words import Words
 from runstead.v1.run_pb2 import ToolApprovalMode
 from runstead.worker.assets import manifest
 from runstead.worker.assets.code import ProjectCode, load_code
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from runstead.worker.assets.mcp_server import McpClient
 
 _CACHED_AGENTS = 256
-_MODES = Words(ToolApprovalMode.DESCRIPTOR)
+_MODES = EnumNames(ToolApprovalMode.DESCRIPTOR)
 
 
 @dataclass(frozen=True)
@@ -153,6 +153,6 @@ def _definition(definition_json: str, model: str, mode: int) -> AgentDefinition:
     return definition.model_copy(
         update={
             "model": model or definition.model,
-            "tool_approval_mode": _MODES.word(mode) or definition.tool_approval_mode,
+            "tool_approval_mode": _MODES.name(mode) or definition.tool_approval_mode,
         }
     )

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import structlog
 from prometheus_client import Counter
 
-from runstead.internal.bell import is_set_within
+from runstead.internal.notifier import is_set_within
 from runstead.internal.v1.commit_pb2 import Fact
 from runstead.internal.v1.effect_pb2 import Claim, EffectOutcome, Verdict, VerdictKind
 from runstead.sdk import NOT_HAPPENED, Call, EffectRejected

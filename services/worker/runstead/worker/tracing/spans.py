@@ -10,17 +10,17 @@ from opentelemetry.trace import Span, SpanKind, Tracer, set_span_in_context
 from opentelemetry.util.types import AttributeValue
 
 from runstead.internal.bus import WORK
+from runstead.internal.enum_names import EnumNames
 from runstead.internal.tracing import captures_content
 from runstead.internal.tracing.spans import mark_failed, parent_from
 from runstead.internal.v1.commit_pb2 import Ending, Fact, ManifestFact, ModelCallFact
 from runstead.internal.v1.lease_pb2 import Lease
-from runstead.internal.words import Words
 from runstead.v1 import trace_pb2 as trace
 from runstead.worker.tracing.content import Transcript
 
 Attributes = Mapping[str, AttributeValue]
 
-_STATUS = Words(trace.CallStatus.DESCRIPTOR)
+_STATUS = EnumNames(trace.CallStatus.DESCRIPTOR)
 
 
 class AttemptSpans:
@@ -150,7 +150,7 @@ class AttemptSpans:
         if status == trace.CALL_STATUS_RUNNING:
             return
         span = self._open.pop(key)
-        span.set_attribute("runstead.status", _STATUS.word(status) or "")
+        span.set_attribute("runstead.status", _STATUS.name(status) or "")
         if status == trace.CALL_STATUS_FAILED:
             mark_failed(span, "failed", self._describe(error))
         span.end()

@@ -1,0 +1,46 @@
+"""The methods that answer a stream of requests. Release 256da40 sends many on one stream, and this release one."""
+
+import pytest
+
+from runstead.internal.refusals import Code, Refusal
+from runstead.internal.rpc.channel import call, one_request
+from runstead.internal.v1.commit_pb2 import CommitRequest, CommitResponse
+from runstead.internal.v1.commit_pb2_grpc import CommitServiceStub
+from runstead.internal.v1.dispatch_pb2 import TakeOffersRequest, TakeOffersResponse
+from runstead.internal.v1.dispatch_pb2_grpc import DispatchServiceStub
+from runstead.internal.v1.lease_pb2 import LeaseRunsRequest, LeaseRunsResponse
+from runstead.internal.v1.lease_pb2_grpc import LeaseServiceStub
+
+METHODS = {
+    "Commit": (CommitServiceStub, "worker", CommitRequest(), CommitResponse()),
+    "LeaseRuns": (LeaseServiceStub, "worker", LeaseRunsRequest(), LeaseRunsResponse()),
+    "TakeOffers": (DispatchServiceStub, "dispatcher", TakeOffersRequest(), TakeOffersResponse()),
+}
+
+
+@pytest.fixture
+async def channel(stack):
+    async with stack.aio_channel() as channel:
+        yield channel
+
+
+@pytest.mark.parametrize("name", METHODS)
+async def test_each_request_is_answered_while_the_stream_stays_open(stack, channel, name):
+    stub, holder, request, reply = METHODS[name]
+    stream = getattr(stub(channel), name)(metadata=stack.credentials(holder), timeout=10)
+    for _ in range(3):
+        await stream.write(request)
+        assert await stream.read() == reply
+
+
+async def test_a_refusal_reaches_its_caller(stack, channel):
+    async def commit(*attempts, holder="worker"):
+        fences = [{"org_id": "nobody", "run_id": "0" * 32, "attempt": attempt} for attempt in attempts]
+        request = CommitRequest(commits=[{"fence": fence} for fence in fences])
+        return await call(one_request(CommitServiceStub(channel).Commit), request, stack.credentials(holder))
+
+    for refused, code in (commit(1, holder="dispatcher"), Code.UNAUTHENTICATED), (commit(1, 1), Code.INVALID_REQUEST):
+        with pytest.raises(Refusal) as refusal:
+            await refused
+        assert refusal.value.code is code
+    assert len((await commit(1, 2)).receipts) == 2
