@@ -350,7 +350,7 @@ class Pending(_message.Message):
     """For an approval or an unknown effect: the call, exactly as it will be or was executed."""
     args_json: _builtins.str
     value_json: _builtins.str
-    """For an input: what the graph passed to `interrupt()`."""
+    """For an input: what the graph passed to `interrupt()`. For an unknown effect that was never sent: why it is asked."""
     idempotency_key: _builtins.str
     """For an unknown effect: the key that its receiver was given."""
     @_builtins.property

@@ -99,8 +99,11 @@ class RunCommit(_message.Message):
     FACTS_FIELD_NUMBER: _builtins.int
     CLAIMS_FIELD_NUMBER: _builtins.int
     ENDING_FIELD_NUMBER: _builtins.int
+    PLACES_FIELD_NUMBER: _builtins.int
     number: _builtins.int
-    """Counts from 1 in each attempt. The next is sent only when this one has a receipt."""
+    """Counts from 1 in each attempt. The next is sent only when this one has a receipt, so a gap means that the database
+    has lost commits. The run is then queued again, to go on from what is left, and the receipt says `LEASE_LOST`.
+    """
     @_builtins.property
     def fence(self) -> _lease_pb2.Fence: ...
     @_builtins.property
@@ -111,6 +114,8 @@ class RunCommit(_message.Message):
     def ending(self) -> Global___Ending:
         """Ends the attempt. The worker has reported the end of each step and call that it started."""
 
+    @_builtins.property
+    def places(self) -> _containers.RepeatedCompositeFieldContainer[_effect_pb2.CallPlace]: ...
     def __init__(
         self,
         *,
@@ -119,10 +124,11 @@ class RunCommit(_message.Message):
         facts: _abc.Iterable[Global___Fact] | None = ...,
         claims: _abc.Iterable[_effect_pb2.Claim] | None = ...,
         ending: Global___Ending | None = ...,
+        places: _abc.Iterable[_effect_pb2.CallPlace] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["ending", b"ending", "fence", b"fence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["claims", b"claims", "ending", b"ending", "facts", b"facts", "fence", b"fence", "number", b"number"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claims", b"claims", "ending", b"ending", "facts", b"facts", "fence", b"fence", "number", b"number", "places", b"places"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -285,7 +291,9 @@ Global___ForgetThread: _TypeAlias = ForgetThread  # noqa: Y015
 
 @_typing.final
 class Ending(_message.Message):
-    """If a cancel has been requested, `paused` and `released` cancel the run."""
+    """If a cancel has been requested, `paused` and `released` cancel the run. `succeeded` pauses a run that has an open
+    question, and fails one that never reached a call which was approved.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -15,6 +15,7 @@ from runstead.internal.rpc.server import ServerSettings, serve
 from runstead.internal.v1.checkpoint_pb2_grpc import add_CheckpointServiceServicer_to_server
 from runstead.internal.v1.commit_pb2_grpc import add_CommitServiceServicer_to_server
 from runstead.internal.v1.dispatch_pb2_grpc import add_DispatchServiceServicer_to_server
+from runstead.internal.v1.effect_pb2_grpc import add_EffectServiceServicer_to_server
 from runstead.internal.v1.lease_pb2_grpc import add_LeaseServiceServicer_to_server
 from runstead.internal.v1.outbox_pb2_grpc import add_OutboxServiceServicer_to_server
 from runstead.internal.v1.store_pb2_grpc import add_StoreServiceServicer_to_server
@@ -22,6 +23,7 @@ from runstead.run_api.checkpoints.service import CheckpointService
 from runstead.run_api.commits.service import CommitService
 from runstead.run_api.dispatch.service import DispatchService
 from runstead.run_api.effects.outcomes import measure_unknown_effects
+from runstead.run_api.effects.places import EffectService
 from runstead.run_api.learning.service import ExportService, FeedbackService, ReplayService
 from runstead.run_api.leases.service import LeaseService
 from runstead.run_api.ledger import Ledger
@@ -83,12 +85,14 @@ async def start(settings: RunApiSettings, process: Process) -> None:
         add_LeaseServiceServicer_to_server(LeaseService(ledger, heartbeats, settings.lease_seconds), server)
         add_CommitServiceServicer_to_server(CommitService(ledger), server)
         add_CheckpointServiceServicer_to_server(CheckpointService(database), server)
+        add_EffectServiceServicer_to_server(EffectService(database), server)
         add_StoreServiceServicer_to_server(StoreService(database), server)
         add_DispatchServiceServicer_to_server(DispatchService(ledger), server)
         add_OutboxServiceServicer_to_server(outbox, server)
 
+    for_workers = [f"{name}Service" for name in ("Lease", "Commit", "Checkpoint", "Effect", "Store")]
     internal = {
-        **dict.fromkeys(("LeaseService", "CommitService", "CheckpointService", "StoreService"), settings.worker_token),
+        **dict.fromkeys(for_workers, settings.worker_token),
         **dict.fromkeys(("DispatchService", "OutboxService"), settings.dispatcher_token),
     }
     public = [f"{name}Service" for name in ("Run", "Thread", "Usage", "Quota", "Feedback", "Export", "Replay")]

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+import structlog
+
 from runstead.internal.limits import invalid
 from runstead.internal.v1 import commit_pb2 as api
 from runstead.internal.v1.effect_pb2 import Verdict
@@ -10,17 +12,21 @@ from runstead.run_api.calls.read import has_ended_so
 from runstead.run_api.calls.record import record_model_call, record_step, record_tool_call
 from runstead.run_api.checkpoints.save import forget_thread, save_checkpoint, save_content, save_write
 from runstead.run_api.commits.manifest import record_manifest
-from runstead.run_api.decisions.questions import ask
+from runstead.run_api.decisions.questions import ask, find_unused_approval, read_pending
 from runstead.run_api.decisions.recorded import answer_as_recorded
-from runstead.run_api.effects.book import Book, Wanted
-from runstead.run_api.effects.claims import Judge
-from runstead.run_api.effects.outcomes import describe_call, record_outcome
+from runstead.run_api.effects.claims import answer_claim
+from runstead.run_api.effects.outcomes import describe_call, doubt_effects_in_flight, record_outcome
+from runstead.run_api.effects.places import save_place
+from runstead.run_api.effects.rows import LockedEffects, Wanted
 from runstead.run_api.endings import transitions
 from runstead.run_api.leases.attempts import end_attempt
 from runstead.run_api.leases.fence import holds, key_of
 from runstead.run_api.ledger import Change, LockedRun
 from runstead.run_api.usage.records import budgets_left
+from runstead.v1.run_pb2 import RunError
 from runstead.v1.trace_pb2 import CALL_STATUS_DENIED, ToolCall
+
+log = structlog.get_logger()
 
 
 async def apply_commits(change: Change, commits: Sequence[api.RunCommit]) -> list[api.Receipt]:
@@ -29,14 +35,16 @@ async def apply_commits(change: Change, commits: Sequence[api.RunCommit]) -> lis
     held = []
     for commit, receipt in zip(commits, receipts, strict=True):
         run = runs.get(key_of(commit.fence))
+        if run and holds(run, commit.fence) and commit.number > run.last_commit + 1:
+            await _requeue_after_lost_commits(change, run)
         if run and holds(run, commit.fence) and commit.number >= run.last_commit:
             held.append((run, commit, receipt))
         elif not (run and _repeats_ending(run, commit)):
             receipt.status = api.RECEIPT_STATUS_LEASE_LOST
 
-    book = await Book.open(change, [wanted for _, commit, _ in held for wanted in _effects_of(commit)])
+    effects = await LockedEffects.lock(change, [wanted for _, commit, _ in held for wanted in _effects_of(commit)])
     for run, commit, receipt in held:
-        receipt.verdicts.extend(await _apply(change, book, run, commit))
+        receipt.verdicts.extend(await _apply(change, effects, run, commit))
     for run, commit, _ in held:
         if commit.HasField("ending"):
             await _end(change, run, commit.ending)
@@ -49,17 +57,27 @@ async def apply_commits(change: Change, commits: Sequence[api.RunCommit]) -> lis
     return receipts
 
 
-async def _apply(change: Change, book: Book, run: LockedRun, commit: api.RunCommit) -> list[Verdict]:
+async def _apply(change: Change, effects: LockedEffects, run: LockedRun, commit: api.RunCommit) -> list[Verdict]:
     """A repeated commit records nothing, but its claims are answered again."""
     if commit.number > run.last_commit:
         run.last_commit = commit.number
         for fact in commit.facts:
-            await _record(change, book, run, fact)
+            await _record(change, effects, run, fact)
+        for place in commit.places:
+            save_place(change, run, place)
     if commit.claims:
         _require_manifest(run)
     if len({claim.call.call_id for claim in commit.claims}) < len(commit.claims):
         raise invalid("a commit claims each call at most once")  # the second would pass for a repeated commit
-    return [await Judge(change, book, run, claim).verdict() for claim in commit.claims]
+    return [await answer_claim(change, effects, run, claim) for claim in commit.claims]
+
+
+async def _requeue_after_lost_commits(change: Change, run: LockedRun) -> None:
+    """As after a failover to a replica that lagged. What the worker builds on is gone, so it must not go on."""
+    log.error("the database has lost commits of a run", **run.key._asdict(), last_commit=run.last_commit)
+    end_attempt(change, run, "released")
+    await abandon_running_calls(change, run)
+    await transitions.requeue(change, run, "commits_lost")
 
 
 def _repeats_ending(run: LockedRun, commit: api.RunCommit) -> bool:
@@ -72,7 +90,11 @@ def _effects_of(commit: api.RunCommit) -> Iterator[Wanted]:
         if fact.HasField("effect"):
             yield Wanted(*key, fact.effect.call_id)
     for claim in commit.claims:
-        yield Wanted(*key, claim.call.call_id, claim.call.name, claim.key_digest or None)
+        yield Wanted(
+            *key, claim.call.call_id, claim.call.name, claim.key_digest or None, claim.exact_key_digest or None
+        )
+        if claim.may_repeat:
+            yield Wanted(*key, claim.may_repeat)
 
 
 def _require_manifest(run: LockedRun) -> None:
@@ -80,7 +102,7 @@ def _require_manifest(run: LockedRun) -> None:
         raise invalid("nothing is executed before the manifest is recorded")
 
 
-async def _record(change: Change, book: Book, run: LockedRun, fact: api.Fact) -> None:
+async def _record(change: Change, effects: LockedEffects, run: LockedRun, fact: api.Fact) -> None:
     kind = fact.WhichOneof("fact")
     if kind != "manifest":
         _require_manifest(run)
@@ -96,7 +118,7 @@ async def _record(change: Change, book: Book, run: LockedRun, fact: api.Fact) ->
         case "tool_call":
             await _record_tool_call(change, run, fact.tool_call)
         case "effect":
-            await record_outcome(change, book, run, fact.effect)
+            await record_outcome(change, effects, run, fact.effect)
         case "content":
             save_content(change, run, fact.content)
         case "checkpoint":
@@ -118,6 +140,8 @@ async def _record_tool_call(change: Change, run: LockedRun, call: ToolCall) -> N
 
 
 async def _end(change: Change, run: LockedRun, ending: api.Ending) -> None:
+    if ending.HasField("succeeded"):
+        ending = await _objection_to_success(change, run) or ending
     kind = ending.WhichOneof("ending")
     if kind is None:
         raise invalid("an ending is of a kind that this release does not know")
@@ -135,6 +159,19 @@ async def _end(change: Change, run: LockedRun, ending: api.Ending) -> None:
             await transitions.requeue(change, run, ending.released.reason, ending.released.delay_seconds)
         case "paused":
             await _pause(change, run, ending.paused)
+
+
+async def _objection_to_success(change: Change, run: LockedRun) -> api.Ending | None:
+    """The graph has finished. If the ledger knows that something is left undone, the attempt ends this way instead."""
+    await doubt_effects_in_flight(change, run)
+    if not run.has_asked:
+        return None
+    if (await read_pending(change.sql, [run.key]))[run.run_id]:
+        return api.Ending(paused=api.Paused())
+    if tool := await find_unused_approval(change, run):
+        message = f"a call of {tool} was approved, but the graph finished without making it"
+        return api.Ending(failed=RunError(code="approved_call_not_made", message=message))
+    return None
 
 
 async def _pause(change: Change, run: LockedRun, paused: api.Paused) -> None:

@@ -13,7 +13,7 @@ from runstead.v1.event_pb2 import DecisionRecorded
 KIND = EnumNames(run_pb2.PendingKind.DESCRIPTOR)
 DECISION = EnumNames(run_pb2.Decision.DESCRIPTOR)
 
-_DETAILS = ("tool", "args_json", "args_digest", "question_json", "expires_at")
+_DETAILS = ("tool", "args_json", "args_digest", "exact_args_digest", "question_json", "expires_at")
 _EFFECT = ("effect_run_id", "effect_call_id", "idempotency_key")
 _ASKED = ("org_id", "run_id", "kind", "subject", *_DETAILS, *_EFFECT)
 
@@ -37,6 +37,13 @@ _SHARING = Query("""
 
 _FIND_APPROVAL = Query("""
     SELECT * FROM decisions WHERE org_id = :org_id AND run_id = :run_id AND kind = 'approval' AND subject = :call_id
+""")
+
+_UNUSED_APPROVAL = Query("""
+    SELECT tool FROM decisions
+    JOIN tool_calls AS call ON (call.org_id, call.run_id, call_id) = (decisions.org_id, decisions.run_id, subject)
+    WHERE decisions.org_id = :org_id AND decisions.run_id = :run_id AND decision = 'approve' AND status = 'waiting'
+    LIMIT 1
 """)
 
 _ABOUT_EFFECT = Query("""
@@ -92,6 +99,13 @@ async def runs_sharing(change: Change, key: RunKey, pending_id: str) -> list[Run
 
 async def find_approval(change: Change, run: LockedRun, call_id: str) -> Row | None:
     return await change.sql.first(_FIND_APPROVAL, **run.key._asdict(), call_id=call_id) if run.has_asked else None
+
+
+async def find_unused_approval(change: Change, run: LockedRun) -> str | None:
+    """The tool of a call that was approved, and that the graph has not come back to."""
+    await change.sql.flush()
+    tool: str | None = await change.sql.scalar(_UNUSED_APPROVAL, **run.key._asdict())
+    return tool
 
 
 async def questions_about_effect(change: Change, owner: RunKey, call_id: str) -> list[Row]:

@@ -1,5 +1,6 @@
 """Whether an effect may be called now: it is looked up, approved, and then claimed."""
 
+import json
 import uuid
 from datetime import timedelta
 
@@ -8,75 +9,105 @@ from runstead.internal.v1 import effect_pb2 as api
 from runstead.run_api.calls.amend import amend_tool_call
 from runstead.run_api.calls.record import record_tool_call
 from runstead.run_api.decisions.questions import ask, find_approval
-from runstead.run_api.effects.book import Book, Effect, State
-from runstead.run_api.effects.outcomes import ask_whether_it_happened, record_outcome
+from runstead.run_api.effects.outcomes import ask_whether_it_happened, audit_outcome, record_outcome
+from runstead.run_api.effects.rows import Effect, EffectStatus, LockedEffects
 from runstead.run_api.ledger import Change, LockedRun
 from runstead.v1 import trace_pb2 as trace
 
+# Receivers remember the idempotency keys that are made from this, so it must never change.
+_BUSINESS_KEYS = uuid.UUID("6f1d3c0e-7b0a-4d56-9a43-52f0c1b8e7d4")
 
-class Judge:
-    """Answers one claim."""
 
-    def __init__(self, change: Change, book: Book, run: LockedRun, claim: api.Claim) -> None:
+async def answer_claim(change: Change, effects: LockedEffects, run: LockedRun, claim: api.Claim) -> api.Verdict:
+    if run.is_replay:
+        raise invalid("a replay calls no effect")
+    return await _ClaimHandler(change, effects, run, claim).verdict()
+
+
+class _ClaimHandler:
+    def __init__(self, change: Change, effects: LockedEffects, run: LockedRun, claim: api.Claim) -> None:
         self._change = change
-        self._book = book
+        self._effects = effects
         self._run = run
         self._claim = claim
         self._call = claim.call
+        self._newest = effects.newest_with(run.org_id, claim.call.name, claim.exact_key_digest)
+        self._format_1_holder = effects.holder_of(run.org_id, claim.call.name, claim.key_digest)
 
     async def verdict(self) -> api.Verdict:
-        if self._run.is_replay:
-            raise invalid("a replay calls no effect")
-        own = self._book.of_call(self._run.run_id, self._call.call_id)
+        own = self._effects.of_call(self._run.run_id, self._call.call_id)
         if self._claim.look_up_only:
             return await self._look_up(own)
         if own:
             return await self._about_own(own)
-        holder = self._book.holder_of(self._run.org_id, self._call.name, self._claim.key_digest)
-        if holder and not (holder.status == State.CLEARED and holder.run_has_ended):
+        holder = self._holder()
+        if holder and not (holder.status == EffectStatus.CLEARED and holder.run_has_ended):
             return await self._about_holder(holder)
         return await self._about_new(abandoned=holder)
 
+    def _holder(self) -> Effect | None:
+        """The effect that has the business key. Format 1's digest decides only where an exact one is missing."""
+        if self._newest and self._newest.status != EffectStatus.REFUSED:
+            return self._newest
+        holder = self._format_1_holder
+        if holder and self._claim.exact_key_digest and (holder.exact_key_digest or self._claim.key_digest_is_partial):
+            return None
+        return holder
+
+    def _possible_twin(self) -> Effect | None:
+        """An effect that may have happened, and of which nobody can tell whether it is this very one."""
+        twin = self._effects.of_call(self._run.run_id, self._claim.may_repeat)
+        if (holder := self._format_1_holder) and self._claim.key_digest_is_partial and not holder.exact_key_digest:
+            twin = holder
+        return twin if twin and twin.status not in (EffectStatus.REFUSED, EffectStatus.CLEARED) else None
+
+    def _has_args(self, args_digest: bytes, exact_args_digest: bytes | None) -> bool:
+        if exact_args_digest and self._claim.exact_args_digest:
+            return exact_args_digest == self._claim.exact_args_digest
+        return args_digest == self._claim.args_digest
+
     async def _look_up(self, effect: Effect | None) -> api.Verdict:
         """A model that is told "not done" of a call that was done will ask for it again."""
-        if effect is None or effect.status == State.CLEARED:
+        if effect is None or effect.status == EffectStatus.CLEARED:
             return api.Verdict(kind=api.VERDICT_KIND_NOT_MADE)
         lost = api.EffectOutcome(call_id=effect.call_id, doubt="its worker was lost, and it may not be tried again")
-        await record_outcome(self._change, self._book, self._run, lost)  # only if it has no outcome yet
+        await record_outcome(self._change, self._effects, self._run, lost)  # only if it has no outcome yet
         return await self._about_own(effect)
 
     async def _about_own(self, effect: Effect) -> api.Verdict:
         """This very call has been claimed before."""
-        if effect.status == State.SUCCEEDED:
+        if effect.status == EffectStatus.SUCCEEDED:
             return self._say(api.VERDICT_KIND_RECORDED, effect)
-        if effect.status == State.REFUSED:
+        if effect.status == EffectStatus.REFUSED:
             return self._say(api.VERDICT_KIND_REFUSED, effect)
-        if effect.status == State.UNKNOWN:
+        if effect.status == EffectStatus.UNKNOWN:
             return await self._pause_on(effect)
-        if effect.args_digest != self._claim.args_digest:  # new code has filled in other defaults
+        if not self._has_args(effect.args_digest, effect.exact_args_digest):  # new code has filled in other defaults
             return api.Verdict(kind=api.VERDICT_KIND_CONFLICT)
         if (effect.attempt, effect.commit_number) == (self._run.attempt, self._run.last_commit):
             return self._say(api.VERDICT_KIND_GO, effect)  # the reply to this commit was lost
+        if self._claim.extend_only and (effect.status, effect.attempt) == (EffectStatus.IN_FLIGHT, self._run.attempt):
+            return self._set_deadline(effect)
         if self._run.cancel_requested:
             return self._say(api.VERDICT_KIND_CANCELLED, effect)
-        if effect.status == State.IN_FLIGHT and self._claim.retry_after_try != effect.tries:
+        if effect.status == EffectStatus.IN_FLIGHT and self._claim.retry_after_try != effect.tries:
             return self._say(api.VERDICT_KIND_IN_DOUBT, effect)
-        if effect.status == State.CLEARED and effect.try_deadline > self._change.now:
+        if effect.status == EffectStatus.CLEARED and effect.try_deadline > self._change.now:
             return self._say(api.VERDICT_KIND_WAIT, effect)
         return self._start_try(effect)
 
     async def _about_holder(self, holder: Effect) -> api.Verdict:
         """Another call has the business key."""
-        if holder.args_digest != self._claim.args_digest:
+        if not self._has_args(holder.args_digest, holder.exact_args_digest):
             return api.Verdict(kind=api.VERDICT_KIND_CONFLICT)
-        if holder.status == State.SUCCEEDED:
+        if holder.status == EffectStatus.SUCCEEDED:
             return self._say(api.VERDICT_KIND_RECORDED, holder)
         if holder.run_id == self._run.run_id and holder.attempt < self._run.attempt:  # it would wait for itself
             await amend_tool_call(self._change, self._run.key, self._call.call_id, "abandoned")  # if it had a row
             return api.Verdict(kind=api.VERDICT_KIND_CLAIMED_BEFORE, call_id=holder.call_id)
         if self._run.cancel_requested:
             return api.Verdict(kind=api.VERDICT_KIND_CANCELLED)
-        if holder.status == State.UNKNOWN:
+        if holder.status == EffectStatus.UNKNOWN:
             return await self._pause_on(holder)
         return api.Verdict(kind=api.VERDICT_KIND_WAIT)
 
@@ -87,7 +118,7 @@ class Judge:
 
         # An approval that was once asked for stays binding, even if new code would not ask.
         approval = await find_approval(self._change, self._run, self._call.call_id)
-        if approval and approval["args_digest"] != self._claim.args_digest:
+        if approval and not self._has_args(approval["args_digest"], approval["exact_args_digest"]):
             return api.Verdict(kind=api.VERDICT_KIND_CONFLICT)
         if approval and approval["decision"] == "reject":
             return api.Verdict(kind=api.VERDICT_KIND_DECLINED, message=approval["comment"])
@@ -95,46 +126,80 @@ class Judge:
         if is_undecided or (approval is None and self._claim.needs_approval):
             return await self._pause_for_approval()
 
-        # Not random, so that a call which is made again after a restore from a backup has the key that it had.
-        name = f"{self._call.call_id} {self._claim.args_digest.hex()}"
-        idempotency_key = str(uuid.uuid5(uuid.UUID(self._run.run_id), name))
-        if abandoned:
-            if abandoned.try_deadline > self._change.now:
-                return self._say(api.VERDICT_KIND_WAIT, abandoned)
-            if abandoned.args_digest == self._claim.args_digest:
-                idempotency_key = abandoned.idempotency_key  # in case the person was wrong
-            abandoned.status = State.REFUSED
-            self._book.save(abandoned)
-        return self._start_try(self._new_effect(idempotency_key, approval["decided_by"] if approval else None))
+        if abandoned and abandoned.try_deadline > self._change.now:
+            return self._say(api.VERDICT_KIND_WAIT, abandoned)
+        effect = self._new_effect(abandoned, approval["decided_by"] if approval else None)
+        if twin := self._possible_twin():
+            return await self._doubt(effect, twin)
+        return self._start_try(effect)
 
-    def _new_effect(self, idempotency_key: str, approved_by: str | None) -> Effect:
+    def _new_effect(self, abandoned: Effect | None, approved_by: str | None) -> Effect:
+        claim = self._claim
+        generation = (self._newest.generation or 0) + 1 if self._newest else 0
+        idempotency_key = self._idempotency_key(generation)
+        if abandoned:
+            if self._has_args(abandoned.args_digest, abandoned.exact_args_digest):
+                idempotency_key = abandoned.idempotency_key  # in case the person was wrong
+            abandoned.status = EffectStatus.REFUSED
+            self._effects.save(abandoned)
+        another_key_looks_alike = self._format_1_holder not in (None, abandoned)
         return Effect(
             org_id=self._run.org_id,
             run_id=self._run.run_id,
             call_id=self._call.call_id,
             tool=self._call.name,
-            key_digest=self._claim.key_digest or None,
-            args_digest=self._claim.args_digest,
+            key_digest=None if another_key_looks_alike else claim.key_digest or None,
+            args_digest=claim.args_digest,
+            exact_key_digest=claim.exact_key_digest or None,
+            exact_args_digest=claim.exact_args_digest or None,
+            generation=generation if claim.exact_key_digest else None,
             args_json=self._call.args_json,
             idempotency_key=idempotency_key,
             approved_by=approved_by,
-            status=State.CLEARED,
+            status=EffectStatus.CLEARED,
             tries=0,
             attempt=0,
             commit_number=0,
             try_deadline=self._change.now,
         )
 
+    def _idempotency_key(self, generation: int) -> str:
+        """Derived, so that a call which is made again after the database has lost its intent has the key that it had.
+
+        A receiver remembers its refusals too, so each generation of a business key needs another idempotency key.
+        """
+        claim, run_id = self._claim, uuid.UUID(self._run.run_id)
+        if claim.exact_key_digest:
+            parts = [self._run.org_id, self._call.name, claim.exact_key_digest.hex(), generation]
+            return str(uuid.uuid5(_BUSINESS_KEYS, json.dumps(parts)))
+        if claim.ordinal:
+            return str(uuid.uuid5(run_id, json.dumps([self._call.name, claim.exact_args_digest.hex(), claim.ordinal])))
+        return str(uuid.uuid5(run_id, f"{self._call.call_id} {claim.args_digest.hex()}"))  # a worker of format 1
+
     def _start_try(self, effect: Effect) -> api.Verdict:
-        if effect.status != State.IN_FLIGHT:
+        if effect.status != EffectStatus.IN_FLIGHT:
             self._run.effects_in_flight += 1
-        effect.status, effect.reason = State.IN_FLIGHT, None
+        effect.status, effect.reason = EffectStatus.IN_FLIGHT, None
         effect.tries += 1
+        self._record_call(trace.CALL_STATUS_RUNNING, effect.idempotency_key)
+        return self._set_deadline(effect)
+
+    def _set_deadline(self, effect: Effect) -> api.Verdict:
         effect.attempt, effect.commit_number = self._run.attempt, self._run.last_commit
         effect.try_deadline = self._change.now + timedelta(seconds=self._claim.timeout_seconds)
-        self._book.save(effect)
-        self._record_call(trace.CALL_STATUS_RUNNING, effect.idempotency_key)
+        self._effects.save(effect)
         return self._say(api.VERDICT_KIND_GO, effect)
+
+    async def _doubt(self, effect: Effect, twin: Effect) -> api.Verdict:
+        """If the person says that it happened and gives no result, the twin's result stands for it."""
+        effect.status, effect.result_json = EffectStatus.UNKNOWN, twin.result_json
+        effect.reason = (
+            f"This call has not been sent, but it may repeat one that was, under the key {twin.idempotency_key}. "
+            "If it does, it happened. If it is meant as one more, it did not."
+        )
+        self._effects.save(effect)
+        audit_outcome(self._change, self._run, effect)
+        return await self._pause_on(effect)
 
     async def _pause_for_approval(self) -> api.Verdict:
         timeout = timedelta(seconds=self._claim.approval_timeout_seconds)
@@ -146,6 +211,7 @@ class Judge:
             tool=self._call.name,
             args_json=self._call.args_json,
             args_digest=self._claim.args_digest,
+            exact_args_digest=self._claim.exact_args_digest or None,
             expires_at=self._change.now + timeout if timeout else None,
         )
         self._record_call(trace.CALL_STATUS_WAITING)

@@ -10,7 +10,7 @@ from runstead.internal.postgres import ALL_ORGS, Database, Query
 from runstead.internal.v1.effect_pb2 import EffectOutcome
 from runstead.run_api.calls.amend import amend_tool_call
 from runstead.run_api.decisions.questions import ask
-from runstead.run_api.effects.book import Book, Effect, State, calls_in_flight
+from runstead.run_api.effects.rows import Effect, EffectStatus, LockedEffects, calls_in_flight
 from runstead.run_api.ledger import Change, LockedRun
 
 _MAX_AUDITED_ARGS_BYTES = 8 * 1024
@@ -29,21 +29,25 @@ def describe_call(tool: str, args_json: str | None) -> dict[str, Any]:
     return {"tool": tool, "args": json.loads(text)}
 
 
-async def record_outcome(change: Change, book: Book, run: LockedRun, outcome: EffectOutcome) -> None:
-    effect = book.of_call(run.run_id, outcome.call_id)
-    if effect is None or effect.status != State.IN_FLIGHT:
+async def record_outcome(change: Change, effects: LockedEffects, run: LockedRun, outcome: EffectOutcome) -> None:
+    effect = effects.of_call(run.run_id, outcome.call_id)
+    if effect is None or effect.status != EffectStatus.IN_FLIGHT:
         return
     match outcome.WhichOneof("outcome"):
         case "result_json":
-            effect.status, effect.result_json = State.SUCCEEDED, outcome.result_json or "null"
+            effect.status, effect.result_json = EffectStatus.SUCCEEDED, outcome.result_json or "null"
         case "refusal":
-            effect.status, effect.reason = State.REFUSED, outcome.refusal
+            effect.status, effect.reason = EffectStatus.REFUSED, outcome.refusal
         case _:
-            effect.status, effect.reason = State.UNKNOWN, outcome.doubt
+            effect.status, effect.reason = EffectStatus.UNKNOWN, outcome.doubt
             await ask_whether_it_happened(change, run, effect.call_id, effect)
             await amend_tool_call(change, run.key, effect.call_id, "unknown")
     run.effects_in_flight -= 1
-    book.save(effect)
+    effects.save(effect)
+    audit_outcome(change, run, effect)
+
+
+def audit_outcome(change: Change, run: LockedRun, effect: Effect) -> None:
     details = {"idempotency_key": effect.idempotency_key, "approved_by": effect.approved_by, "tries": effect.tries}
     change.audit(run, run.created_by, f"effect.{effect.status}", describe_call(effect.tool, effect.args_json) | details)
     change.after_commit.append(_ENDED.labels(effect.status).inc)
@@ -53,10 +57,10 @@ async def doubt_effects_in_flight(change: Change, run: LockedRun) -> None:
     if not run.effects_in_flight:
         return
     calls = await calls_in_flight(change, run.key)
-    book = await Book.open(change, calls)
+    effects = await LockedEffects.lock(change, calls)
     for call in calls:
         outcome = EffectOutcome(call_id=call.call_id, doubt="the run ended before the outcome was recorded")
-        await record_outcome(change, book, run, outcome)
+        await record_outcome(change, effects, run, outcome)
 
 
 async def ask_whether_it_happened(change: Change, run: LockedRun, call_id: str, effect: Effect) -> None:
@@ -67,6 +71,8 @@ async def ask_whether_it_happened(change: Change, run: LockedRun, call_id: str, 
         call_id,
         tool=effect.tool,
         args_json=effect.args_json,
+        # Without this, a person would look for a request that was never sent.
+        question_json=None if effect.tries else json.dumps(effect.reason),
         effect_run_id=effect.run_id,
         effect_call_id=effect.call_id,
         idempotency_key=effect.idempotency_key,

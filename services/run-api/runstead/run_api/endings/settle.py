@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from runstead.internal.postgres import Row
 from runstead.run_api.calls.amend import amend_tool_call
 from runstead.run_api.decisions.questions import close, questions_about_effect
-from runstead.run_api.effects.book import Book, State, Wanted
 from runstead.run_api.effects.outcomes import describe_call
+from runstead.run_api.effects.rows import EffectStatus, LockedEffects, Wanted
 from runstead.run_api.endings.transitions import resume_if_settled
 from runstead.run_api.ledger import Change, LockedRun, RunKey
 
@@ -46,14 +46,15 @@ async def settle(change: Change, run: LockedRun, question: Row, ruling: Ruling) 
 async def _settle_effect(change: Change, question: Row, ruling: Ruling) -> list[Row]:
     """Returns every run's question about the effect, since one decision answers them all."""
     owner, call_id = RunKey(question["org_id"], str(question["effect_run_id"])), question["effect_call_id"]
-    book = await Book.open(change, [Wanted(*owner, call_id)])
-    effect = book.of_call(owner.run_id, call_id)
+    effects = await LockedEffects.lock(change, [Wanted(*owner, call_id)])
+    effect = effects.of_call(owner.run_id, call_id)
     assert effect is not None
     if ruling.decision == "happened":
-        effect.status, effect.result_json, effect.reason = State.SUCCEEDED, ruling.value_json or "null", None
+        effect.status, effect.reason = EffectStatus.SUCCEEDED, None
+        effect.result_json = ruling.value_json or effect.result_json or "null"
         await amend_tool_call(change, owner, call_id, "succeeded", effect.result_json)
     else:
-        effect.status = State.CLEARED
+        effect.status, effect.result_json = EffectStatus.CLEARED, None
         await amend_tool_call(change, owner, call_id, "abandoned")
-    book.save(effect)
+    effects.save(effect)
     return await questions_about_effect(change, owner, call_id)

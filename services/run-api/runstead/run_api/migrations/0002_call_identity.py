@@ -1,0 +1,13 @@
+"""What tells one effect from another: exact digests, a business key's generations, and where each call was made."""
+
+from pathlib import Path
+
+from runstead.internal.postgres.migrations import isolate_orgs, run_scripts
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    run_scripts(Path(__file__).with_name(revision))
+    isolate_orgs()
