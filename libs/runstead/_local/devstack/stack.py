@@ -24,7 +24,7 @@ SERVICES = ("worker", "run-api", "manifest", "audit", "dispatcher", "gateway")
 _SCHEMAS = {"run-api": "run_api", "manifest": "manifest", "audit": "audit"}
 # Workers hand their runs back through run-api, so they go first.
 _STOP_ORDER = (("worker", "dispatcher"), ("gateway", "run-api", "manifest", "audit"), ("nats", "postgres"))
-_RUNSTEAD = (sys.executable, "-P", "-m", "runstead.cli")
+_RUNSTEAD = ("-P", "-m", "runstead.cli")
 _START_SECONDS = 240
 
 
@@ -39,6 +39,8 @@ class Plan:
     env: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """More variables, by service, `migrate` or `apply`; those under `*` go to all of them."""
     grace_seconds: float = 25
+    python: str = sys.executable
+    """The services come from the Runstead that is installed for this interpreter."""
 
 
 class Stack:
@@ -128,7 +130,7 @@ class Stack:
             for replica, port in enumerate(listening[kind]):
                 probe_port = ports.reserve()
                 env = self._environment(kind, HOST=HOST, PORT=port, METRICS_PORT=probe_port, **database)
-                command = [*_RUNSTEAD, "serve", kind]
+                command = [plan.python, *_RUNSTEAD, "serve", kind]
                 self.children[kind].append(
                     Child(kind, replica, command, env, data_dir.logs, port=port, probe_port=probe_port)
                 )
@@ -153,7 +155,8 @@ class Stack:
         self.wait_ready(others)
 
     def _run(self, command: str, *arguments: str) -> None:
-        child = Child(command, 0, [*_RUNSTEAD, command, *arguments], self._environment(command), self.data_dir.logs)
+        line = [self.plan.python, *_RUNSTEAD, command, *arguments]
+        child = Child(command, 0, line, self._environment(command), self.data_dir.logs)
         self.supervisor.run(child, meanwhile=self._pause)
 
     def _pause(self) -> None:

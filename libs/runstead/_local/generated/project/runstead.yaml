@@ -1,0 +1,7 @@
+graphs:
+  generated: ./effects.py:graph
+agents:
+  generated:
+    graph: generated
+    # These crashes are not the run's fault.
+    limits: {max_crashes: 50}
