@@ -2,38 +2,42 @@
 
 import importlib
 import json
-import pkgutil
 import re
+import uuid
+from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 import asyncpg
 import pytest
 from pydantic import SecretStr
 
-import runstead.internal.outbox
-import runstead.run_api
-from runstead.internal.postgres import BulkWrite, Query
 from runstead.internal.postgres.migrations import upgrade
-from runstead.internal.postgres.statements import combine
-from runstead.run_api.schema import SCHEMA
 from tests.harness import fresh
+from tests.ledger.declarations import SERVICES, hidden_statements, modules, statements_of
 
-ROLES = ("ADMIN", "RUN_API")
-# These hold only what is under way, and their sweeps and gauges do read them whole.
-SMALL_TABLES = {"leases", "run_queue", "outbox", "quotas"}
+# These have only what is under way or configured, and some statements do read them whole.
+SMALL_TABLES = {"leases", "run_queue", "outbox", "quotas", "catalogue"}
 SMALL_INDEXES = {"decisions_open", "decisions_by_effect", "decisions_by_expiry", "runs_to_remove"}
+# Publishing has to look at each agent of the publisher.
+MEANT_TO_READ_ALL = {
+    (f"runstead.manifest.agents.{name}", "agents by agents_pkey on ['-', 'org_id']")
+    for name in ("_USING_SKILLS", "_ADOPT", "_WITHDRAW")
+}
 
 SECOND_COLUMNS = """
     SELECT indexrelid::regclass::text, coalesce(nullif(pg_get_indexdef(indexrelid, 2, true), ''), '-') FROM pg_index
 """
 
+# Arguments by their type, for the statements that are planned anew for each call. The range of ids takes in every run.
+SAMPLES = {"text": "org", "varchar": "org", "int8": 50, "uuid": uuid.UUID(int=1), "timestamptz": datetime.now(UTC)}
+LAST_ID = uuid.UUID(int=2**128 - 1)
 
 # Rows of one org with distinct values. Only their number and width matter, so no rule need hold.
 FILL = """
     SET session_replication_role = replica;
     DO $$ DECLARE name regclass; statement text; BEGIN
         FOR statement IN SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname)
-            FROM pg_constraint WHERE contype = 'c' AND connamespace = 'run_api'::regnamespace
+            FROM pg_constraint WHERE contype = 'c' AND connamespace = '{schema}'::regnamespace
         LOOP EXECUTE statement; END LOOP;
         FOR name, statement IN SELECT attrelid, string_agg(format('(%s)::%s', CASE
                 WHEN attname = 'org_id' THEN '''org'''
@@ -43,7 +47,7 @@ FILL = """
                 WHEN typcategory = 'N' OR typname LIKE 'json%' THEN 'n::text'
                 ELSE 'md5(n::text)' END, atttypid::regtype), ', ' ORDER BY attnum)
             FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid JOIN pg_class ON pg_class.oid = attrelid
-            WHERE relnamespace = 'run_api'::regnamespace AND relrowsecurity AND attnum > 0 GROUP BY attrelid
+            WHERE relnamespace = '{schema}'::regnamespace AND relrowsecurity AND attnum > 0 GROUP BY attrelid
         LOOP
             EXECUTE format('ALTER TABLE %s SET (autovacuum_enabled = off)', name);
             EXECUTE format('INSERT INTO %s SELECT %s FROM generate_series(1, {rows}) AS n ON CONFLICT DO NOTHING',
@@ -51,14 +55,6 @@ FILL = """
         END LOOP;
     END $$
 """
-
-
-def statements():
-    names = [module.name for module in pkgutil.walk_packages(runstead.run_api.__path__, "runstead.run_api.")]
-    for module in [runstead.internal.outbox, *map(importlib.import_module, names)]:
-        for name, value in vars(module).items():
-            if isinstance(value, Query | BulkWrite):
-                yield f"{module.__name__}.{name}", value.sql if isinstance(value, Query) else combine((value,))
 
 
 def wide_scans(plan, second_columns, is_inner=False):
@@ -75,30 +71,57 @@ def wide_scans(plan, second_columns, is_inner=False):
 
 
 @pytest.fixture(params=[0, 20, 100, 1000])
-async def connection(stack, request):
-    """As run-api, to a database with that many rows in each table and no statistics yet."""
+async def connection(stack, service, request):
+    """As the service, to a database with that many rows in each table and no statistics yet."""
     name = fresh("young").replace("-", "_")
     stack.sql(f"CREATE DATABASE {name}")
-    admin, own = (urlsplit(stack.wiring[f"{role}_DATABASE_URL"])._replace(path=name).geturl() for role in ROLES)
-    await upgrade(SecretStr(admin), SCHEMA, SecretStr(own))
+    urls = [stack.wiring[f"{role}_DATABASE_URL"] for role in ("ADMIN", service.upper())]
+    admin, own = (urlsplit(url)._replace(path=name).geturl() for url in urls)
+    await upgrade(SecretStr(admin), importlib.import_module(f"runstead.{service}.schema").SCHEMA, SecretStr(own))
     filler = await asyncpg.connect(admin)
-    await filler.execute(FILL.format(rows=request.param))
+    await filler.execute(FILL.format(schema=service, rows=request.param))
     await filler.close()
-    connection = await asyncpg.connect(own)
+    connection = await asyncpg.connect(own, statement_cache_size=0)
     yield connection
     await connection.close()
 
 
-async def test_no_statement_reads_all_of_an_orgs_rows(connection):
+async def plan_of(connection, statement):
+    """The plan that the service gets: a generic one, unless the statement asks for one that fits its arguments."""
+    if getattr(statement, "replan", False):
+        await connection.execute("SET plan_cache_mode = force_custom_plan")
+        explain = await connection.prepare(f"EXPLAIN (FORMAT JSON) {statement.sql}")
+        kinds = zip(statement.parameters, explain.get_parameters(), strict=True)
+        text = await explain.fetchval(*(LAST_ID if name == "before" else SAMPLES[kind.name] for name, kind in kinds))
+    else:
+        await connection.execute(f"RESET plan_cache_mode; DEALLOCATE ALL; PREPARE checked AS {statement.sql}")
+        nulls = ", ".join("NULL" for _ in set(re.findall(r"\$\d+", statement.sql)))
+        text = await connection.fetchval(f"EXPLAIN (FORMAT JSON) EXECUTE checked {nulls and f'({nulls})'}")
+    return json.loads(text)[0]["Plan"]
+
+
+@pytest.mark.parametrize("service", SERVICES)
+async def test_no_statement_reads_all_of_an_orgs_rows(connection, service):
     second_columns = dict(await connection.fetch(SECOND_COLUMNS))
-    found, count = {}, 0
-    for name, sql in statements():
-        count += 1
-        parameters = len(set(re.findall(r"\$\d+", sql)))
-        await connection.execute(f"PREPARE checked_{count} AS {sql}")
-        nulls = f"({', '.join(['NULL'] * parameters)})" if parameters else ""
-        [explained] = json.loads(await connection.fetchval(f"EXPLAIN (FORMAT JSON) EXECUTE checked_{count} {nulls}"))
-        if scans := list(wide_scans(explained["Plan"], second_columns)):
-            found[name] = scans
-    assert count > 60
-    assert not found, json.dumps(found, indent=1)
+    found, statements = set(), list(statements_of(service))
+    for module, name, statement in statements:
+        for scan in wide_scans(await plan_of(connection, statement), second_columns):
+            found.add((f"{module.__name__}.{name}", scan))
+    assert len(statements) > 15
+    assert found <= MEANT_TO_READ_ALL, "\n".join(map(": ".join, sorted(found - MEANT_TO_READ_ALL)))
+
+
+@pytest.mark.parametrize("service", SERVICES)
+def test_every_statement_is_a_constant_of_its_module_so_that_its_plan_is_checked(service):
+    assert not {module.__name__: lines for module in modules(service) if (lines := hidden_statements(module))}
+
+
+def test_a_statement_that_is_made_anywhere_else_is_noticed(tmp_path, monkeypatch):
+    (tmp_path / "hiding.py").write_text(
+        "from runstead.internal import postgres\n"
+        "FOUND = postgres.Query('SELECT 1')\n"
+        "IN_A_LIST = [postgres.Query('SELECT 2')]\n"
+        "def made_late(table): return postgres.bulk_insert(table)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    assert hidden_statements(importlib.import_module("hiding")) == [3, 4]

@@ -9,16 +9,27 @@ from datetime import UTC, datetime
 from typing import Any
 
 from prometheus_client import Gauge
+from sqlalchemy import TIMESTAMP, Column, FetchedValue, LargeBinary, MetaData, Table, Text, Uuid, func, select
 
 from runstead.internal.limits import dump_json
 from runstead.internal.notifier import Notifier
-from runstead.internal.postgres import ALL_ORGS, Database, Query, Transaction, insert
+from runstead.internal.postgres import ALL_ORGS, Database, Query, Transaction, bulk_insert, for_each
 from runstead.internal.rpc.server import Context
 from runstead.internal.v1 import outbox_pb2, outbox_pb2_grpc
 
 _BATCH_BYTES = 512 * 1024  # NATS takes 1 MiB
 
-_INSERT = insert("outbox", {"org_id": "text", "action_id": "uuid", "action": "bytea"})
+outbox = Table(
+    "outbox",
+    MetaData(),
+    Column("org_id", Text, primary_key=True),
+    Column("action_id", Uuid, primary_key=True),
+    Column("action", LargeBinary, nullable=False),
+    Column("created_at", TIMESTAMP(timezone=True), FetchedValue(), nullable=False),
+    Column("due_at", TIMESTAMP(timezone=True), FetchedValue(), nullable=False),
+)
+
+_INSERT = bulk_insert(outbox)
 
 _TAKE = Query("""
     WITH due AS MATERIALIZED (
@@ -34,12 +45,11 @@ _TAKE = Query("""
     SELECT action FROM taken ORDER BY created_at
 """)
 
-_CONFIRM = Query("""
-    DELETE FROM outbox USING unnest(CAST(:org_ids AS text[]), CAST(:action_ids AS uuid[])) AS done (org_id, action_id)
-    WHERE (outbox.org_id, outbox.action_id) = (done.org_id, done.action_id)
-""")
+_CONFIRM = for_each(list(outbox.primary_key), outbox.delete())
 
-_BACKLOG = Query("SELECT count(*), coalesce(extract(epoch FROM now() - min(created_at)), 0) FROM outbox")
+_BACKLOG = Query(
+    select(func.count(), func.coalesce(func.extract("epoch", func.now() - func.min(outbox.c.created_at)), 0))
+)
 
 _DEPTH = Gauge("runstead_outbox_depth", "Sensitive actions that the audit log has not confirmed.")
 _LAG = Gauge("runstead_outbox_lag_seconds", "The age of the oldest of them, which is the audit log's lag.")
@@ -84,9 +94,9 @@ class OutboxServicer(outbox_pb2_grpc.OutboxServiceServicer):
     async def ConfirmActions(
         self, request: outbox_pb2.ConfirmActionsRequest, _: Context
     ) -> outbox_pb2.ConfirmActionsResponse:
-        org_ids = [key.org_id for key in request.keys]
-        async with self._database.transaction(set(org_ids), durable=False) as transaction:
-            await transaction.fetch(_CONFIRM, org_ids=org_ids, action_ids=[key.action_id for key in request.keys])
+        async with self._database.transaction({key.org_id for key in request.keys}, durable=False) as transaction:
+            for key in request.keys:
+                transaction.defer(_CONFIRM, org_id=key.org_id, action_id=key.action_id)
         return outbox_pb2.ConfirmActionsResponse()
 
     async def measure(self) -> None:

@@ -6,7 +6,7 @@ match sys.orig_argv[-2:]:
     case ["serve", "run-api"]:
         from runstead.run_api.commits import apply
 
-        apply.holds = lambda *_: True
+        apply.owns_lease = lambda *_: True
     case ["serve", "worker"]:
         from runstead.worker.heartbeat import Hold
 

@@ -2,7 +2,18 @@
 
 from runstead.internal.postgres.database import ALL_ORGS, Database, DatabaseSettings, Row, Transaction
 from runstead.internal.postgres.schema import Schema
-from runstead.internal.postgres.statements import BulkWrite, Query, insert, update
+from runstead.internal.postgres.statements import (
+    BulkWrite,
+    Query,
+    QueryVariants,
+    bulk_insert,
+    bulk_update,
+    for_each,
+    matching,
+    or_else,
+    parameters,
+    unnest,
+)
 
 __all__ = [
     "ALL_ORGS",
@@ -10,9 +21,15 @@ __all__ = [
     "Database",
     "DatabaseSettings",
     "Query",
+    "QueryVariants",
     "Row",
     "Schema",
     "Transaction",
-    "insert",
-    "update",
+    "bulk_insert",
+    "bulk_update",
+    "for_each",
+    "matching",
+    "or_else",
+    "parameters",
+    "unnest",
 ]

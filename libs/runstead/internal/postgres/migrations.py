@@ -1,8 +1,10 @@
 """Creates an owner's role and schema, and brings the schema up to date with Alembic."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
+import asyncpg
 import sqlalchemy
 from alembic import command, op
 from alembic.config import Config
@@ -10,7 +12,7 @@ from alembic.runtime.migration import MigrationContext
 from pydantic import SecretStr
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from runstead.internal.postgres.pool import connect
+from runstead.internal.postgres.database import CONNECT_SECONDS
 from runstead.internal.postgres.schema import Schema
 
 _ROLE_SETTINGS = {
@@ -35,7 +37,8 @@ _VISIBLE_ORGS = "(SELECT nullif(current_setting('runstead.orgs', true), '')::jso
 async def upgrade(admin_url: SecretStr, schema: Schema, service_url: SecretStr) -> None:
     """The administrator owns the tables. The role that `service_url` names gets only what the revisions grant it."""
     service = sqlalchemy.make_url(service_url.get_secret_value())
-    engine = create_async_engine("postgresql+asyncpg://", async_creator=lambda: connect(admin_url))
+    connect = functools.partial(asyncpg.connect, admin_url.get_secret_value(), timeout=CONNECT_SECONDS)
+    engine = create_async_engine("postgresql+asyncpg://", async_creator=connect)
     try:
         async with engine.begin() as connection:
             await connection.run_sync(_upgrade, schema, service.username or "", service.password)

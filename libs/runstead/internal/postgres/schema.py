@@ -8,6 +8,8 @@ import asyncpg
 from runstead.internal.postgres.database import Database
 from runstead.internal.postgres.statements import Query
 
+_REVISION = Query("SELECT version_num FROM alembic_version")
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -24,7 +26,7 @@ class Schema:
         """A newer schema will do, since a migration keeps the release before it working."""
         try:
             async with database.transaction(orgs=()) as transaction:
-                applied = await transaction.scalar(Query("SELECT version_num FROM alembic_version"))
+                applied = await transaction.scalar(_REVISION)
         except asyncpg.UndefinedTableError:
             return False
         return applied is not None and applied >= self.revision

@@ -24,14 +24,14 @@ _QUOTED_CHARS = 16_384
 class Key(NamedTuple):
     org_id: str
     source: str
-    action_id: UUID
+    action_id: str
 
     @classmethod
     def parse(cls, key: ActionKey) -> Self | None:
         """`None` for a key that no outbox could have given."""
         try:
             org_id = check_text("org_id", key.org_id, required=True)
-            return cls(org_id, check_text("source", key.source, 64, required=True), UUID(key.action_id))
+            return cls(org_id, check_text("source", key.source, 64, required=True), str(UUID(key.action_id)))
         except (Refusal, ValueError):
             return None
 
@@ -63,7 +63,7 @@ def _checked_columns(action: SensitiveAction) -> dict[str, Any]:
         "at": at,
         "actor": check_text("actor", action.actor, required=True),
         "action": check_text("action", action.action, required=True),
-        "run_id": UUID(action.run_id) if action.run_id else None,
+        "run_id": str(UUID(action.run_id)) if action.run_id else None,
         "manifest_fingerprint": bytes.fromhex(action.manifest_fingerprint) or None,
         "details": details,
     }
@@ -75,17 +75,17 @@ def _refuse_constant(literal: str) -> NoReturn:
 
 def chain_hash(previous: bytes, entry: Mapping[str, Any] | Row) -> bytes:
     """Auditors compute this too, and stored chains depend on it: it can never change."""
-    run_id, fingerprint = entry["run_id"], entry["manifest_fingerprint"]
+    fingerprint = entry["manifest_fingerprint"]
     fields = [
         previous.hex(),
         entry["org_id"],
         entry["sequence"],
         entry["source"],
-        str(entry["action_id"]),
+        entry["action_id"],
         (entry["at"] - _EPOCH) // _MICROSECOND,
         entry["actor"],
         entry["action"],
-        None if run_id is None else str(run_id),
+        entry["run_id"],
         None if fingerprint is None else fingerprint.hex(),
         entry["details"],
     ]
@@ -97,14 +97,14 @@ def view(row: Row) -> AuditEntry:
         sequence=row["sequence"],
         actor=row["actor"],
         action=row["action"],
-        run_id=str(row["run_id"]) if row["run_id"] else None,
+        run_id=row["run_id"],
         at=row["at"],
         details_json=_as_json(row["details"]),
         manifest_fingerprint=row["manifest_fingerprint"].hex() if row["manifest_fingerprint"] else None,
         hash=row["hash"].hex(),
         org_id=row["org_id"],
         source=row["source"],
-        action_id=str(row["action_id"]),
+        action_id=row["action_id"],
     )
 
 

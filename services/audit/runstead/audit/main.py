@@ -4,8 +4,7 @@ import grpc
 from pydantic import Field
 
 from runstead.audit.audit_service import AuditServicer
-from runstead.audit.receipt_service import ReceiptServicer
-from runstead.audit.recording import record
+from runstead.audit.recording import ReceiptServicer, record
 from runstead.audit.schema import SCHEMA
 from runstead.internal.bus import ACTIONS, Bus, BusSettings
 from runstead.internal.identity import IdentitySettings, Verifier

@@ -6,21 +6,30 @@ from typing import Any
 import asyncpg
 import structlog
 from prometheus_client import Counter
+from sqlalchemy import func, literal_column, select
+from sqlalchemy.dialects import postgresql
 
 from runstead.audit.entries import Key, chain_hash, columns_of
-from runstead.internal.postgres import Database, Query, Transaction, insert, update
-from runstead.internal.v1.outbox_pb2 import SensitiveAction
+from runstead.audit.schema import audit_logs, chains, last_sequence
+from runstead.internal.postgres import Database, Query, Transaction, bulk_insert, bulk_update, unnest
+from runstead.internal.rpc.server import Context
+from runstead.internal.v1.outbox_pb2 import FindRecordedRequest, FindRecordedResponse, SensitiveAction
+from runstead.internal.v1.outbox_pb2_grpc import ReceiptServiceServicer
 
 log = structlog.get_logger()
 
 _ACTIONS = Counter("runstead_audit_actions", "Sensitive actions received, by what became of them.", ["outcome"])
 
-# In order of org, so that two writers cannot deadlock. A forged entry past the end must not hold up real ones.
-_LOCK_CHAINS = Query("""
-    INSERT INTO chains (org_id) SELECT org_id FROM unnest(CAST(:org_ids AS text[])) AS org_id ORDER BY org_id
-    ON CONFLICT (org_id) DO UPDATE SET length = chains.length
-    RETURNING org_id, head, greatest(length, (SELECT max(sequence) FROM audit_logs WHERE org_id = chains.org_id))
-""")
+# In order of org, so that two writers cannot deadlock. A forged entry past the end must not block real ones.
+_ORGS = unnest(chains.c.org_id)
+_LOCK_CHAINS = Query(
+    postgresql.insert(chains)
+    .from_select([chains.c.org_id], select(_ORGS).order_by(_ORGS.c.org_id))
+    .on_conflict_do_update(index_elements=chains.primary_key, set_={"length": chains.c.length})
+    .returning(
+        chains.c.org_id, chains.c.head, func.greatest(chains.c.length, last_sequence(literal_column("chains.org_id")))
+    )
+)
 
 _RECORDED = Query("""
     SELECT key.* FROM unnest(CAST(:org_ids AS text[]), CAST(:sources AS text[]), CAST(:action_ids AS uuid[]))
@@ -30,23 +39,21 @@ _RECORDED = Query("""
     ) AS entry
 """)
 
-_APPEND = insert(
-    "audit_logs",
-    {
-        "org_id": "text",
-        "sequence": "bigint",
-        "source": "text",
-        "action_id": "uuid",
-        "at": "timestamptz",
-        "actor": "text",
-        "action": "text",
-        "run_id": "uuid",
-        "manifest_fingerprint": "bytea",
-        "details": "text",
-        "hash": "bytea",
-    },
-)
-_ADVANCE = update("chains", {"org_id": "text", "length": "bigint", "head": "bytea"}, key=["org_id"])
+_APPEND = bulk_insert(audit_logs)
+_ADVANCE = bulk_update(chains, [chains.c.length, chains.c.head])
+
+
+class ReceiptServicer(ReceiptServiceServicer):
+    """Tells the dispatcher which actions their outboxes may forget."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def FindRecorded(self, request: FindRecordedRequest, _: Context) -> FindRecordedResponse:
+        asked = {key: given for given in request.keys if (key := Key.parse(given))}
+        async with self._database.transaction({key.org_id for key in asked}) as transaction:
+            found = await _recorded(transaction, asked)
+        return FindRecordedResponse(keys=[given for key, given in asked.items() if key in found])
 
 
 async def record(database: Database, actions: Iterable[SensitiveAction]) -> None:
@@ -61,11 +68,6 @@ async def record(database: Database, actions: Iterable[SensitiveAction]) -> None
         await _append_or_split(database, entries)
 
 
-async def recorded(database: Database, keys: Collection[Key]) -> set[Key]:
-    async with database.transaction({key.org_id for key in keys}) as transaction:
-        return await _recorded(transaction, keys)
-
-
 async def _append_or_split(database: Database, entries: dict[Key, dict[str, Any]]) -> None:
     """An entry that the database refuses stays in its outbox, and the others go in without it."""
     try:
@@ -78,7 +80,7 @@ async def _append_or_split(database: Database, entries: dict[Key, dict[str, Any]
             await _append_or_split(database, dict(items[middle:]))
         else:
             [key] = entries
-            log.error("an action was refused", org_id=key.org_id, action_id=str(key.action_id), cause=error.sqlstate)
+            log.error("an action was refused", org_id=key.org_id, action_id=key.action_id, cause=error.sqlstate)
             _ACTIONS.labels("refused").inc()
     else:
         _ACTIONS.labels("recorded").inc(appended)

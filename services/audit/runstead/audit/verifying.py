@@ -2,21 +2,30 @@
 
 from collections.abc import AsyncIterator
 
+from sqlalchemy import bindparam, func, select
+
 from runstead.audit.entries import chain_hash, view
-from runstead.internal.postgres import Database, Query, Row
+from runstead.audit.schema import audit_logs, chains, last_sequence
+from runstead.internal.postgres import Database, Query, Row, matching
 from runstead.v1.audit_service_pb2 import VerifyAuditResponse
 
 # One statement, so that both ends are of the same moment. What is appended after it is left to the next check.
-_ENDS = Query("""
-    SELECT coalesce(length, 0), coalesce(head, ''),
-           (SELECT coalesce(max(sequence), 0) FROM audit_logs WHERE org_id = :org_id)
-    FROM (SELECT) AS one LEFT JOIN chains ON org_id = :org_id
-""")
+_chain = select(chains).where(matching(chains.c.org_id))
+_ENDS = Query(
+    select(
+        func.coalesce(_chain.with_only_columns(chains.c.length).scalar_subquery(), 0),
+        _chain.with_only_columns(chains.c.head).scalar_subquery(),
+        last_sequence(bindparam("org_id")),
+    )
+)
 
-_STRETCH = Query("""
-    SELECT * FROM audit_logs WHERE org_id = :org_id AND sequence > :after AND sequence <= :last
-    ORDER BY sequence LIMIT 500
-""")
+_STRETCH = Query(
+    select(audit_logs)
+    .where(matching(audit_logs.c.org_id))
+    .where(audit_logs.c.sequence > bindparam("after"), audit_logs.c.sequence <= bindparam("last"))
+    .order_by(audit_logs.c.sequence)
+    .limit(500)
+)
 
 
 async def verify(database: Database, org_id: str, earlier_head: bytes) -> VerifyAuditResponse:
@@ -38,7 +47,7 @@ async def verify(database: Database, org_id: str, earlier_head: bytes) -> Verify
         passed_earlier_head = passed_earlier_head or head == earlier_head
     if sound < length:
         return broken(f"entry {sound + 1} is missing")
-    if head != recorded_head:
+    if head != (recorded_head or b""):
         return broken("the last entry is not the one that was recorded last")
     if not passed_earlier_head:
         return broken("the chain has no entry with the given head")

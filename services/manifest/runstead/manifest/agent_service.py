@@ -47,7 +47,7 @@ class AgentServicer(agent_service_pb2_grpc.AgentServiceServicer):
     async def ListAgents(self, request: pb.ListAgentsRequest, context: Context) -> pb.ListAgentsResponse:
         caller = await self._verifier.caller(context)
         caller.require("listing agents", *([Role.OPERATOR] if request.shared else Role))
-        page = await listing.agents(
+        page = await listing.list_agents(
             self._database,
             EVERY_ORG if request.shared else caller.org_id,
             after=check_text("page_token", request.page_token),
@@ -65,7 +65,7 @@ class AgentServicer(agent_service_pb2_grpc.AgentServiceServicer):
         caller.require("listing versions", *([Role.OPERATOR] if request.shared else Role))
         if not re.fullmatch("[0-9]{0,10}", request.page_token):
             raise invalid("page_token is not one that this list gave")
-        page = await listing.versions(
+        page = await listing.list_versions(
             self._database,
             EVERY_ORG if request.shared else caller.org_id,
             check_text("slug", request.slug),

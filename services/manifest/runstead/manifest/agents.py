@@ -4,42 +4,71 @@ import hashlib
 import json
 from collections.abc import Sequence
 
+from sqlalchemy import all_, any_, bindparam, select, true
+from sqlalchemy.dialects import postgresql
+
+from runstead.internal.identity import EVERY_ORG
 from runstead.internal.limits import MAX_BODY_BYTES, dump_json, invalid
-from runstead.internal.postgres import Query, Row
+from runstead.internal.postgres import Query, Row, matching, parameters
 from runstead.internal.project import AgentDefinition
 from runstead.manifest import catalogue, skills
 from runstead.manifest.publishing import Publication
+from runstead.manifest.schema import agent_versions, agents
 from runstead.manifest.skills import Binding
 
 # Every run of the agent carries them to its worker.
 _MAX_SKILL_BYTES = 2 * MAX_BODY_BYTES
 
-_NEWEST = Query("SELECT * FROM agent_versions WHERE org_id = :owner AND slug = :slug ORDER BY version DESC LIMIT 1")
+_NEWEST = Query(
+    select(agent_versions)
+    .where(matching(agent_versions.c.org_id, agent_versions.c.slug))
+    .order_by(agent_versions.c.version.desc())
+    .limit(1)
+)
 
+# Here and below, LIMIT keeps the subquery a lookup by key.
 _SKILL_BYTES = Query("""
     SELECT coalesce(sum(octet_length(files)), 0)
-    FROM jsonb_to_recordset(CAST(:skills AS jsonb)) AS bound (name text, version integer, shared boolean)
-    JOIN skill_versions USING (name, version) WHERE org_id = CASE WHEN shared THEN '*' ELSE :owner END
+    FROM jsonb_to_recordset(CAST(:skills AS jsonb)) AS bound (name text, version integer, shared boolean), LATERAL (
+        SELECT files FROM skill_versions
+        WHERE org_id = CASE WHEN shared THEN '*' ELSE :owner END AND name = bound.name AND version = bound.version
+        LIMIT 1
+    ) AS skill
 """)
 
-_INSERT = Query("""
-    INSERT INTO agent_versions (org_id, slug, version, definition, declared, resources, skills, created_by)
-    VALUES (:owner, :slug, :version, :definition, :declared, :resources, :skills, :actor) RETURNING *
-""")
+_INSERT = Query(
+    agent_versions.insert()
+    .values(parameters(*(column for column in agent_versions.c if column.server_default is None)))
+    .returning(agent_versions)
+)
 
-_MAKE_CURRENT = Query("""
-    INSERT INTO agents (org_id, slug, version) VALUES (:owner, :slug, :version)
-    ON CONFLICT (org_id, slug) DO UPDATE SET version = excluded.version WHERE agents.version <> excluded.version
-    RETURNING true
-""")
+_MAKE_CURRENT = Query(
+    postgresql.insert(agents)
+    .values(parameters(agents.c.org_id, agents.c.slug, agents.c.version))
+    .on_conflict_do_update(
+        index_elements=agents.primary_key, set_=parameters(agents.c.version), where=~matching(agents.c.version)
+    )
+    .returning(true())
+)
 
 _USING_SKILLS = Query("""
-    SELECT slug FROM agents JOIN agent_versions USING (org_id, slug, version)
+    SELECT slug FROM agents, LATERAL (
+        SELECT skills FROM agent_versions
+        WHERE (org_id, slug, version) = (agents.org_id, agents.slug, agents.version) LIMIT 1
+    ) AS newest
     WHERE org_id = :owner AND jsonb_path_query_array(skills, '$[*].name') ?| CAST(:names AS text[]) ORDER BY slug
 """)
 
-_ADOPT = Query("UPDATE agents SET from_project = true WHERE org_id = '*' AND slug = ANY(:slugs) AND NOT from_project")
-_WITHDRAW = Query("DELETE FROM agents WHERE org_id = '*' AND from_project AND slug <> ALL(:slugs) RETURNING slug")
+_ADOPT = Query(
+    agents.update()
+    .where(agents.c.org_id == EVERY_ORG, ~agents.c.from_project, agents.c.slug == any_(bindparam("slugs")))
+    .values(from_project=True)
+)
+_WITHDRAW = Query(
+    agents.delete()
+    .where(agents.c.org_id == EVERY_ORG, agents.c.from_project, agents.c.slug != all_(bindparam("slugs")))
+    .returning(agents.c.slug)
+)
 
 
 async def publish(publication: Publication, slug: str, definition: AgentDefinition) -> tuple[Row, bool]:
@@ -54,7 +83,7 @@ async def follow_skills(publication: Publication, published: Sequence[Binding]) 
     by_name = {skill["name"]: skill for skill in published}
     updated = []
     for (slug,) in await transaction.fetch(_USING_SKILLS, owner=owner, names=list(by_name)):
-        [current] = await transaction.fetch(_NEWEST, owner=owner, slug=slug)
+        [current] = await transaction.fetch(_NEWEST, org_id=owner, slug=slug)
         bound = [by_name.get(skill["name"], skill) for skill in json.loads(current["skills"])]
         row, created = await _store(
             publication, slug, AgentDefinition.model_validate_json(current["definition"]), bound
@@ -79,24 +108,24 @@ async def _store(
     transaction, owner = publication.transaction, publication.owner
     # Defaults are written out, so that a release with other defaults changes no version.
     text = definition.model_dump_json(exclude_none=True)
-    row = await transaction.first(_NEWEST, owner=owner, slug=slug)
+    row = await transaction.first(_NEWEST, org_id=owner, slug=slug)
     created = False
     if row is None or (row["definition"], json.loads(row["skills"])) != (text, bound):
         if await transaction.scalar(_SKILL_BYTES, owner=owner, skills=dump_json(bound)) > _MAX_SKILL_BYTES:
             raise invalid(f"the skills of the agent {slug!r} would be over {_MAX_SKILL_BYTES} bytes together")
         [row] = await transaction.fetch(
             _INSERT,
-            owner=owner,
+            org_id=owner,
             slug=slug,
             version=row["version"] + 1 if row else 1,
             definition=text,
             declared=definition.declared,
             resources=[catalogue.resource(*reference) for reference in definition.references()],
             skills=dump_json(bound),
-            actor=publication.actor,
+            created_by=publication.actor,
         )
         created = True
-    if await transaction.scalar(_MAKE_CURRENT, owner=owner, slug=slug, version=row["version"]):
+    if await transaction.scalar(_MAKE_CURRENT, org_id=owner, slug=slug, version=row["version"]):
         digest = hashlib.sha256(text.encode()).hexdigest()
         publication.audit("agent.published", slug=slug, version=row["version"], definition_digest=digest, skills=bound)
     return row, created

@@ -2,6 +2,9 @@
 
 import hashlib
 from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import ColumnElement, all_, any_, exists, select
 
 from runstead.internal.identity import EVERY_ORG
 from runstead.internal.limits import dump_json, invalid
@@ -10,11 +13,15 @@ from runstead.internal.project import KINDS, Kind
 from runstead.internal.project.sections import nearest
 from runstead.internal.v1.apply_pb2 import CatalogueEntry
 from runstead.manifest.publishing import Publication
+from runstead.manifest.schema import catalogue
 
 _AUDITED_NAMES = 50
 
-_ALL = Query("SELECT resource, reserved_for FROM catalogue WHERE org_id = '*'")
-_CLEAR = Query("DELETE FROM catalogue WHERE org_id = '*'")
+_IS_SHARED = catalogue.c.org_id == EVERY_ORG
+
+_ALL = Query(select(catalogue.c.resource, catalogue.c.reserved_for).where(_IS_SHARED))
+_CLEAR = Query(catalogue.delete().where(_IS_SHARED))
+# `unnest` cannot carry an array for each row, so these rows come as JSON.
 _FILL = Query("""
     INSERT INTO catalogue (org_id, resource, reserved_for)
     SELECT '*', * FROM jsonb_to_recordset(CAST(:entries AS jsonb)) AS entry (resource text, reserved_for text[])
@@ -25,12 +32,11 @@ def resource(kind: str, name: str) -> str:
     return f"{kind}/{name}"
 
 
-def permits(org_id: str, resources: str) -> str:
-    """An SQL condition on two SQL expressions: none of the resources is reserved for other orgs."""
-    return f"""NOT EXISTS (
-        SELECT FROM catalogue
-        WHERE catalogue.org_id = '*' AND resource = ANY({resources}) AND NOT {org_id} = ANY(reserved_for)
-    )"""
+def permits(org_id: ColumnElement[Any], resources: ColumnElement[Any]) -> ColumnElement[bool]:
+    """A condition: none of the resources is reserved for other orgs."""
+    return ~exists().where(
+        _IS_SHARED, catalogue.c.resource == any_(resources), org_id != all_(catalogue.c.reserved_for)
+    )
 
 
 async def check_offered(transaction: Transaction, org_id: str, references: Iterable[tuple[Kind, str]]) -> None:

@@ -2,43 +2,45 @@
 
 from typing import NamedTuple
 
+from sqlalchemy import BigInteger, BindParameter, bindparam, cast, literal, select
+from sqlalchemy.dialects import postgresql
+
 from runstead.internal.identity import EVERY_ORG
-from runstead.internal.limits import MAX_BODY_BYTES, MAX_PAGE_BYTES
-from runstead.internal.postgres import Database, Query, Row
+from runstead.internal.postgres import Database, Query, Row, matching, or_else
+from runstead.internal.postgres.pages import has_more, limit_page
 from runstead.internal.refusals import Code, Refusal
 from runstead.manifest.catalogue import permits
+from runstead.manifest.schema import agent_versions, agents
 
-_VISIBLE = f"(agent.org_id = :org_id OR {permits(':org_id', 'agent.resources')})"
+_ORG_ID: BindParameter[str] = bindparam("org_id")
+_IS_VISIBLE = (agent_versions.c.org_id == _ORG_ID) | permits(_ORG_ID, agent_versions.c.resources)
 
-
-def _paged(select: str, order: str) -> Query:
-    """`found` counts the rows before the limit in bytes, and includes one beyond the page if there is one."""
-    return Query(f"""
-        SELECT * FROM (
-            SELECT *, count(*) OVER () AS found,
-                   sum(octet_length(definition)) OVER (ORDER BY {order}) - octet_length(definition) AS bytes_before
-            FROM ({select} ORDER BY {order} LIMIT :size + 1) AS candidates
-        ) AS sized WHERE bytes_before < {MAX_PAGE_BYTES - MAX_BODY_BYTES} ORDER BY {order} LIMIT :size
-    """)
-
-
-_AGENTS = _paged(
-    f"""
-    SELECT agent.* FROM (
-        SELECT DISTINCT ON (slug) org_id, slug, version FROM agents
-        WHERE org_id IN (:org_id, '*') AND slug > :after ORDER BY slug, org_id = '*'
-    ) AS newest JOIN agent_versions AS agent USING (org_id, slug, version) WHERE {_VISIBLE}
-    """,
-    order="slug",
+# An org's own agent hides a shared one with the same slug.
+_current = (
+    select(agents.c.org_id, agents.c.slug, agents.c.version)
+    .ext(postgresql.distinct_on(agents.c.slug))
+    .where(agents.c.org_id.in_([_ORG_ID, literal(EVERY_ORG)]), agents.c.slug > bindparam("after"))
+    .order_by(agents.c.slug, agents.c.org_id == EVERY_ORG)
+    .subquery("newest")
+)
+_AGENTS = Query(
+    limit_page(
+        select(agent_versions).join_from(_current, agent_versions).where(_IS_VISIBLE).order_by(_current.c.slug),
+        lambda row: row.c.slug,
+        "definition",
+    )
 )
 
-_VERSIONS = _paged(
-    f"""
-    SELECT * FROM agent_versions AS agent
-    WHERE org_id = coalesce((SELECT org_id FROM agents WHERE org_id = :org_id AND slug = :slug), '*')
-      AND slug = :slug AND version < CAST(:before AS bigint) AND {_VISIBLE}
-    """,
-    order="version DESC",
+_own = select(agents.c.org_id).where(matching(*agents.primary_key)).scalar_subquery()
+_VERSIONS = Query(
+    limit_page(
+        select(agent_versions)
+        .where(agent_versions.c.org_id == or_else(_own, EVERY_ORG), matching(agent_versions.c.slug))
+        .where(agent_versions.c.version < cast(bindparam("before"), BigInteger), _IS_VISIBLE)
+        .order_by(agent_versions.c.version.desc()),
+        lambda row: row.c.version.desc(),
+        "definition",
+    )
 )
 
 
@@ -47,13 +49,13 @@ class Page(NamedTuple):
     more: bool
 
 
-async def agents(database: Database, org_id: str, after: str, size: int) -> Page:
+async def list_agents(database: Database, org_id: str, after: str, size: int) -> Page:
     """The org's own agents, and the shared ones that it can run. `EVERY_ORG` sees all the shared ones."""
     async with database.transaction({org_id, EVERY_ORG}) as transaction:
         return _page(await transaction.fetch(_AGENTS, org_id=org_id, after=after, size=size))
 
 
-async def versions(database: Database, org_id: str, slug: str, before: int | None, size: int) -> Page:
+async def list_versions(database: Database, org_id: str, slug: str, before: int | None, size: int) -> Page:
     async with database.transaction({org_id, EVERY_ORG}) as transaction:
         rows = await transaction.fetch(_VERSIONS, org_id=org_id, slug=slug, before=before or 2**31, size=size)
     if not rows and not before:
@@ -62,4 +64,4 @@ async def versions(database: Database, org_id: str, slug: str, before: int | Non
 
 
 def _page(rows: list[Row]) -> Page:
-    return Page(rows, more=bool(rows) and rows[0]["found"] > len(rows))
+    return Page(rows, more=has_more(rows))

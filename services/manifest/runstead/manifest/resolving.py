@@ -1,38 +1,52 @@
-"""Finding the version that a run is to use. Nothing is cached, so a publication holds from the next run on."""
+"""Finding the version that a run is to use. Nothing is cached, so a publication applies from the next run on."""
 
 import json
 from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Integer, Select, Text, column, literal, select, text, true
 
 from runstead.internal.identity import EVERY_ORG
-from runstead.internal.postgres import Database, Query, Row
+from runstead.internal.postgres import Database, Query, Row, or_else, unnest
 from runstead.internal.v1.lease_pb2 import AgentPin
 from runstead.internal.v1.resolve_pb2 import AgentRef, ResolvedAgent
 from runstead.manifest import catalogue
+from runstead.manifest.schema import agent_versions, agents
 
 
-def _lookup(columns: str) -> Query:
-    """Each LIMIT keeps its subquery a lookup by key, whatever the tables held when the plan was made."""
-    return Query(f"""
-        SELECT wanted.place, {columns}
-        FROM unnest(
-            CAST(:org_ids AS text[]), CAST(:slugs AS text[]), CAST(:owners AS text[]), CAST(:versions AS integer[])
-        ) WITH ORDINALITY AS wanted (org_id, slug, owner, version, place)
-        LEFT JOIN LATERAL (
-            SELECT org_id, version FROM agents WHERE org_id IN (wanted.org_id, '*') AND slug = wanted.slug
-            ORDER BY org_id = '*' LIMIT 1
-        ) AS newest ON true
-        JOIN LATERAL (
-            SELECT * FROM agent_versions
-            WHERE org_id = coalesce(wanted.owner, newest.org_id) AND slug = wanted.slug
-              AND version = coalesce(wanted.version, newest.version) LIMIT 1
-        ) AS agent ON {catalogue.permits("wanted.org_id", "agent.resources")}
-    """)
+def _find_versions() -> Select[*tuple[Any, ...]]:
+    """For each wanted agent, its place in the request and the version that it means.
+
+    Each LIMIT keeps its subquery a lookup by key, whatever the tables held when the plan was made.
+    """
+    owner = column("owner", Text)
+    wanted = unnest(agents.c.org_id, agents.c.slug, owner, agents.c.version, column("place", Integer))
+    newest = (
+        select(agents.c.org_id, agents.c.version)
+        .where(agents.c.org_id.in_([wanted.c.org_id, literal(EVERY_ORG)]), agents.c.slug == wanted.c.slug)
+        .order_by(agents.c.org_id == EVERY_ORG)
+        .limit(1)
+        .lateral("newest")
+    )
+    agent = (
+        select(agent_versions)
+        .where(agent_versions.c.org_id == or_else(wanted.c.owner, newest.c.org_id))
+        .where(agent_versions.c.slug == wanted.c.slug)
+        .where(agent_versions.c.version == or_else(wanted.c.version, newest.c.version))
+        .limit(1)
+        .lateral("agent")
+    )
+    return (
+        select(wanted.c.place, agent.c.declared, agent.c.version, (agent.c.org_id == EVERY_ORG).label("shared"))
+        .outerjoin_from(wanted, newest, true())
+        .join(agent, catalogue.permits(wanted.c.org_id, agent.c.resources))
+    )
 
 
-_DESCRIBE = _lookup("agent.declared")
+_DESCRIBE = Query(_find_versions())
 
-_RESOLVE = _lookup("""
-    agent.version, agent.org_id = '*' AS shared, agent.definition, ARRAY(
+_DEFINITION_AND_SKILLS = text("""
+    agent.definition, ARRAY(
         SELECT json_build_object(
             'name', name, 'version', version, 'content_hash', content_hash, 'description', description,
             'files', CAST(files AS json)
@@ -44,6 +58,7 @@ _RESOLVE = _lookup("""
         ) AS skill ORDER BY name
     ) AS skills
 """)
+_RESOLVE = Query(_find_versions().add_columns(_DEFINITION_AND_SKILLS))
 
 
 async def resolve(database: Database, refs: Sequence[AgentRef]) -> list[ResolvedAgent]:
@@ -76,8 +91,10 @@ async def _find(database: Database, query: Query, refs: Sequence[AgentRef]) -> l
         return []
     org_ids, slugs, owners, versions = zip(*distinct, strict=True)
     async with database.transaction({*org_ids, EVERY_ORG}) as transaction:
-        rows = await transaction.fetch(query, org_ids=org_ids, slugs=slugs, owners=owners, versions=versions)
-    found = {distinct[row["place"] - 1]: row for row in rows}
+        rows = await transaction.fetch(
+            query, org_ids=org_ids, slugs=slugs, owners=owners, versions=versions, places=range(len(distinct))
+        )
+    found = {distinct[row["place"]]: row for row in rows}
     return [found.get(key) for key in keys]
 
 

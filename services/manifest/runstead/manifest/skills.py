@@ -5,9 +5,10 @@ from typing import TypedDict
 
 from runstead.internal.identity import EVERY_ORG
 from runstead.internal.limits import dump_json, invalid
-from runstead.internal.postgres import Query
+from runstead.internal.postgres import Query, bulk_insert
 from runstead.internal.project import Skill
 from runstead.manifest.publishing import Publication
+from runstead.manifest.schema import skill_versions
 
 _NEWEST = Query("""
     SELECT skill.* FROM unnest(CAST(:names AS text[])) AS wanted (name), LATERAL (
@@ -17,10 +18,7 @@ _NEWEST = Query("""
     ) AS skill
 """)
 
-_INSERT = Query("""
-    INSERT INTO skill_versions (org_id, name, version, content_hash, description, files, created_by)
-    VALUES (:owner, :name, :version, :content_hash, :description, :files, :actor)
-""")
+_INSERT = bulk_insert(skill_versions)
 
 
 class Binding(TypedDict):
@@ -41,11 +39,11 @@ async def publish(publication: Publication, skill: Skill) -> tuple[Binding, bool
             return newest, False
         last_version = newest["version"]
     binding = Binding(name=skill.name, version=last_version + 1, shared=shared, content_hash=skill.content_hash)
-    await publication.transaction.fetch(
+    publication.transaction.defer(
         _INSERT,
         **binding,
-        owner=publication.owner,
-        actor=publication.actor,
+        org_id=publication.owner,
+        created_by=publication.actor,
         description=skill.description,
         files=dump_json(skill.files),
     )

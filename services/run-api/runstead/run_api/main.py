@@ -30,7 +30,7 @@ from runstead.run_api.ledger import Ledger
 from runstead.run_api.ledger.followers import Followers
 from runstead.run_api.ledger.hints import Hints
 from runstead.run_api.queue.offers import measure_queue
-from runstead.run_api.retention.service import ThreadService
+from runstead.run_api.retention.erasure import ThreadService
 from runstead.run_api.retention.sweep import RetentionSettings, sweep_old_runs
 from runstead.run_api.runs.agents import Agents
 from runstead.run_api.runs.service import RunService

@@ -1,36 +1,43 @@
-"""Corrects the rows of calls whose worker can no longer report how they ended."""
+"""Changes recorded calls: when their worker can no longer report how they ended, and when their run is erased."""
 
-from runstead.internal.postgres import Query
+from sqlalchemy import Table, Update, literal, null
+
+from runstead.internal.postgres import Query, Transaction, for_each, matching, parameters
+from runstead.run_api.calls.tables import agent_steps, model_calls, tool_calls
 from runstead.run_api.ledger import Change, LockedRun, RunKey
+from runstead.run_api.ledger.tables import of_run, run_key
 from runstead.run_api.usage.records import bill
 from runstead.v1 import event_pb2 as events
 from runstead.v1.trace_pb2 import CALL_STATUS_ABANDONED, ModelCall
 
 
-def _abandon(table: str, returning: str) -> Query:
-    return Query(f"""
-        UPDATE {table} SET status = 'abandoned' WHERE org_id = :org_id AND run_id = :run_id AND status = 'running'
-        RETURNING {returning}
-    """)
+def _abandon(table: Table, status: str) -> Update:
+    return table.update().where(of_run(table), table.c.status == status).values(status="abandoned")
 
 
-_ABANDON_MODEL_CALLS = _abandon("model_calls", "model_call_id::text, model")
-_ABANDON_TOOL_CALLS = _abandon("tool_calls", "call_id, name")
-_ABANDON_STEPS = _abandon("agent_steps", "step, node")
+_ABANDON_MODEL_CALLS = Query(
+    _abandon(model_calls, "running").returning(model_calls.c.model_call_id, model_calls.c.model)
+)
+_ABANDON_TOOL_CALLS = Query(_abandon(tool_calls, "running").returning(tool_calls.c.call_id, tool_calls.c.name))
+_ABANDON_STEPS = Query(_abandon(agent_steps, "running").returning(agent_steps.c.step, agent_steps.c.node))
+_ABANDON_WAITING = Query(_abandon(tool_calls, "waiting"))
 
-_ABANDON_WAITING = Query("""
-    UPDATE tool_calls SET status = 'abandoned' WHERE org_id = :org_id AND run_id = :run_id AND status = 'waiting'
-""")
+_AMEND = Query(
+    tool_calls.update()
+    .where(matching(*tool_calls.primary_key))
+    .values(**parameters(tool_calls.c.status, tool_calls.c.result_json), latency_ms=null())
+)
 
-_AMEND = Query("""
-    UPDATE tool_calls SET status = :status, result_json = :result_json, latency_ms = NULL
-    WHERE org_id = :org_id AND run_id = :run_id AND call_id = :call_id
-""")
+_ERASE_MODEL_CALLS = for_each(
+    run_key(model_calls), model_calls.update().values(prompt=literal("[]"), completion=null(), error=null())
+)
+_ERASE_TOOL_CALLS = for_each(
+    run_key(tool_calls), tool_calls.update().values(args_json=null(), result_json=null(), error=null())
+)
 
 
 async def abandon_running_calls(change: Change, run: LockedRun) -> None:
     """The provider may well charge for a model call that was cut short, so it is billed with unknown usage."""
-    await change.sql.flush()
     key = run.key._asdict()
     for row in await change.sql.fetch(_ABANDON_MODEL_CALLS, **key):
         change.emit(run, events.ModelFailed(model_call_id=row["model_call_id"], status=CALL_STATUS_ABANDONED))
@@ -42,12 +49,15 @@ async def abandon_running_calls(change: Change, run: LockedRun) -> None:
 
 
 async def abandon_waiting_calls(change: Change, run: LockedRun) -> None:
-    await change.sql.flush()
     await change.sql.fetch(_ABANDON_WAITING, **run.key._asdict())
 
 
 async def amend_tool_call(
     change: Change, key: RunKey, call_id: str, status: str, result_json: str | None = None
 ) -> None:
-    await change.sql.flush()
     await change.sql.fetch(_AMEND, **key._asdict(), call_id=call_id, status=status, result_json=result_json)
+
+
+def erase_calls(transaction: Transaction, key: RunKey) -> None:
+    transaction.defer(_ERASE_MODEL_CALLS, **key._asdict())
+    transaction.defer(_ERASE_TOOL_CALLS, **key._asdict())

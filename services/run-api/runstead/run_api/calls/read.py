@@ -1,51 +1,74 @@
 """Reads tool calls back."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from runstead.internal.postgres import Query, Row, Transaction
+from sqlalchemy import Select, any_, bindparam, func, select, true
+
+from runstead.internal.postgres import Query, Row, Transaction, matching
 from runstead.internal.v1.checkpoint_pb2 import RecallToolCallsResponse
 from runstead.run_api.calls.record import CALL_STATUS
+from runstead.run_api.calls.tables import agent_steps, tool_calls
 from runstead.run_api.ledger import Change, LockedRun, RunKey
+from runstead.run_api.ledger.tables import agent_runs, of_run, same_run
 from runstead.v1.trace_pb2 import ToolCall
 
-TOOL_CALL_FIELDS = """
-    call.call_id, call.tool_call_id, call.attempt, call.step, call.name, call.args_json, call.result_json, call.status,
-    call.is_effect AS effect, call.idempotency_key, call.error, call.started_at, call.latency_ms
-"""
+# The fields of `ToolCall`.
+TOOL_CALLS = select(
+    *(column for column in tool_calls.c if column.name not in ("org_id", "run_id", "is_effect")),
+    tool_calls.c.is_effect.label("effect"),
+)
 
-# A replay's thread is a copy, so its predecessors are the original's.
-_ORIGIN = "(SELECT coalesce(replay_of, run_id) FROM agent_runs WHERE org_id = :org_id AND run_id = :run_id)"
+# The run itself, or the one that it replays. A replay's thread is a copy, so its predecessors are the original's.
+_this = agent_runs.alias("this")
+_ORIGINAL = select(func.coalesce(_this.c.replay_of, _this.c.run_id)).where(of_run(_this)).scalar_subquery()
 
-_OF_PREDECESSORS = Query(f"""
-    SELECT call.* FROM agent_runs AS earlier, LATERAL (
-        SELECT {TOOL_CALL_FIELDS} FROM tool_calls AS call
-        WHERE org_id = :org_id AND run_id = earlier.run_id AND tool_call_id = ANY(:tool_call_ids) ORDER BY started_at
-    ) AS call
-    WHERE earlier.org_id = :org_id AND earlier.run_id < {_ORIGIN}
-      AND thread_key = (SELECT thread_key FROM agent_runs WHERE org_id = :org_id AND run_id = {_ORIGIN})
-    ORDER BY earlier.run_id, call.started_at
-""")
 
-_OF_ORIGINAL = Query(f"""
-    SELECT {TOOL_CALL_FIELDS} FROM tool_calls AS call WHERE org_id = :org_id AND run_id = {_ORIGIN} ORDER BY started_at
-""")
+def _of_predecessors() -> Select[Any]:
+    original, earlier = agent_runs.alias("original"), agent_runs.alias("earlier")
+    thread_key = select(original.c.thread_key).where(matching(original.c.org_id), original.c.run_id == _ORIGINAL)
+    calls = (
+        TOOL_CALLS.where(same_run(tool_calls, earlier), tool_calls.c.tool_call_id == any_(bindparam("tool_call_ids")))
+        .order_by(tool_calls.c.started_at)
+        .lateral()
+    )
+    return (
+        select(calls)
+        .join_from(earlier, calls, true())
+        .where(
+            matching(earlier.c.org_id),
+            earlier.c.thread_key == thread_key.scalar_subquery(),
+            earlier.c.run_id < _ORIGINAL,
+        )
+        .order_by(earlier.c.run_id, calls.c.started_at)
+    )
+
+
+_OF_PREDECESSORS = Query(_of_predecessors())
+
+_OF_ORIGINAL = Query(
+    TOOL_CALLS.where(matching(tool_calls.c.org_id), tool_calls.c.run_id == _ORIGINAL).order_by(tool_calls.c.started_at)
+)
 
 # A step that is made again after a pause has the effects that it had, but its ordinary tools are called anew.
-_REPLAYED = Query(f"""
-    SELECT {TOOL_CALL_FIELDS} FROM tool_calls AS call JOIN agent_steps AS step USING (org_id, run_id, step)
-    WHERE org_id = :org_id AND run_id = :run_id
-      AND (step.status = 'succeeded' OR (NOT is_effect AND step.status <> 'abandoned'))
-""")
+_REPLAYED = Query(
+    TOOL_CALLS.join_from(
+        tool_calls, agent_steps, same_run(agent_steps, tool_calls) & (agent_steps.c.step == tool_calls.c.step)
+    )
+    .where(of_run(tool_calls))
+    .where((agent_steps.c.status == "succeeded") | (~tool_calls.c.is_effect & (agent_steps.c.status != "abandoned")))
+)
 
 # A call that a person says happened has no latency until its worker has reported it.
-_REPORTED_STATUS = Query("""
-    SELECT status FROM tool_calls WHERE org_id = :org_id AND run_id = :run_id AND call_id = :call_id
-    AND (status <> 'succeeded' OR latency_ms IS NOT NULL)
-""")
+_REPORTED_STATUS = Query(
+    select(tool_calls.c.status)
+    .where(matching(*tool_calls.primary_key))
+    .where((tool_calls.c.status != "succeeded") | tool_calls.c.latency_ms.is_not(None))
+)
 
 
 async def has_ended_so(change: Change, run: LockedRun, call: ToolCall) -> bool:
-    await change.sql.flush()
+    """Whether a worker has already reported the call with this status."""
     reported: str | None = await change.sql.scalar(_REPORTED_STATUS, **run.key._asdict(), call_id=call.call_id)
     return reported == CALL_STATUS.name(call.status)
 

@@ -10,8 +10,9 @@ from prometheus_client import Histogram
 
 from runstead.internal.enum_names import EnumNames
 from runstead.internal.limits import dump_json
-from runstead.internal.postgres import insert
+from runstead.internal.postgres import bulk_insert
 from runstead.internal.v1.commit_pb2 import ModelCallFact
+from runstead.run_api.calls.tables import agent_steps, model_calls, tool_calls, tool_sets
 from runstead.run_api.ledger import Change, LockedRun
 from runstead.run_api.usage.records import bill
 from runstead.v1 import event_pb2 as events
@@ -19,52 +20,10 @@ from runstead.v1 import trace_pb2 as trace
 
 CALL_STATUS = EnumNames(trace.CallStatus.DESCRIPTOR)
 
-_SHARED = {
-    "org_id": "text",
-    "run_id": "uuid",
-    "attempt": "int",
-    "step": "int",
-    "status": "text",
-    "started_at": "timestamptz",
-    "latency_ms": "int",
-}
-_STEP = insert("agent_steps", {**_SHARED, "node": "text", "namespace": "text"}, key=("org_id", "run_id", "step"))
-_MODEL_CALL = insert(
-    "model_calls",
-    {
-        **_SHARED,
-        "model_call_id": "uuid",
-        "model": "text",
-        "prompt": "json",
-        "completion": "int8",
-        "tools_digest": "bytea",
-        "prompt_tokens": "int",
-        "completion_tokens": "int",
-        "error": "text",
-    },
-    key=("org_id", "run_id", "model_call_id"),
-)
-_TOOL_SET = insert(
-    "tool_sets",
-    {"org_id": "text", "tools_digest": "bytea", "tools_json": "json"},
-    key=("org_id", "tools_digest"),
-    on_conflict="DO NOTHING",
-)
-_TOOL_CALL = insert(
-    "tool_calls",
-    {
-        **_SHARED,
-        "call_id": "text",
-        "tool_call_id": "text",
-        "name": "text",
-        "is_effect": "bool",
-        "args_json": "json",
-        "result_json": "json",
-        "idempotency_key": "text",
-        "error": "text",
-    },
-    key=("org_id", "run_id", "call_id"),
-)
+_STEP = bulk_insert(agent_steps, on_conflict="replace")
+_MODEL_CALL = bulk_insert(model_calls, on_conflict="replace")
+_TOOL_SET = bulk_insert(tool_sets, on_conflict="skip")
+_TOOL_CALL = bulk_insert(tool_calls, on_conflict="replace")
 
 _BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 _MODEL_SECONDS = Histogram("runstead_model_call_seconds", "How long model calls took.", ["status"], buckets=_BUCKETS)

@@ -2,15 +2,34 @@
 
 from collections.abc import Sequence
 
-from runstead.internal.limits import MAX_PAGE_BYTES
-from runstead.internal.postgres import Query, Transaction
-from runstead.internal.v1.checkpoint_pb2 import Content, ListCheckpointsRequest, SavedCheckpoint, SavedWrite
+from sqlalchemy import bindparam, select
 
-_WRITES = Query("""
-    SELECT namespace, checkpoint_id, task_id, index, body FROM checkpoint_writes
-    WHERE org_id = :org_id AND thread_key = :thread_key AND namespace = :namespace AND checkpoint_id = :checkpoint_id
-    ORDER BY task_id, index
-""")
+from runstead.internal.limits import MAX_PAGE_BYTES
+from runstead.internal.postgres import Query, QueryVariants, Transaction, matching
+from runstead.internal.v1.checkpoint_pb2 import Content, ListCheckpointsRequest, SavedCheckpoint, SavedWrite
+from runstead.run_api.checkpoints.tables import checkpoint_writes, checkpoints
+from runstead.run_api.ledger.tables import of_thread
+
+_FILTERS = {
+    "namespace": matching(checkpoints.c.namespace),
+    "checkpoint_id": matching(checkpoints.c.checkpoint_id),
+    "before": checkpoints.c.checkpoint_id < bindparam("before"),
+}
+_CHECKPOINTS = QueryVariants(
+    lambda filters: (
+        select(*checkpoints.c["namespace", "checkpoint_id", "parent_id", "body", "run_id"])
+        .where(of_thread(checkpoints), *(_FILTERS[name] for name in filters))
+        .order_by(checkpoints.c.checkpoint_id.desc())
+        .limit(bindparam("limit"))
+    ),
+    _FILTERS,
+)
+
+_WRITES = Query(
+    select(*checkpoint_writes.c["namespace", "checkpoint_id", "task_id", "index", "body"])
+    .where(of_thread(checkpoint_writes), matching(checkpoint_writes.c.namespace, checkpoint_writes.c.checkpoint_id))
+    .order_by(checkpoint_writes.c.task_id, checkpoint_writes.c.index)
+)
 
 _CONTENTS = Query("""
     SELECT number, body FROM (
@@ -24,18 +43,14 @@ _CONTENTS = Query("""
 async def list_checkpoints(
     transaction: Transaction, thread_key: str, request: ListCheckpointsRequest
 ) -> list[SavedCheckpoint]:
-    query = Query(f"""
-        SELECT namespace, checkpoint_id, parent_id, body, run_id::text FROM checkpoints
-        WHERE org_id = :org_id AND thread_key = :thread_key
-          {"AND namespace = :namespace" if request.HasField("namespace") else ""}
-          {"AND checkpoint_id = :checkpoint_id" if request.checkpoint_id else ""}
-          {"AND checkpoint_id < :before" if request.before else ""}
-        ORDER BY checkpoint_id DESC LIMIT :limit
-    """)
     thread = {"org_id": request.fence.org_id, "thread_key": thread_key}
-    wanted = {"namespace": request.namespace, "checkpoint_id": request.checkpoint_id, "before": request.before}
+    wanted = {name: value for name in ("checkpoint_id", "before") if (value := getattr(request, name))}
+    if request.HasField("namespace"):  # the root graph's is empty
+        wanted["namespace"] = request.namespace
     page, room = [], MAX_PAGE_BYTES
-    for row in await transaction.fetch(query, **thread, **wanted, limit=min(request.limit or 100, 100)):
+    for row in await transaction.fetch(
+        _CHECKPOINTS.using(wanted), **thread, **wanted, limit=min(request.limit or 100, 100)
+    ):
         writes = await transaction.fetch(_WRITES, **thread, **row)
         page.append(SavedCheckpoint(**row, writes=[SavedWrite(**write) for write in writes]))
         if (room := room - page[-1].ByteSize()) <= 0:

@@ -1,44 +1,42 @@
-"""Writes contents, checkpoints and pending writes."""
+"""Writes, copies and removes contents, checkpoints and pending writes."""
 
-from runstead.internal.postgres import Query, insert
+from typing import Any
+
+from sqlalchemy import ColumnElement, Insert, Table, bindparam, literal, select
+
+from runstead.internal.postgres import Query, bulk_insert
 from runstead.internal.v1.checkpoint_pb2 import Content, SavedCheckpoint, SavedWrite
+from runstead.run_api.checkpoints.tables import checkpoint_writes, checkpoints, contents
 from runstead.run_api.ledger import Change, LockedRun
+from runstead.run_api.ledger.tables import of_thread
 
-_OWNER = {"org_id": "text", "thread_key": "uuid", "run_id": "uuid"}
-_PLACE = {"namespace": "text", "checkpoint_id": "text"}
-_CHECKPOINT_KEY = ("org_id", "thread_key", *_PLACE)
+_CONTENT = bulk_insert(contents)
+_CHECKPOINT = bulk_insert(checkpoints, on_conflict="replace")
+_REPLACING_WRITE = bulk_insert(checkpoint_writes, on_conflict="replace")
+_FIRST_WRITE = bulk_insert(checkpoint_writes, on_conflict="skip")
 
-_CONTENT = insert("contents", {**_OWNER, "number": "int8", "body": "bytea"})
-
-_CHECKPOINT = insert(
-    "checkpoints",
-    {**_OWNER, **_PLACE, "parent_id": "text", "attempt": "int", "created_at": "timestamptz", "body": "bytea"},
-    key=_CHECKPOINT_KEY,
+_FORGET = Query(
+    checkpoints.delete()
+    .where(of_thread(checkpoints))
+    .add_cte(checkpoint_writes.delete().where(of_thread(checkpoint_writes)).cte())
 )
+_DROP_CONTENTS = Query(contents.delete().where(of_thread(contents)))
 
-_WRITE_COLUMNS = {**_OWNER, **_PLACE, "task_id": "text", "index": "int", "body": "bytea"}
-_WRITE_KEY = (*_CHECKPOINT_KEY, "task_id", "index")
-_REPLACING_WRITE = insert("checkpoint_writes", _WRITE_COLUMNS, key=_WRITE_KEY)
-_FIRST_WRITE = insert("checkpoint_writes", _WRITE_COLUMNS, key=_WRITE_KEY, on_conflict="DO NOTHING")
 
-_FORGET = Query("""
-    WITH writes AS (DELETE FROM checkpoint_writes WHERE org_id = :org_id AND thread_key = :thread_key)
-    DELETE FROM checkpoints WHERE org_id = :org_id AND thread_key = :thread_key
-""")
-
-# The copies count as attempt 0 of the run that gets them.
-_EARLIER = "WHERE org_id = :org_id AND thread_key = :thread_key AND run_id < :run_id"
-_COPY = Query(f"""
-    WITH contents AS (
-        INSERT INTO contents (org_id, thread_key, run_id, number, body)
-        SELECT org_id, :copy, :copy, number, body FROM contents {_EARLIER}
-    ), writes AS (
-        INSERT INTO checkpoint_writes (org_id, thread_key, run_id, namespace, checkpoint_id, task_id, index, body)
-        SELECT org_id, :copy, :copy, namespace, checkpoint_id, task_id, index, body FROM checkpoint_writes {_EARLIER}
+def _copy(table: Table) -> Insert:
+    """Copies what earlier runs of a thread wrote. The copies count as attempt 0 of the run that gets them."""
+    changed: dict[str, ColumnElement[Any]] = {
+        "thread_key": bindparam("copy"),
+        "run_id": bindparam("copy"),
+        "attempt": literal(0),
+    }
+    copies = select(*(changed.get(column.name, column) for column in table.c))
+    return table.insert().from_select(
+        list(table.c), copies.where(of_thread(table), table.c.run_id < bindparam("run_id"))
     )
-    INSERT INTO checkpoints (org_id, thread_key, run_id, attempt, created_at, namespace, checkpoint_id, parent_id, body)
-    SELECT org_id, :copy, :copy, 0, created_at, namespace, checkpoint_id, parent_id, body FROM checkpoints {_EARLIER}
-""")
+
+
+_COPY = Query(_copy(checkpoints).add_cte(_copy(contents).cte(), _copy(checkpoint_writes).cte()))
 
 
 def save_content(change: Change, run: LockedRun, content: Content) -> None:
@@ -72,13 +70,17 @@ def save_write(change: Change, run: LockedRun, write: SavedWrite) -> None:
 
 
 async def forget_thread(change: Change, run: LockedRun) -> None:
-    await change.sql.flush()
     await change.sql.fetch(_FORGET, **_owner(run))
+
+
+async def erase_state(change: Change, run: LockedRun) -> None:
+    """Also drops the thread's contents. Their numbers will be used again, so every run of it must have been erased."""
+    await forget_thread(change, run)
+    await change.sql.fetch(_DROP_CONTENTS, **_owner(run))
 
 
 async def copy_thread(change: Change, run: LockedRun, new_run_id: str) -> None:
     """Give a run that is the first of its thread the state that `run` found in its own."""
-    await change.sql.flush()
     await change.sql.fetch(_COPY, **_owner(run), copy=new_run_id)
 
 

@@ -20,7 +20,7 @@ from runstead.run_api.effects.places import save_place
 from runstead.run_api.effects.rows import LockedEffects, Wanted
 from runstead.run_api.endings import transitions
 from runstead.run_api.leases.attempts import end_attempt
-from runstead.run_api.leases.fence import holds, key_of
+from runstead.run_api.leases.fence import key_of, owns_lease
 from runstead.run_api.ledger import Change, LockedRun
 from runstead.run_api.usage.records import budgets_left
 from runstead.v1.run_pb2 import RunError
@@ -32,25 +32,25 @@ log = structlog.get_logger()
 async def apply_commits(change: Change, commits: Sequence[api.RunCommit]) -> list[api.Receipt]:
     runs = await change.lock([key_of(commit.fence) for commit in commits])
     receipts = [api.Receipt(status=api.RECEIPT_STATUS_COMMITTED) for _ in commits]
-    held = []
+    accepted = []
     for commit, receipt in zip(commits, receipts, strict=True):
         run = runs.get(key_of(commit.fence))
-        if run and holds(run, commit.fence) and commit.number > run.last_commit + 1:
+        if run and owns_lease(run, commit.fence) and commit.number > run.last_commit + 1:
             await _requeue_after_lost_commits(change, run)
-        if run and holds(run, commit.fence) and commit.number >= run.last_commit:
-            held.append((run, commit, receipt))
+        if run and owns_lease(run, commit.fence) and commit.number >= run.last_commit:
+            accepted.append((run, commit, receipt))
         elif not (run and _repeats_ending(run, commit)):
             receipt.status = api.RECEIPT_STATUS_LEASE_LOST
 
-    effects = await LockedEffects.lock(change, [wanted for _, commit, _ in held for wanted in _effects_of(commit)])
-    for run, commit, receipt in held:
+    effects = await LockedEffects.lock(change, [wanted for _, commit, _ in accepted for wanted in _effects_of(commit)])
+    for run, commit, receipt in accepted:
         receipt.verdicts.extend(await _apply(change, effects, run, commit))
-    for run, commit, _ in held:
+    for run, commit, _ in accepted:
         if commit.HasField("ending"):
             await _end(change, run, commit.ending)
 
-    budgets = await budgets_left(change, [run for run, _, _ in held])
-    for run, _, receipt in held:
+    budgets = await budgets_left(change, [run for run, _, _ in accepted])
+    for run, _, receipt in accepted:
         receipt.cancel_requested = run.cancel_requested
         if run.org_id in budgets:
             receipt.monthly_budget_left_usd = f"{budgets[run.org_id]:f}"

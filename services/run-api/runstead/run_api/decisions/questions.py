@@ -4,40 +4,58 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
+from sqlalchemy import bindparam, func, null, select
+from sqlalchemy.dialects import postgresql
+
 from runstead.internal.enum_names import EnumNames
-from runstead.internal.postgres import Query, Row, Transaction
+from runstead.internal.postgres import Query, Row, Transaction, for_each, matching, parameters, unnest
+from runstead.run_api.decisions.tables import decisions
 from runstead.run_api.ledger import FINAL, Change, LockedRun, RunKey, key_columns
+from runstead.run_api.ledger.tables import of_run, run_key, same_run
 from runstead.v1 import run_pb2
 from runstead.v1.event_pb2 import DecisionRecorded
 
 KIND = EnumNames(run_pb2.PendingKind.DESCRIPTOR)
 DECISION = EnumNames(run_pb2.Decision.DESCRIPTOR)
 
-_DETAILS = ("tool", "args_json", "args_digest", "exact_args_digest", "question_json", "expires_at")
-_EFFECT = ("effect_run_id", "effect_call_id", "idempotency_key")
-_ASKED = ("org_id", "run_id", "kind", "subject", *_DETAILS, *_EFFECT)
+_DETAILS = decisions.c[
+    "tool",
+    "args_json",
+    "args_digest",
+    "exact_args_digest",
+    "question_json",
+    "expires_at",
+    "effect_run_id",
+    "effect_call_id",
+    "idempotency_key",
+]
+_IS_OPEN = decisions.c.closed_at.is_(None)
+_THIS_ONE = matching(*decisions.primary_key)
 
-_ASK = Query(f"""
-    INSERT INTO decisions ({", ".join(_ASKED)}) VALUES ({", ".join(f":{name}" for name in _ASKED)})
-    ON CONFLICT DO NOTHING
-""")
+_ASK = Query(
+    postgresql.insert(decisions)
+    .values(parameters(*run_key(decisions), decisions.c.kind, decisions.c.subject, *_DETAILS))
+    .on_conflict_do_nothing()
+)
 
-_FIND = Query("SELECT * FROM decisions WHERE org_id = :org_id AND run_id = :run_id AND pending_id = :pending_id")
+_FIND = Query(select(decisions).where(_THIS_ONE))
 
 _SHARING = Query("""
     WITH owner AS (
         SELECT effect_run_id AS run_id FROM decisions
         WHERE org_id = :org_id AND run_id = :run_id AND pending_id = :pending_id
     )
-    SELECT run_id::text FROM owner WHERE run_id IS NOT NULL
+    SELECT run_id FROM owner WHERE run_id IS NOT NULL
     UNION ALL
-    SELECT run_id::text FROM decisions
+    SELECT run_id FROM decisions
     WHERE org_id = :org_id AND closed_at IS NULL AND effect_run_id = (SELECT run_id FROM owner)
 """)
 
-_FIND_APPROVAL = Query("""
-    SELECT * FROM decisions WHERE org_id = :org_id AND run_id = :run_id AND kind = 'approval' AND subject = :call_id
-""")
+_FIND_APPROVAL = Query(
+    select(decisions).where(
+        of_run(decisions), decisions.c.kind == "approval", decisions.c.subject == bindparam("call_id")
+    )
+)
 
 _UNUSED_APPROVAL = Query("""
     SELECT tool FROM decisions
@@ -46,44 +64,56 @@ _UNUSED_APPROVAL = Query("""
     LIMIT 1
 """)
 
-_ABOUT_EFFECT = Query("""
-    SELECT * FROM decisions
-    WHERE org_id = :org_id AND effect_run_id = :run_id AND effect_call_id = :call_id AND closed_at IS NULL
-""")
+_ABOUT_EFFECT = Query(
+    select(decisions).where(matching(*decisions.c["org_id", "effect_run_id", "effect_call_id"]), _IS_OPEN)
+)
 
-_OPEN = Query("""
-    SELECT run_id::text, pending_id::text, kind, tool, args_json, question_json AS value_json, created_at, expires_at,
-           idempotency_key::text
-    FROM unnest(CAST(:org_ids AS text[]), CAST(:run_ids AS uuid[])) AS run (org_id, run_id)
-    JOIN decisions USING (org_id, run_id) WHERE closed_at IS NULL ORDER BY created_at
-""")
+_RUNS = unnest(*run_key(decisions))
+_OPEN = Query(
+    select(
+        *decisions.c[
+            "run_id", "pending_id", "kind", "tool", "args_json", "created_at", "expires_at", "idempotency_key"
+        ],
+        decisions.c.question_json.label("value_json"),
+    )
+    .join_from(_RUNS, decisions, same_run(decisions, _RUNS))
+    .where(_IS_OPEN)
+    .order_by(decisions.c.created_at)
+)
 
-_ANSWERS = Query("""
-    SELECT subject AS key, value_json FROM decisions
-    WHERE org_id = :org_id AND run_id = :run_id AND decision = 'answer' ORDER BY created_at
-""")
+_ANSWERS = Query(
+    select(decisions.c.subject.label("key"), decisions.c.value_json)
+    .where(of_run(decisions), decisions.c.decision == "answer")
+    .order_by(decisions.c.created_at)
+)
 
-_EXPIRED = Query("""
-    SELECT org_id, run_id::text, pending_id::text FROM decisions
-    WHERE closed_at IS NULL AND expires_at < now() ORDER BY expires_at LIMIT :limit
-""")
+_EXPIRED = Query(
+    select(*decisions.primary_key)
+    .where(_IS_OPEN, decisions.c.expires_at < func.now())
+    .order_by(decisions.c.expires_at)
+    .limit(bindparam("limit"))
+)
 
-_CLOSE = Query("""
-    UPDATE decisions
-    SET closed_at = :now, decision = :decision, value_json = :value_json, comment = :comment, decided_by = :decided_by
-    WHERE org_id = :org_id AND run_id = :run_id AND pending_id = :pending_id
-""")
+_CLOSING = decisions.update().values(closed_at=bindparam("now"))
+_CLOSE = Query(
+    _CLOSING.where(_THIS_ONE).values(parameters(*decisions.c["decision", "value_json", "comment", "decided_by"]))
+)
+_WITHDRAW = Query(
+    _CLOSING.where(of_run(decisions), _IS_OPEN, decisions.c.effect_run_id.is_distinct_from(decisions.c.run_id))
+)
 
-_WITHDRAW = Query("""
-    UPDATE decisions SET closed_at = :now
-    WHERE org_id = :org_id AND run_id = :run_id AND closed_at IS NULL AND effect_run_id IS DISTINCT FROM run_id
-""")
+_ERASE = for_each(
+    run_key(decisions),
+    decisions.update()
+    .where(~_IS_OPEN)
+    .values(args_json=null(), question_json=null(), value_json=null(), comment=null()),
+)
 
 
 async def ask(change: Change, run: LockedRun, kind: str, subject: str, **details: Any) -> None:
     """Open a question, unless the run has asked it already."""
     run.has_asked = True
-    blank = dict.fromkeys((*_DETAILS, *_EFFECT))
+    blank = dict.fromkeys(_DETAILS.keys())
     await change.sql.fetch(_ASK, **run.key._asdict(), kind=kind, subject=subject, **{**blank, **details})
 
 
@@ -103,13 +133,14 @@ async def find_approval(change: Change, run: LockedRun, call_id: str) -> Row | N
 
 async def find_unused_approval(change: Change, run: LockedRun) -> str | None:
     """The tool of a call that was approved, and that the graph has not come back to."""
-    await change.sql.flush()
     tool: str | None = await change.sql.scalar(_UNUSED_APPROVAL, **run.key._asdict())
     return tool
 
 
 async def questions_about_effect(change: Change, owner: RunKey, call_id: str) -> list[Row]:
-    return await change.sql.fetch(_ABOUT_EFFECT, **owner._asdict(), call_id=call_id)
+    return await change.sql.fetch(
+        _ABOUT_EFFECT, org_id=owner.org_id, effect_run_id=owner.run_id, effect_call_id=call_id
+    )
 
 
 async def read_pending(transaction: Transaction, keys: Collection[RunKey]) -> dict[str, list[run_pb2.Pending]]:
@@ -136,7 +167,7 @@ def has_expired(question: Row, now: datetime) -> bool:
 async def close(
     change: Change, run: LockedRun, question: Row, decision: str, decided_by: str, value_json: str, comment: str
 ) -> None:
-    pending_id = str(question["pending_id"])
+    pending_id = question["pending_id"]
     await change.sql.fetch(
         _CLOSE,
         **run.key._asdict(),
@@ -153,5 +184,10 @@ async def close(
 
 
 async def withdraw_questions(change: Change, run: LockedRun) -> None:
-    """Close what an ended run no longer needs. Its own unknown effects stay open: they still hold their keys."""
+    """Close what an ended run no longer needs. Its own unknown effects stay open: they still have their keys."""
     await change.sql.fetch(_WITHDRAW, **run.key._asdict(), now=change.now)
+
+
+def erase_questions(transaction: Transaction, key: RunKey) -> None:
+    """Remove the content of the run's closed questions."""
+    transaction.defer(_ERASE, **key._asdict())

@@ -6,8 +6,7 @@ from runstead.internal.notifier import is_set_within
 from runstead.internal.rpc.server import Context
 from runstead.internal.v1 import dispatch_pb2 as api
 from runstead.internal.v1.dispatch_pb2_grpc import DispatchServiceServicer
-from runstead.run_api.dispatch.approval_sweep import sweep_approvals
-from runstead.run_api.dispatch.lease_sweep import sweep_leases
+from runstead.run_api.dispatch.sweeps import sweep_approvals, sweep_leases
 from runstead.run_api.ledger import Ledger
 from runstead.run_api.queue.offers import make_offers, repeat_offers
 

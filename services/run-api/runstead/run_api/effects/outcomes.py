@@ -5,17 +5,21 @@ import json
 from typing import Any
 
 from prometheus_client import Counter, Gauge
+from sqlalchemy import func, select
 
 from runstead.internal.postgres import ALL_ORGS, Database, Query
 from runstead.internal.v1.effect_pb2 import EffectOutcome
 from runstead.run_api.calls.amend import amend_tool_call
 from runstead.run_api.decisions.questions import ask
+from runstead.run_api.decisions.tables import decisions
 from runstead.run_api.effects.rows import Effect, EffectStatus, LockedEffects, calls_in_flight
 from runstead.run_api.ledger import Change, LockedRun
 
 _MAX_AUDITED_ARGS_BYTES = 8 * 1024
 
-_COUNT_UNKNOWN = Query("SELECT count(*) FROM decisions WHERE closed_at IS NULL AND effect_run_id = run_id")
+_COUNT_UNKNOWN = Query(
+    select(func.count()).where(decisions.c.closed_at.is_(None), decisions.c.effect_run_id == decisions.c.run_id)
+)
 
 _ENDED = Counter("runstead_effects", "Effects, by their outcome.", ["outcome"])
 _UNDECIDED = Gauge("runstead_unknown_effects", "Effects that wait for a person to say whether they happened.")

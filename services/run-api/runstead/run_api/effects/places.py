@@ -1,19 +1,16 @@
 """Which part of its graph each call of an effect belongs to. Workers write these, and read them when a run resumes."""
 
-from runstead.internal.postgres import Database, Query, Row, insert
+from runstead.internal.postgres import Database, Query, Row, bulk_insert
 from runstead.internal.rpc.server import Context
 from runstead.internal.v1 import effect_pb2 as api
 from runstead.internal.v1.effect_pb2_grpc import EffectServiceServicer
+from runstead.run_api.effects.tables import call_places
 from runstead.run_api.leases.fence import check_fence, key_of
 from runstead.run_api.ledger import Change, LockedRun
 
 _PAGE_SIZE = 1000
 
-_SAVE = insert(
-    "call_places",
-    {"org_id": "text", "run_id": "uuid", "call_id": "text", "place": "bytea"},
-    key=("org_id", "run_id", "call_id"),
-)
+_SAVE = bulk_insert(call_places, on_conflict="replace")
 
 # Format 1 kept no places. Its call is unfinished if no step of the call's node has succeeded since it was made.
 _PAGE = Query("""

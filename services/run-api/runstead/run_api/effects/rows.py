@@ -1,4 +1,4 @@
-"""The rows of `effects` that one transaction has locked."""
+"""Locks, saves and erases the rows of `effects`."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -7,8 +7,12 @@ from enum import StrEnum
 from operator import attrgetter
 from typing import NamedTuple
 
-from runstead.internal.postgres import Query, Row, insert
+from sqlalchemy import JSON, case, cast, literal, null, select
+
+from runstead.internal.postgres import Query, Transaction, bulk_insert, for_each
+from runstead.run_api.effects.tables import effects
 from runstead.run_api.ledger import Change, RunKey
+from runstead.run_api.ledger.tables import of_run, run_key
 
 
 class EffectStatus(StrEnum):
@@ -56,32 +60,10 @@ class Wanted(NamedTuple):
     exact_key_digest: bytes | None = None
 
 
-_COLUMNS = {
-    "org_id": "text",
-    "run_id": "uuid",
-    "call_id": "text",
-    "tool": "text",
-    "key_digest": "bytea",
-    "args_digest": "bytea",
-    "exact_key_digest": "bytea",
-    "exact_args_digest": "bytea",
-    "generation": "int",
-    "args_json": "json",
-    "idempotency_key": "uuid",
-    "approved_by": "text",
-    "status": "text",
-    "tries": "int",
-    "attempt": "int",
-    "commit_number": "int",
-    "try_deadline": "timestamptz",
-    "result_json": "json",
-    "reason": "text",
-}
-
 # Two transactions may both find a key free. A unique index stops the second, which then starts again.
-_SAVE = insert("effects", _COLUMNS, key=("org_id", "run_id", "call_id"))
+_SAVE = bulk_insert(effects, on_conflict="replace")
 
-_LOCK = Query("""
+_LOCK = Query(f"""
     WITH wanted AS (
         SELECT * FROM unnest(
             CAST(:org_id AS text[]), CAST(:run_id AS uuid[]), CAST(:call_id AS text[]),
@@ -104,14 +86,29 @@ _LOCK = Query("""
         SELECT finished_at IS NOT NULL FROM agent_runs WHERE (org_id, run_id) = (effect.org_id, effect.run_id)
     ) AS run_has_ended
     FROM (SELECT * FROM calls ORDER BY run_id, call_id) AS call, LATERAL (
-        SELECT * FROM effects WHERE (org_id, run_id, call_id) = (call.org_id, call.run_id, call.call_id) FOR UPDATE
+        SELECT {", ".join(effects.c.keys())} FROM effects
+        WHERE (org_id, run_id, call_id) = (call.org_id, call.run_id, call.call_id) FOR UPDATE
     ) AS effect
 """)
 
-_IN_FLIGHT = Query("SELECT call_id FROM effects WHERE org_id = :org_id AND run_id = :run_id AND status = 'in_flight'")
+_IN_FLIGHT = Query(select(effects.c.call_id).where(of_run(effects), effects.c.status == EffectStatus.IN_FLIGHT))
+
+# What a later call with the same business key gets as its result.
+_DONE_EARLIER = cast(literal('"This was done earlier."'), JSON)
+
+_ERASE = for_each(
+    run_key(effects),
+    effects.update()
+    .where(effects.c.status != EffectStatus.UNKNOWN)
+    .values(
+        args_json=null(), reason=null(), result_json=case((effects.c.status == EffectStatus.SUCCEEDED, _DONE_EARLIER))
+    ),
+)
 
 
 class LockedEffects:
+    """The effects that one transaction has locked."""
+
     def __init__(self, change: Change) -> None:
         self._change = change
         self._by_call: dict[tuple[str, str], Effect] = {}
@@ -121,12 +118,12 @@ class LockedEffects:
     @classmethod
     async def lock(cls, change: Change, wanted: Collection[Wanted]) -> "LockedEffects":
         """Lock the effects of these calls, and the newest ones with their keys."""
-        effects = cls(change)
+        locked = cls(change)
         if wanted:
             columns = {name: [getattr(one, name) for one in wanted] for name in Wanted._fields}
             for row in await change.sql.fetch(_LOCK, **columns):
-                effects._remember(_effect(row))
-        return effects
+                locked._remember(Effect(**row))
+        return locked
 
     def of_call(self, run_id: str, call_id: str) -> Effect | None:
         return self._by_call.get((run_id, call_id))
@@ -154,10 +151,9 @@ class LockedEffects:
 
 
 async def calls_in_flight(change: Change, key: RunKey) -> list[Wanted]:
-    await change.sql.flush()
     return [Wanted(*key, row["call_id"]) for row in await change.sql.fetch(_IN_FLIGHT, **key._asdict())]
 
 
-def _effect(row: Row) -> Effect:
-    fields = {name: row[name] for name in (*_COLUMNS, "run_has_ended")}
-    return Effect(**{**fields, "run_id": str(row["run_id"]), "idempotency_key": str(row["idempotency_key"])})
+def erase_effects(transaction: Transaction, key: RunKey) -> None:
+    """Remove the content of a run's effects. That they happened stays on record."""
+    transaction.defer(_ERASE, **key._asdict())

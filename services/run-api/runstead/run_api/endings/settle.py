@@ -1,4 +1,4 @@
-"""Records a decision, and lets go on whatever waited for it."""
+"""Records a decision, and resumes whatever waited for it."""
 
 from dataclasses import dataclass
 
@@ -20,38 +20,38 @@ _AUDITED_AS = {
 
 
 @dataclass(frozen=True)
-class Ruling:
-    decision: str
+class Decision:
+    choice: str  # a name of the enum `Decision` in run.proto
     decided_by: str
     value_json: str = ""
     comment: str = ""
 
 
-async def settle(change: Change, run: LockedRun, question: Row, ruling: Ruling) -> None:
-    questions = await _settle_effect(change, question, ruling) if question["kind"] == "unknown_effect" else [question]
-    runs = await change.lock([RunKey(run.org_id, str(one["run_id"])) for one in questions])
+async def settle(change: Change, run: LockedRun, question: Row, decision: Decision) -> None:
+    questions = await _settle_effect(change, question, decision) if question["kind"] == "unknown_effect" else [question]
+    runs = await change.lock([RunKey(run.org_id, one["run_id"]) for one in questions])
     for one in questions:
-        waiter = runs[RunKey(run.org_id, str(one["run_id"]))]
-        await close(change, waiter, one, ruling.decision, ruling.decided_by, ruling.value_json, ruling.comment)
+        waiter = runs[RunKey(run.org_id, one["run_id"])]
+        await close(change, waiter, one, decision.choice, decision.decided_by, decision.value_json, decision.comment)
         details = describe_call(one["tool"], one["args_json"]) if one["tool"] else {}
         details |= {
-            "pending_id": str(one["pending_id"]),
-            "decision": ruling.decision,
-            "comment": ruling.comment or None,
+            "pending_id": one["pending_id"],
+            "decision": decision.choice,
+            "comment": decision.comment or None,
         }
-        change.audit(waiter, ruling.decided_by, _AUDITED_AS[ruling.decision], details)
+        change.audit(waiter, decision.decided_by, _AUDITED_AS[decision.choice], details)
         await resume_if_settled(change, waiter)
 
 
-async def _settle_effect(change: Change, question: Row, ruling: Ruling) -> list[Row]:
+async def _settle_effect(change: Change, question: Row, decision: Decision) -> list[Row]:
     """Returns every run's question about the effect, since one decision answers them all."""
-    owner, call_id = RunKey(question["org_id"], str(question["effect_run_id"])), question["effect_call_id"]
+    owner, call_id = RunKey(question["org_id"], question["effect_run_id"]), question["effect_call_id"]
     effects = await LockedEffects.lock(change, [Wanted(*owner, call_id)])
     effect = effects.of_call(owner.run_id, call_id)
     assert effect is not None
-    if ruling.decision == "happened":
+    if decision.choice == "happened":
         effect.status, effect.reason = EffectStatus.SUCCEEDED, None
-        effect.result_json = ruling.value_json or effect.result_json or "null"
+        effect.result_json = decision.value_json or effect.result_json or "null"
         await amend_tool_call(change, owner, call_id, "succeeded", effect.result_json)
     else:
         effect.status, effect.result_json = EffectStatus.CLEARED, None

@@ -8,20 +8,22 @@ import contextlib
 import hashlib
 import json
 import sqlite3
-import uuid
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 
 from google.protobuf.json_format import MessageToDict
+from sqlalchemy import Select, any_, bindparam, func, select, true
 
 from runstead.internal.identity import Caller
 from runstead.internal.limits import MAX_BODY_BYTES, check_text, dump_json, invalid
-from runstead.internal.postgres import Query, Row, Transaction
+from runstead.internal.postgres import QueryVariants, Row, Transaction
+from runstead.run_api.calls.tables import model_calls, tool_sets
 from runstead.run_api.learning.examples import chat_example, preference_example
 from runstead.run_api.learning.feedback import OPINIONS, check_score
 from runstead.run_api.learning.masking import mask
 from runstead.run_api.ledger import Change, Ledger
-from runstead.run_api.runs.listing import select_runs
+from runstead.run_api.ledger.tables import agent_runs, same_run
+from runstead.run_api.runs.listing import RUN_FILTERS, parse_filter, select_runs
 from runstead.run_api.trace.chat import Messages
 from runstead.v1 import learning_service_pb2 as api
 from runstead.v1.run_pb2 import RUN_STATUS_SUCCEEDED
@@ -29,23 +31,46 @@ from runstead.v1.run_pb2 import RUN_STATUS_SUCCEEDED
 # How many runs one statement looks at, whether or not their feedback qualifies them.
 _BATCH = 200
 
-_CANDIDATES = f"""
-    SELECT run.run_id, thread_key::text, prompt, completion, tools_json, judged.* FROM (
-        SELECT org_id, run_id, thread_key FROM agent_runs AS run
-        WHERE {{condition}} AND finished_at IS NOT NULL AND replay_of IS NULL ORDER BY run_id DESC LIMIT {_BATCH}
-    ) AS run
-    CROSS JOIN LATERAL (
-        SELECT avg(score) AS score, coalesce(bool_or(:label = ANY(labels)), false) AS has_label,
-               (array_agg(correction ORDER BY created_at DESC) FILTER (WHERE correction IS NOT NULL))[1] AS correction
-        FROM {OPINIONS} WHERE (org_id, run_id) = (run.org_id, run.run_id) AND is_newest
-    ) AS judged
-    LEFT JOIN LATERAL (
-        SELECT prompt, completion, tools_digest FROM model_calls
-        WHERE (org_id, run_id) = (run.org_id, run.run_id) AND status = 'succeeded' ORDER BY started_at DESC LIMIT 1
-    ) AS last_call ON true
-    LEFT JOIN tool_sets ON (tool_sets.org_id, tool_sets.tools_digest) = (run.org_id, last_call.tools_digest)
-    ORDER BY run.run_id DESC
-"""
+
+def _candidates(filters: Sequence[str]) -> Select[Any]:
+    run = (
+        select_runs(filters)
+        .add_columns(agent_runs.c.org_id, agent_runs.c.thread_key)
+        .where(agent_runs.c.finished_at.is_not(None), agent_runs.c.replay_of.is_(None))
+        .limit(_BATCH)
+        .subquery("run")
+    )
+    corrections = func.array_agg(OPINIONS.c.correction).aggregate_order_by(OPINIONS.c.created_at.desc())
+    judged = (
+        select(
+            func.avg(OPINIONS.c.score).label("score"),
+            func.bool_or(bindparam("label") == any_(OPINIONS.c.labels)).label("has_label"),
+            corrections.filter(OPINIONS.c.correction.is_not(None))[1].label("correction"),
+        )
+        .where(same_run(OPINIONS, run), OPINIONS.c.is_newest)
+        .lateral("judged")
+    )
+    last_call = (
+        select(*model_calls.c["prompt", "completion", "tools_digest"])
+        .where(same_run(model_calls, run), model_calls.c.status == "succeeded")
+        .order_by(model_calls.c.started_at.desc())
+        .limit(1)
+        .lateral("last_call")
+    )
+    return (
+        select(
+            run.c.run_id, run.c.thread_key, last_call.c.prompt, last_call.c.completion, tool_sets.c.tools_json, judged
+        )
+        .join_from(run, judged, true())
+        .outerjoin(last_call, true())
+        .outerjoin(
+            tool_sets, (tool_sets.c.org_id == run.c.org_id) & (tool_sets.c.tools_digest == last_call.c.tools_digest)
+        )
+        .order_by(run.c.run_id.desc())
+    )
+
+
+_CANDIDATES = QueryVariants(_candidates, RUN_FILTERS, replan=True)
 
 
 class Export:
@@ -57,9 +82,9 @@ class Export:
         self._is_scored = request.HasField("min_score") or request.HasField("max_score")
         self._min_score = check_score("min_score", request.min_score)
         self._max_score = check_score("max_score", request.max_score) if request.HasField("max_score") else 1
-        condition, self._values = select_runs(caller, request.filter)
+        self._values = parse_filter(caller, request.filter)
         self._values["label"] = check_text("label", request.label)
-        self._query = Query(_CANDIDATES.format(condition=condition))
+        self._query = _CANDIDATES.using(self._values)
 
     async def pages(self) -> AsyncGenerator[list[str]]:
         """No transaction is open while the caller takes a page, however slow it is."""
@@ -74,9 +99,8 @@ class Export:
                 return seen.execute("INSERT OR IGNORE INTO seen VALUES (?)", (digest,)).rowcount == 1
 
             while self._values["before"] is not None:
-                async with database.transaction(org_id, replan=True) as transaction:
-                    rows = await transaction.fetch(self._query, **self._values)
                 async with database.transaction(org_id) as transaction:
+                    rows = await transaction.fetch(self._query, **self._values)
                     lines, self._values["before"] = await self._page(transaction, rows)
                 yield list(filter(is_new, lines))
 
@@ -84,7 +108,7 @@ class Export:
         details = MessageToDict(self._request, preserving_proto_field_name=True)
         change.audit(self._caller.org_id, self._caller.subject, "runs.exported", details)
 
-    async def _page(self, transaction: Transaction, rows: list[Row]) -> tuple[list[str], uuid.UUID | None]:
+    async def _page(self, transaction: Transaction, rows: list[Row]) -> tuple[list[str], str | None]:
         """Some lines, and the id of the last run that was looked at unless it is the last of all."""
         lines, room = [], MAX_BODY_BYTES
         for row in filter(self._qualifies, rows):

@@ -1,55 +1,107 @@
 """Giving feedback, and reading it by run and by manifest."""
 
+from typing import Any
+
+from sqlalchemy import Select, bindparam, desc, func, null, select, true, union_all
+from sqlalchemy.dialects import postgresql
+
 from runstead.internal.identity import PLATFORM, Caller
 from runstead.internal.limits import MAX_PAGE_BYTES, check_text, invalid
-from runstead.internal.postgres import Database, Query
+from runstead.internal.postgres import Database, Query, Transaction, for_each, matching, parameters
 from runstead.internal.refusals import Code, Refusal
 from runstead.internal.times import time_range
+from runstead.run_api.decisions.tables import decisions
+from runstead.run_api.learning.tables import feedback
 from runstead.run_api.ledger import Change, RunKey
 from runstead.run_api.ledger.ids import first_id_at
+from runstead.run_api.ledger.tables import agent_runs, of_run, run_key, same_run
 from runstead.run_api.runs.access import lock_readable
 from runstead.v1 import learning_service_pb2 as api
 
 _MAX_PER_RUN = 100
 _MAX_LABELS = 20
 
-# Feedback of both kinds, as a relation.
-OPINIONS = f"""(
-    SELECT org_id, run_id, created_at, created_by, is_newest, score, labels, comment, correction FROM feedback
-    UNION ALL
-    SELECT org_id, run_id, closed_at, decided_by, true, NULL, ARRAY['rejected'], comment, NULL FROM decisions
-    WHERE decision = 'reject' AND decided_by <> '{PLATFORM}'
-) AS opinion"""
+# Feedback of both kinds, with the columns of `feedback`. An approver's rejection has no score.
+OPINIONS = union_all(
+    select(
+        *feedback.c[
+            "org_id", "run_id", "created_at", "created_by", "comment", "is_newest", "labels", "score", "correction"
+        ]
+    ),
+    select(
+        *decisions.c["org_id", "run_id", "closed_at", "decided_by", "comment"],
+        true(),
+        postgresql.array(["rejected"]),
+        null(),
+        null(),
+    ).where(decisions.c.decision == "reject", decisions.c.decided_by != PLATFORM),
+).subquery("opinion")
 
-_OF_RUN = "org_id = :org_id AND run_id = :run_id"
-_FIELDS = "run_id::text, score, labels, comment, correction, created_by, created_at"
+_FIELDS = ("run_id", "score", "labels", "comment", "correction", "created_by", "created_at")
 
-_COUNT = Query(f"SELECT count(*) FROM feedback WHERE {_OF_RUN}")
+_COUNT = Query(select(func.count()).where(of_run(feedback)))
 
-_ADD = Query(f"""
-    WITH superseded AS (UPDATE feedback SET is_newest = false WHERE {_OF_RUN} AND created_by = :created_by)
-    INSERT INTO feedback (org_id, run_id, created_at, created_by, score, labels, comment, correction)
-    VALUES (:org_id, :run_id, clock_timestamp(), :created_by, :score, :labels, :comment, :correction)
-    RETURNING {_FIELDS}
-""")
+_SUPERSEDE = Query(feedback.update().where(of_run(feedback), matching(feedback.c.created_by)).values(is_newest=False))
 
-_LIST = Query(f"SELECT {_FIELDS} FROM {OPINIONS} WHERE {_OF_RUN} ORDER BY created_at OFFSET :offset LIMIT 201")
+_ADD = Query(
+    feedback.insert()
+    .values(parameters(*feedback.c["org_id", "run_id", "created_by", "score", "labels", "comment", "correction"]))
+    .values(created_at=func.clock_timestamp())
+    .returning(*feedback.c[_FIELDS])
+)
 
-_SCORE = Query(f"SELECT avg(score) FROM feedback WHERE {_OF_RUN} AND is_newest")
+_ERASE = for_each(run_key(feedback), feedback.update().values(comment=null(), correction=null()))
 
-_SCORES = Query(f"""
-    SELECT manifest_fingerprint AS fingerprint, agent, agent_version, count(score) AS scored_runs,
-           avg(score) AS mean_score, count(*) FILTER (WHERE rejected) AS rejected_runs, max(created_at) AS last_run_at
-    FROM (
-        SELECT org_id, run_id, avg(score) AS score, bool_or(score IS NULL) AS rejected FROM {OPINIONS}
-        WHERE org_id = :org_id AND run_id >= :first AND run_id < :before AND is_newest GROUP BY org_id, run_id
-    ) AS judged, LATERAL (
-        SELECT manifest_fingerprint, agent, agent_version, created_at FROM agent_runs
-        WHERE (org_id, run_id) = (judged.org_id, judged.run_id) OFFSET 0
-    ) AS run
-    WHERE manifest_fingerprint IS NOT NULL AND :agent IN ('', agent)
-    GROUP BY 1, 2, 3 ORDER BY last_run_at DESC LIMIT 200
-""")
+_LIST = Query(
+    select(*OPINIONS.c[_FIELDS])
+    .where(of_run(OPINIONS))
+    .order_by(OPINIONS.c.created_at)
+    .offset(bindparam("offset"))
+    .limit(201)
+)
+
+_SCORE = Query(select(func.avg(feedback.c.score)).where(of_run(feedback), feedback.c.is_newest))
+
+
+def _scores_by_manifest() -> Select[Any]:
+    judged = (
+        select(
+            *run_key(OPINIONS),
+            func.avg(OPINIONS.c.score).label("score"),
+            func.bool_or(OPINIONS.c.score.is_(None)).label("rejected"),
+        )
+        .where(matching(OPINIONS.c.org_id), OPINIONS.c.is_newest)
+        .where(OPINIONS.c.run_id >= bindparam("first"), OPINIONS.c.run_id < bindparam("before"))
+        .group_by(*run_key(OPINIONS))
+        .subquery("judged")
+    )
+    run = (
+        select(
+            agent_runs.c.manifest_fingerprint.label("fingerprint"),
+            *agent_runs.c["agent", "agent_version", "created_at"],
+        )
+        .where(same_run(agent_runs, judged))
+        .limit(1)  # keeps the planner from merging this lookup into a scan of the org's runs
+        .lateral("run")
+    )
+    manifest = run.c["fingerprint", "agent", "agent_version"]
+    return (
+        select(
+            *manifest,
+            func.count(judged.c.score).label("scored_runs"),
+            func.avg(judged.c.score).label("mean_score"),
+            func.count().filter(judged.c.rejected).label("rejected_runs"),
+            func.max(run.c.created_at).label("last_run_at"),
+        )
+        .join_from(judged, run, true())
+        .where(run.c.fingerprint.is_not(None), (bindparam("agent") == "") | matching(run.c.agent))
+        .group_by(*manifest)
+        .order_by(desc("last_run_at"))
+        .limit(200)
+    )
+
+
+_SCORES = Query(_scores_by_manifest())
 
 
 def check_score(field: str, score: float) -> float:
@@ -74,8 +126,13 @@ async def give_feedback(
     await lock_readable(change, caller, key)
     if await change.sql.scalar(_COUNT, **key._asdict()) >= _MAX_PER_RUN:
         raise Refusal(Code.TOO_LARGE, f"the run has had feedback {_MAX_PER_RUN} times, which is the limit")
+    await change.sql.fetch(_SUPERSEDE, **key._asdict(), created_by=caller.subject)
     [row] = await change.sql.fetch(_ADD, **key._asdict(), created_by=caller.subject, **given)
     return api.Feedback(**row)
+
+
+def erase_feedback(transaction: Transaction, key: RunKey) -> None:
+    transaction.defer(_ERASE, **key._asdict())
 
 
 async def list_feedback(database: Database, key: RunKey, page_token: str) -> api.ListFeedbackResponse:

@@ -2,25 +2,17 @@
 
 from datetime import timedelta
 
-from runstead.internal.postgres import BulkWrite, insert
+from runstead.internal.postgres import bulk_insert, bulk_update, for_each
+from runstead.run_api.leases.tables import attempts, leases
 from runstead.run_api.ledger import Change, Lease, LockedRun, Status
+from runstead.run_api.ledger.tables import run_key
 from runstead.v1.event_pb2 import RunStarted
 
-_KEY = {"org_id": "text", "run_id": "uuid", "attempt": "int"}
-_LEARNT = {"manifest_fingerprint": "text", "code_revision": "text", "ended_at": "timestamptz", "outcome": "text"}
+_GRANT = bulk_insert(leases)
+_REVOKE = for_each(run_key(leases), leases.delete())
 
-_GRANT = insert("leases", {**_KEY, "token": "bytea", "started_at": "timestamptz", "expires_at": "timestamptz"})
-_REVOKE = BulkWrite(
-    "DELETE FROM leases USING {rows} WHERE (leases.org_id, leases.run_id) = (new.org_id, new.run_id)", _KEY
-)
-
-_BEGIN = insert("attempts", {**_KEY, "worker": "text", "started_at": "timestamptz"})
-_NOTE = BulkWrite(
-    f"""UPDATE attempts AS old SET {", ".join(f"{name} = coalesce(old.{name}, new.{name})" for name in _LEARNT)}
-        FROM {{rows}} WHERE (old.org_id, old.run_id, old.attempt) = (new.org_id, new.run_id, new.attempt)""",
-    {**_KEY, **_LEARNT},
-    key=list(_KEY),
-)
+_BEGIN = bulk_insert(attempts)
+_NOTE = bulk_update(attempts, if_null=list(attempts.c["manifest_fingerprint", "code_revision", "ended_at", "outcome"]))
 
 
 def begin_attempt(change: Change, run: LockedRun, worker: str, token: bytes, lease_seconds: float) -> None:

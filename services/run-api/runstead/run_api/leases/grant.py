@@ -3,43 +3,83 @@
 import functools
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from prometheus_client import Histogram
+from sqlalchemy import ColumnElement, Select, func, select, true
 
 from runstead.internal.enum_names import EnumNames
-from runstead.internal.postgres import Query, Row
+from runstead.internal.postgres import Query, Row, unnest
 from runstead.internal.v1 import lease_pb2 as api
+from runstead.run_api.calls.tables import agent_steps, model_calls
+from runstead.run_api.checkpoints.tables import contents
 from runstead.run_api.decisions.questions import read_answers
 from runstead.run_api.leases.attempts import begin_attempt
 from runstead.run_api.leases.fence import has_live_lease, key_of
 from runstead.run_api.ledger import Change, LockedRun, Status, key_columns
+from runstead.run_api.ledger.tables import agent_runs, run_key, same_run
 from runstead.run_api.queue.entries import dequeue, take_back_offer
+from runstead.run_api.queue.tables import run_queue
 from runstead.run_api.usage.quotas import room_to_run
-from runstead.run_api.usage.records import TOTALS, totals_of
+from runstead.run_api.usage.records import USAGE_OF_RUN, totals_of
 from runstead.v1.run_pb2 import ToolApprovalMode, Usage
 
 _MODE = EnumNames(ToolApprovalMode.DESCRIPTOR)
 _MAX_REPLY_CHARS = 8 * 1024 * 1024
 
-_OF_RUN = "(org_id, run_id) = (run.org_id, run.run_id)"
-_DETAILS = Query(f"""
-    SELECT run_id::text, thread_id, input, context, roles, model, tool_approval_mode, replay_of::text, traceparent,
-           due_at, used.*, stepped.*,
-           (SELECT true FROM run_queue WHERE org_id = run.org_id OFFSET 1 LIMIT 1) IS NULL AS is_alone_in_queue,
-           (SELECT count(*) FROM model_calls WHERE {_OF_RUN} AND status = 'failed' AND started_at > (
-               SELECT coalesce(max(started_at), '-infinity') FROM model_calls WHERE {_OF_RUN} AND status = 'succeeded'
-           )) AS model_failures,
-           (SELECT min(model) FROM model_calls WHERE {_OF_RUN} AND status = 'succeeded' AND prompt_tokens IS NULL)
-               AS unmetered_model,
-           (SELECT max(number) FROM contents WHERE (org_id, thread_key) = (run.org_id, run.thread_key)) AS last_content
-    FROM unnest(CAST(:org_ids AS text[]), CAST(:run_ids AS uuid[])) AS wanted (org_id, run_id)
-    JOIN agent_runs AS run USING (org_id, run_id) LEFT JOIN run_queue USING (org_id, run_id),
-    LATERAL (SELECT {TOTALS} FROM usage_records WHERE {_OF_RUN}) AS used,
-    LATERAL (
-        SELECT max(step) AS steps, count(*) FILTER (WHERE status = 'succeeded') AS completed_steps
-        FROM agent_steps WHERE {_OF_RUN}
-    ) AS stepped
-""")
+
+def _details() -> Select[*tuple[Any, ...]]:
+    """All that a lease needs to say of each wanted run, apart from what its lock has read."""
+
+    def over_model_calls(figure: ColumnElement[Any], status: str) -> Select[Any]:
+        return (
+            select(figure)
+            .where(same_run(model_calls, agent_runs), model_calls.c.status == status)
+            .correlate(agent_runs)
+        )
+
+    last_success = over_model_calls(func.coalesce(func.max(model_calls.c.started_at), "-infinity"), "succeeded")
+    model_failures = over_model_calls(func.count(), "failed").where(
+        model_calls.c.started_at > last_success.scalar_subquery()
+    )
+    unmetered_model = over_model_calls(func.min(model_calls.c.model), "succeeded").where(
+        model_calls.c.prompt_tokens.is_(None)
+    )
+    last_content = select(func.max(contents.c.number)).where(
+        contents.c.org_id == agent_runs.c.org_id, contents.c.thread_key == agent_runs.c.thread_key
+    )
+    second_in_queue = (
+        select(true()).where(run_queue.c.org_id == agent_runs.c.org_id).offset(1).limit(1).correlate(agent_runs)
+    )
+    steps = (
+        select(
+            func.max(agent_steps.c.step).label("steps"),
+            func.count().filter(agent_steps.c.status == "succeeded").label("completed_steps"),
+        )
+        .where(same_run(agent_steps, agent_runs))
+        .lateral()
+    )
+    wanted = unnest(*run_key(agent_runs))
+    return (
+        select(
+            *agent_runs.c["run_id", "thread_id", "input", "context", "roles", "model", "tool_approval_mode"],
+            *agent_runs.c["replay_of", "traceparent"],
+            run_queue.c.due_at,
+            USAGE_OF_RUN,
+            steps,
+            model_failures.label("model_failures"),
+            unmetered_model.label("unmetered_model"),
+            last_content.label("last_content"),
+            second_in_queue.scalar_subquery().is_(None).label("is_alone_in_queue"),
+        )
+        .join_from(wanted, agent_runs, same_run(agent_runs, wanted))
+        .outerjoin(run_queue, same_run(run_queue, agent_runs))
+        .join(USAGE_OF_RUN, true())
+        .join(steps, true())
+    )
+
+
+_DETAILS = Query(_details())
 
 _LAG = Histogram(
     "runstead_queue_lag_seconds",

@@ -1,4 +1,4 @@
-"""Heartbeats. They lock no run, so a slow commit cannot hold them up."""
+"""Heartbeats. They lock no run, so a slow commit cannot delay them."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from runstead.run_api.ledger import key_columns
 
 # A locked lease is being ended, or renewed by a repeat of this call.
 _RENEW = Query("""
-    WITH held AS MATERIALIZED (
+    WITH live AS MATERIALIZED (
         SELECT org_id, run_id
         FROM unnest(
             CAST(:org_ids AS text[]), CAST(:run_ids AS uuid[]), CAST(:attempts AS int[]), CAST(:tokens AS bytea[])
@@ -18,9 +18,9 @@ _RENEW = Query("""
         WHERE expires_at > clock_timestamp() FOR NO KEY UPDATE OF leases SKIP LOCKED
     )
     UPDATE leases SET expires_at = clock_timestamp() + make_interval(secs => :seconds)
-    FROM held JOIN agent_runs AS run USING (org_id, run_id)
-    WHERE (leases.org_id, leases.run_id) = (held.org_id, held.run_id)
-    RETURNING leases.run_id::text, leases.attempt, run.cancel_requested
+    FROM live JOIN agent_runs AS run USING (org_id, run_id)
+    WHERE (leases.org_id, leases.run_id) = (live.org_id, live.run_id)
+    RETURNING leases.run_id, leases.attempt, run.cancel_requested
 """)
 
 

@@ -23,7 +23,10 @@ Result = TypeVar("Result")
 
 
 class Change:
-    """Lock runs, then change them in memory. All their rows and events go out as one statement."""
+    """Lock runs, then change them in memory. All their rows and events go out as one statement.
+
+    A locked run's own row is written last, so queries in the same transaction still see it as it was found.
+    """
 
     def __init__(self, sql: Transaction) -> None:
         self.sql = sql

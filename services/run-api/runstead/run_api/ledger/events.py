@@ -3,23 +3,33 @@
 from datetime import datetime
 
 from google.protobuf.message import Message
+from sqlalchemy import func, select
 
 from runstead.internal.limits import MAX_BODY_BYTES
-from runstead.internal.postgres import Query, Row, Transaction, insert
+from runstead.internal.postgres import Query, Row, Transaction, bulk_insert, for_each
 from runstead.run_api.ledger.rows import RunKey
+from runstead.run_api.ledger.tables import agent_runs, run_events, run_key, same_run
 from runstead.v1.event_pb2 import Event
 
 _FIELDS = {field.name.replace("_", ".", 1): field for field in Event.DESCRIPTOR.oneofs_by_name["data"].fields}
 _TYPES = {field.message_type: type_ for type_, field in _FIELDS.items()}
 
-# For a query on `agent_runs AS run`.
-LAST_SEQUENCE = """(
-    SELECT coalesce(max(sequence), 0) FROM run_events WHERE (org_id, run_id) = (run.org_id, run.run_id)
-) AS last_sequence"""
+# A column for a query on `agent_runs`.
+LAST_SEQUENCE = (
+    select(func.coalesce(func.max(run_events.c.sequence), 0))
+    .where(same_run(run_events, agent_runs))
+    .label("last_sequence")
+)
 
-_INSERT = insert(
-    "run_events",
-    {"org_id": "text", "run_id": "uuid", "sequence": "int", "at": "timestamptz", "type": "text", "data": "bytea"},
+_INSERT = bulk_insert(run_events)
+_ERASE = for_each(run_key(run_events), run_events.delete())
+
+# Keeps only a `ModelDelta`'s first field, the call's id. In protobuf that is a tag, a length, and that many bytes.
+_DROP_DELTA_TEXT = for_each(
+    run_key(run_events),
+    run_events.update()
+    .where(run_events.c.type == "model.delta")
+    .values(data=func.substr(run_events.c.data, 1, 2 + func.get_byte(run_events.c.data, 1))),
 )
 
 _PAGE = Query("""
@@ -47,6 +57,14 @@ async def read_events(transaction: Transaction, key: RunKey, after: int) -> list
     """The next page of events: at least one, if there are any."""
     rows = await transaction.fetch(_PAGE, **key._asdict(), after=after, bytes=MAX_BODY_BYTES)
     return [_event(row) for row in rows]
+
+
+def drop_delta_text(transaction: Transaction, key: RunKey) -> None:
+    transaction.defer(_DROP_DELTA_TEXT, **key._asdict())
+
+
+def erase_events(transaction: Transaction, key: RunKey) -> None:
+    transaction.defer(_ERASE, **key._asdict())
 
 
 def _event(row: Row) -> Event:

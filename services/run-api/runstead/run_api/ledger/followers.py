@@ -5,16 +5,20 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from runstead.internal.postgres import Database, Query
+from sqlalchemy import select
+
+from runstead.internal.postgres import Database, Query, unnest
 from runstead.internal.v1.dispatch_pb2 import Hint
 from runstead.run_api.ledger.events import LAST_SEQUENCE
-from runstead.run_api.ledger.rows import RunKey, key_columns
+from runstead.run_api.ledger.rows import IS_AT_REST, RunKey, key_columns
+from runstead.run_api.ledger.tables import agent_runs, run_key, same_run
 
-_POSITIONS = Query(f"""
-    SELECT run_id::text, {LAST_SEQUENCE}, status NOT IN ('queued', 'running') AS resting
-    FROM unnest(CAST(:org_ids AS text[]), CAST(:run_ids AS uuid[])) AS followed (org_id, run_id)
-    JOIN agent_runs AS run USING (org_id, run_id)
-""")
+_FOLLOWED = unnest(*run_key(agent_runs))
+_POSITIONS = Query(
+    select(agent_runs.c.run_id, LAST_SEQUENCE, IS_AT_REST).join_from(
+        _FOLLOWED, agent_runs, same_run(agent_runs, _FOLLOWED)
+    )
+)
 
 
 @dataclass(eq=False)

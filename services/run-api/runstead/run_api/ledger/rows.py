@@ -1,4 +1,4 @@
-"""A run's rows in `agent_runs` and `run_counters`, as a transaction that holds its lock sees them."""
+"""Adds, locks and changes a run's rows in `agent_runs` and `run_counters`."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
@@ -9,7 +9,10 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from runstead.internal.postgres import BulkWrite, Query, Row, Transaction, update
+from sqlalchemy import bindparam, null
+
+from runstead.internal.postgres import Query, Row, Transaction, bulk_insert, bulk_update, for_each, unnest
+from runstead.run_api.ledger.tables import agent_runs, run_counters, run_key, same_run
 
 
 class Status(StrEnum):
@@ -22,6 +25,9 @@ class Status(StrEnum):
 
 
 FINAL = frozenset({Status.SUCCEEDED, Status.FAILED, Status.CANCELLED})
+
+# A condition on `agent_runs`: the run has ended, or waits for a person.
+IS_AT_REST = (agent_runs.c.status != Status.QUEUED) & (agent_runs.c.status != Status.RUNNING)
 
 
 class RunKey(NamedTuple):
@@ -38,13 +44,14 @@ class Lease(NamedTuple):
     token: bytes
     started_at: datetime
     expires_at: datetime
-    # As of when the row was read. A renewal during a wait for the lock is not seen, so that wait must not count.
+    # As of the start of the statement that locked the run. That statement sees no renewal made while it waits for the
+    # lock, so judging by a later time could take a renewed lease for an expired one.
     is_live: bool = True
 
 
 @dataclass(kw_only=True, eq=False)
 class LockedRun:
-    """Changes to the second group of fields are saved when the transaction commits."""
+    """A run that this transaction has locked. Changes to the second group of fields are saved at the commit."""
 
     org_id: str
     run_id: str
@@ -85,23 +92,23 @@ class LockedRun:
         return RunKey(self.org_id, self.run_id)
 
 
-_CHANGING = {
-    "status": "text",
-    "attempt": "int",
-    "running_seconds": "float8",
-    "has_asked": "bool",
-    "cancel_requested": "bool",
-    "manifest_fingerprint": "text",
-    "manifest_recorded_at": "timestamptz",
-    "agent_version": "int",
-    "agent_is_shared": "bool",
-    "max_crashes": "int",
-    "timeout_seconds": "float8",
-    "started_at": "timestamptz",
-    "finished_at": "timestamptz",
-}
-_COUNTERS = dict.fromkeys(("last_sequence", "last_commit", "crashes", "effects_in_flight"), "int")
-_WRITTEN_ONCE = {"manifest": "jsonb", "output": "json", "error_code": "text", "error_message": "text"}
+_CHANGING = agent_runs.c[
+    "status",
+    "attempt",
+    "running_seconds",
+    "has_asked",
+    "cancel_requested",
+    "manifest_fingerprint",
+    "manifest_recorded_at",
+    "agent_version",
+    "agent_is_shared",
+    "max_crashes",
+    "timeout_seconds",
+    "started_at",
+    "finished_at",
+]
+_WRITTEN_ONCE = agent_runs.c["manifest", "output", "error_code", "error_message"]
+_COUNTERS = run_counters.c["last_sequence", "last_commit", "crashes", "effects_in_flight"]
 
 # Everybody locks a thread before its runs, and threads in order, so batches do not deadlock.
 _LOCK = Query(f"""
@@ -117,28 +124,40 @@ _LOCK = Query(f"""
         WHERE (org_id, thread_key) = (wanted.org_id, wanted.thread_key) FOR NO KEY UPDATE
     ) AS thread
     CROSS JOIN LATERAL (
-        SELECT org_id, run_id::text, thread_key::text, agent, created_by, replay_of IS NOT NULL AS is_replay,
-               {", ".join(_CHANGING)}
+        SELECT org_id, run_id, thread_key, agent, created_by, replay_of IS NOT NULL AS is_replay,
+               {", ".join(_CHANGING.keys())}
         FROM agent_runs WHERE (org_id, run_id) = (thread.org_id, wanted.run_id) FOR NO KEY UPDATE
     ) AS run
     CROSS JOIN LATERAL (
-        SELECT {", ".join(_COUNTERS)} FROM run_counters
+        SELECT {", ".join(_COUNTERS.keys())} FROM run_counters
         WHERE (org_id, run_id) = (run.org_id, wanted.run_id) FOR NO KEY UPDATE
     ) AS counters
     LEFT JOIN leases AS lease ON (lease.org_id, lease.run_id) = (wanted.org_id, wanted.run_id)
     LEFT JOIN quotas ON quotas.org_id = wanted.org_id
 """)
 
-_SAVE = BulkWrite(
-    f"""UPDATE agent_runs AS run
-        SET {", ".join(f"{name} = new.{name}" for name in _CHANGING)},
-            {", ".join(f"{name} = coalesce(run.{name}, new.{name})" for name in _WRITTEN_ONCE)}
-        FROM {{rows}} WHERE (run.org_id, run.run_id) = (new.org_id, new.run_id)""",
-    {"org_id": "text", "run_id": "uuid", **_CHANGING, **_WRITTEN_ONCE},
+_ADD = bulk_insert(agent_runs)
+_ADD_COUNTERS = bulk_insert(run_counters)
+_SAVE = bulk_update(agent_runs, list(_CHANGING), if_null=list(_WRITTEN_ONCE))
+_SAVE_COUNTERS = bulk_update(run_counters, list(_COUNTERS))
+
+_MARK_TRIMMED = for_each(run_key(agent_runs), agent_runs.update().values(is_trimmed=True))
+_ERASE = Query(
+    agent_runs.update()
+    .where(same_run(agent_runs, unnest(*run_key(agent_runs))), agent_runs.c.erased_at.is_(None))
+    .values(input=null(), context=null(), metadata=null(), output=null(), error_message=null())
+    .values(is_trimmed=True, erased_at=bindparam("now"))
+    .returning(agent_runs.c.run_id)
 )
-_SAVE_COUNTERS = update("run_counters", {"org_id": "text", "run_id": "uuid", **_COUNTERS}, key=("org_id", "run_id"))
-_SAVED = (_SAVE, itemgetter(*_CHANGING)), (_SAVE_COUNTERS, itemgetter(*_COUNTERS))
-_LOADED = [field.name for field in fields(LockedRun) if field.name not in ("lease", *_WRITTEN_ONCE)]
+
+_changing_values = itemgetter(*_CHANGING.keys())
+_counter_values = itemgetter(*_COUNTERS.keys())
+_LOADED = [field.name for field in fields(LockedRun) if field.name not in ("lease", *_WRITTEN_ONCE.keys())]
+
+
+def add_run(transaction: Transaction, row: Mapping[str, Any]) -> None:
+    transaction.defer(_ADD, **row)
+    transaction.defer(_ADD_COUNTERS, org_id=row["org_id"], run_id=row["run_id"])
 
 
 async def lock_rows(transaction: Transaction, keys: Collection[RunKey]) -> tuple[list[LockedRun], datetime | None]:
@@ -148,9 +167,19 @@ async def lock_rows(transaction: Transaction, keys: Collection[RunKey]) -> tuple
 
 def save_row(transaction: Transaction, run: LockedRun, as_found: Mapping[str, Any]) -> None:
     now = vars(run)
-    for write, values_of in _SAVED:
-        if values_of(now) != values_of(as_found):
-            transaction.defer(write, **now)
+    if _changing_values(now) != _changing_values(as_found):
+        transaction.defer(_SAVE, **now)
+    if _counter_values(now) != _counter_values(as_found):
+        transaction.defer(_SAVE_COUNTERS, **now)
+
+
+def mark_trimmed(transaction: Transaction, key: RunKey) -> None:
+    transaction.defer(_MARK_TRIMMED, **key._asdict())
+
+
+async def erase_rows(transaction: Transaction, keys: Collection[RunKey], now: datetime) -> int:
+    """Remove the runs' input and output. Returns how many had not been erased before."""
+    return len(await transaction.fetch(_ERASE, **key_columns(keys), now=now))
 
 
 def _locked_run(row: Row) -> LockedRun:

@@ -2,21 +2,23 @@
 
 from datetime import timedelta
 
-from runstead.internal.postgres import BulkWrite, Query, insert
+from sqlalchemy import bindparam, null, select
+
+from runstead.internal.postgres import Query, bulk_insert, for_each
 from runstead.run_api.ledger import Change, LockedRun, RunKey, Status
+from runstead.run_api.ledger.tables import agent_runs, of_thread, run_key
+from runstead.run_api.queue.tables import run_queue
 
-_KEY = {"org_id": "text", "run_id": "uuid"}
-_SAME_RUN = "(run_queue.org_id, run_queue.run_id) = (new.org_id, new.run_id)"
+_ENQUEUE = bulk_insert(run_queue, on_conflict="skip")
+_DEQUEUE = for_each(run_key(run_queue), run_queue.delete())
+_TAKE_BACK = for_each(run_key(run_queue), run_queue.update().values(offer_id=null(), offered_at=null()))
 
-_ENQUEUE = insert("run_queue", {**_KEY, "due_at": "timestamptz"}, key=list(_KEY), on_conflict="DO NOTHING")
-_DEQUEUE = BulkWrite(f"DELETE FROM run_queue USING {{rows}} WHERE {_SAME_RUN}", _KEY)
-_TAKE_BACK = BulkWrite(f"UPDATE run_queue SET offer_id = NULL, offered_at = NULL FROM {{rows}} WHERE {_SAME_RUN}", _KEY)
-
-_OLDEST_UNFINISHED = Query("""
-    SELECT run_id::text, status FROM agent_runs
-    WHERE org_id = :org_id AND thread_key = :thread_key AND run_id <> :ended AND finished_at IS NULL
-    ORDER BY run_id LIMIT 1
-""")
+_OLDEST_UNFINISHED = Query(
+    select(agent_runs.c.run_id, agent_runs.c.status)
+    .where(of_thread(agent_runs), agent_runs.c.run_id != bindparam("ended"), agent_runs.c.finished_at.is_(None))
+    .order_by(agent_runs.c.run_id)
+    .limit(1)
+)
 
 
 def enqueue(change: Change, key: RunKey, delay_seconds: float = 0) -> None:

@@ -35,7 +35,7 @@ _OFFER = Query("""
         WHERE (run_queue.org_id, run_queue.run_id) = (picked.org_id, picked.run_id)
         RETURNING offer_id, picked.*
     )
-    SELECT offer_id::text, org_id, run_id::text, agent
+    SELECT offer_id, org_id, run_id, agent
     FROM offered JOIN agent_runs USING (org_id, run_id) ORDER BY turn, offered.run_id
 """)
 
@@ -49,7 +49,7 @@ _REPEAT = Query("""
         WHERE (run_queue.org_id, run_queue.run_id) = (stale.org_id, stale.run_id)
         RETURNING offer_id, stale.*
     )
-    SELECT offer_id::text, org_id, run_id::text FROM repeated ORDER BY offered_at
+    SELECT offer_id, org_id, run_id FROM repeated ORDER BY offered_at
 """)
 
 _BACKLOG = Query("""

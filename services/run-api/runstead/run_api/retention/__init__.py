@@ -1,1 +1,1 @@
-"""Removing content, by age or on request. The one package that writes to the others' tables, to empty them."""
+"""Removing content, by age or on request. Each package empties its own tables; this one decides when."""

@@ -5,18 +5,22 @@ from datetime import timedelta
 from typing import Self
 
 from pydantic import Field, model_validator
+from sqlalchemy import func, select
 
 from runstead.internal.postgres import ALL_ORGS, Query
 from runstead.internal.process import Settings
-from runstead.run_api.checkpoints.save import forget_thread
+from runstead.run_api.checkpoints.save import erase_state, forget_thread
 from runstead.run_api.ledger import Change, Ledger, RunKey
-from runstead.run_api.retention.removal import drop_contents, erase_run, trim_run
+from runstead.run_api.ledger.events import drop_delta_text
+from runstead.run_api.ledger.rows import mark_trimmed
+from runstead.run_api.ledger.tables import agent_runs, of_thread
+from runstead.run_api.retention.erasure import erase_runs
 
 _BATCH = 25
 
 # A run that has yet to start will need its predecessor's tool calls, to close what that one left open.
 _OLD = Query("""
-    SELECT org_id, run_id::text FROM agent_runs AS run
+    SELECT org_id, run_id FROM agent_runs AS run
     WHERE is_trimmed = :is_trimmed AND finished_at < now() - CAST(:age AS interval) AND erased_at IS NULL
       AND NOT EXISTS (
           SELECT FROM agent_runs WHERE (org_id, thread_key) = (run.org_id, run.thread_key)
@@ -25,10 +29,12 @@ _OLD = Query("""
     ORDER BY finished_at LIMIT :limit
 """)
 
-_THREAD = Query("""
-    SELECT bool_and(is_trimmed) AS all_trimmed, bool_and(erased_at IS NOT NULL) AS all_erased
-    FROM agent_runs WHERE org_id = :org_id AND thread_key = :thread_key
-""")
+_THREAD = Query(
+    select(
+        func.bool_and(agent_runs.c.is_trimmed).label("all_trimmed"),
+        func.bool_and(agent_runs.c.erased_at.is_not(None)).label("all_erased"),
+    ).where(of_thread(agent_runs))
+)
 
 
 class RetentionSettings(Settings):
@@ -59,11 +65,17 @@ async def _sweep_batch(ledger: Ledger, age: timedelta, *, erase: bool) -> bool:
     """Returns whether there may be more."""
 
     async def remove(change: Change, keys: Sequence[RunKey]) -> list[None]:
-        for run in (await change.lock(keys)).values():
-            await (erase_run if erase else trim_run)(change, run)
+        runs = await change.lock(keys)
+        if erase:
+            await erase_runs(change, runs.values())
+        else:
+            for key in runs:
+                drop_delta_text(change.sql, key)
+                mark_trimmed(change.sql, key)
+        for run in runs.values():
             [thread] = await change.sql.fetch(_THREAD, org_id=run.org_id, thread_key=run.thread_key)
             if thread["all_erased"]:
-                await drop_contents(change, run)
+                await erase_state(change, run)
             elif thread["all_trimmed"]:
                 await forget_thread(change, run)  # whole, since a checkpoint may need its ancestors
         return [None] * len(keys)

@@ -2,16 +2,17 @@
 
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from runstead.internal.batching import Batcher
 from runstead.internal.limits import dump_json
-from runstead.internal.postgres import Query, insert
+from runstead.internal.postgres import Query
 from runstead.internal.refusals import Code, Refusal
 from runstead.run_api.ledger import Change, Ledger, RunKey
 from runstead.run_api.ledger.events import add_event
 from runstead.run_api.ledger.ids import new_run_id
+from runstead.run_api.ledger.rows import add_run
+from runstead.run_api.ledger.threads import Thread, lock_threads, save_thread
 from runstead.run_api.queue.entries import enqueue
 from runstead.run_api.runs.access import may_read
 from runstead.run_api.runs.requests import NewRun
@@ -19,14 +20,8 @@ from runstead.run_api.usage.quotas import room_to_queue
 from runstead.v1.event_pb2 import RunCreated
 from runstead.v1.run_pb2 import RUN_STATUS_QUEUED, Run, Usage
 
-_LOCK_THREADS = Query("""
-    SELECT org_id, thread_id, thread_key::text, last_run_id::text, agent, created_by
-    FROM unnest(CAST(:org_ids AS text[]), CAST(:thread_ids AS text[])) AS named (org_id, thread_id)
-    JOIN threads USING (org_id, thread_id) ORDER BY threads.thread_key FOR NO KEY UPDATE OF threads
-""")
-
 _LOOK_UP = Query("""
-    SELECT clock_timestamp() AS now, made.run_id::text, made.request_digest, made.created_by,
+    SELECT clock_timestamp() AS now, made.run_id, made.request_digest, made.created_by,
            (SELECT max_queued FROM quotas WHERE org_id = new.org_id),
            new.thread_key IS NOT NULL AND EXISTS (
                SELECT FROM agent_runs WHERE (org_id, thread_key) = (new.org_id, new.thread_key) AND finished_at IS NULL
@@ -35,31 +30,6 @@ _LOOK_UP = Query("""
          WITH ORDINALITY AS new (org_id, idempotency_key, thread_key, place)
     LEFT JOIN agent_runs AS made USING (org_id, idempotency_key) ORDER BY place
 """)
-
-# Another replica may take the same key or thread id first. A unique constraint then makes this batch start again.
-_THREAD = insert(
-    "threads",
-    {
-        "org_id": "text",
-        "thread_key": "uuid",
-        "last_run_id": "uuid",
-        **dict.fromkeys(("thread_id", "agent", "created_by"), "text"),
-    },
-    key=("org_id", "thread_key"),
-)
-_RUN = insert(
-    "agent_runs",
-    {
-        **dict.fromkeys(("org_id", "idempotency_key", "agent", "thread_id", "created_by"), "text"),
-        **dict.fromkeys(("model", "tool_approval_mode", "traceparent"), "text"),
-        **dict.fromkeys(("run_id", "thread_key", "replay_of"), "uuid"),
-        **dict.fromkeys(("input", "context", "metadata", "roles"), "json"),
-        "request_digest": "bytea",
-        "agent_version": "int",
-        "created_at": "timestamptz",
-    },
-)
-_COUNTERS = insert("run_counters", {"org_id": "text", "run_id": "uuid"})
 
 
 class Creation(NamedTuple):
@@ -73,17 +43,6 @@ class _Made(NamedTuple):
     run_id: str
     request_digest: bytes
     created_by: str
-
-
-@dataclass
-class _Thread:
-    org_id: str
-    thread_id: str
-    thread_key: str
-    last_run_id: str
-    agent: str
-    created_by: str
-    is_busy: bool = False
 
 
 class Creator:
@@ -105,37 +64,36 @@ async def create_runs(change: Change, requests: Sequence[NewRun]) -> list[Creati
 
 
 class _Batch:
-    """What the database holds about the batch's keys, threads and quotas, kept up to date as its runs are made."""
+    """What the database says about the batch's keys, threads and quotas, kept up to date as its runs are made."""
 
     def __init__(self, change: Change) -> None:
         self._change = change
         self._made: dict[tuple[str, str], _Made] = {}
-        self._threads: dict[tuple[str, str | None], _Thread] = {}
+        self._threads: dict[tuple[str, str | None], Thread] = {}
+        self._busy_threads: set[str] = set()
         self._room: dict[str, int] = {}
 
     async def look_up(self, requests: Sequence[NewRun]) -> None:
         sql = self._change.sql
-        if named := {(new.caller.org_id, new.thread_id) for new in requests if new.thread_id}:
-            org_ids, thread_ids = zip(*named, strict=True)
-            for row in await sql.fetch(_LOCK_THREADS, org_ids=org_ids, thread_ids=thread_ids):
-                self._threads[row["org_id"], row["thread_id"]] = _Thread(**row)
+        named = {(new.caller.org_id, new.thread_id) for new in requests if new.thread_id}
+        self._threads = {(thread.org_id, thread.thread_id): thread for thread in await lock_threads(sql, named)}
 
-        threads = [self._threads.get((new.caller.org_id, new.thread_id)) for new in requests]
+        known = [self._threads.get((new.caller.org_id, new.thread_id)) for new in requests]
         rows = await sql.fetch(
             _LOOK_UP,
             org_ids=[new.caller.org_id for new in requests],
             keys=[new.idempotency_key for new in requests],
-            thread_keys=[thread and thread.thread_key for thread in threads],
+            thread_keys=[thread and thread.thread_key for thread in known],
         )
         self._change.now = rows[0]["now"]
         limited = set()
-        for new, thread, row in zip(requests, threads, rows, strict=True):
+        for new, thread, row in zip(requests, known, rows, strict=True):
             if row["run_id"]:
                 self._made[new.caller.org_id, new.idempotency_key] = _Made(*(row[name] for name in _Made._fields))
             elif row["max_queued"] is not None:
                 limited.add(new.caller.org_id)
-            if thread:
-                thread.is_busy = row["thread_is_busy"]
+            if thread and row["thread_is_busy"]:
+                self._busy_threads.add(thread.thread_key)
         self._room = await room_to_queue(self._change, limited)
 
     def create(self, new: NewRun, place: int) -> Creation | Refusal:
@@ -159,21 +117,29 @@ class _Batch:
             self._room[org_id] -= 1
         return self._insert(new, new_run_id(self._change.now, place, thread.last_run_id if thread else None), thread)
 
-    def _insert(self, new: NewRun, run_id: str, thread: _Thread | None) -> Creation:
+    def _insert(self, new: NewRun, run_id: str, thread: Thread | None) -> Creation:
         change, caller = self._change, new.caller
         key = RunKey(caller.org_id, run_id)
         owner = "" if new.replay_of else caller.subject  # nobody may build on what a replay only pretended to do
-        thread = thread or _Thread(key.org_id, new.thread_id or str(uuid.uuid4()), run_id, run_id, new.agent, owner)
-        if not thread.is_busy:
+        thread = thread or Thread(
+            org_id=key.org_id,
+            thread_key=run_id,
+            last_run_id=run_id,
+            thread_id=new.thread_id or str(uuid.uuid4()),
+            agent=new.agent,
+            created_by=owner,
+        )
+        if thread.thread_key not in self._busy_threads:
             enqueue(change, key)
-        thread.last_run_id, thread.is_busy = run_id, True
+        self._busy_threads.add(thread.thread_key)
+        thread.last_run_id = run_id
         self._threads[key.org_id, thread.thread_id] = thread
         self._made[key.org_id, new.idempotency_key] = _Made(run_id, new.request_digest, caller.subject)
 
         row = {**vars(new), **vars(thread), "run_id": run_id, "created_by": caller.subject, "created_at": change.now}
-        change.sql.defer(_THREAD, **vars(thread))
-        change.sql.defer(_RUN, **row, roles=dump_json(sorted(caller.roles)))
-        change.sql.defer(_COUNTERS, **key._asdict())
+        # Another replica may take the same key or thread id first. A unique constraint then restarts this batch.
+        save_thread(change.sql, thread)
+        add_run(change.sql, {**row, "roles": dump_json(sorted(caller.roles))})
         add_event(change.sql, key, 1, change.now, RunCreated(agent=new.agent))
         shown = ("org_id", "run_id", "agent", "thread_id", "created_by", "created_at", "idempotency_key", "replay_of")
         run = Run(

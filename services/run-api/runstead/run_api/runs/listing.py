@@ -1,38 +1,72 @@
 """Finding runs."""
 
 import uuid
+from collections.abc import Sequence
 from typing import Any
+
+from sqlalchemy import ColumnElement, FromClause, Select, Table, and_, bindparam, exists, func, select
 
 from runstead.internal.identity import Caller, Role
 from runstead.internal.limits import MAX_PAGE_BYTES, check_page_size, check_text, invalid
-from runstead.internal.postgres import Database, Query
+from runstead.internal.postgres import Database, QueryVariants, matching
 from runstead.internal.times import time_range
+from runstead.run_api.calls.tables import tool_calls
+from runstead.run_api.decisions.tables import decisions
 from runstead.run_api.ledger import RunKey
 from runstead.run_api.ledger.ids import first_id_at
+from runstead.run_api.ledger.rows import IS_AT_REST
+from runstead.run_api.ledger.tables import agent_runs, same_run, threads
 from runstead.run_api.runs.access import reads_all_runs
 from runstead.run_api.runs.read import STATUS, read_runs
 from runstead.v1.run_pb2 import RunFilter
 from runstead.v1.run_service_pb2 import ListRunsRequest, ListRunsResponse
 
-_THIS_RUN = "org_id = :org_id AND run_id = run.run_id AND run_id >= :first AND run_id < :before"
-_CONDITIONS = {
-    "status": "status = :status",
-    "agent": "agent = :agent",
-    "thread_id": "thread_key = (SELECT thread_key FROM threads WHERE org_id = :org_id AND thread_id = :thread_id)",
-    "fingerprint": "manifest_fingerprint = :fingerprint",
-    "idempotency_key": "idempotency_key = :idempotency_key",
-    "tool": f"EXISTS (SELECT FROM tool_calls WHERE {_THIS_RUN} AND name = :tool)",
-    "pending": f"""status NOT IN ('queued', 'running')
-                   AND EXISTS (SELECT FROM decisions WHERE {_THIS_RUN} AND closed_at IS NULL)""",
-    "replay_of": "replay_of = :replay_of",
-    "created_by": "created_by = :created_by",
+
+def _in_range(table: FromClause) -> ColumnElement[bool]:
+    return and_(matching(table.c.org_id), table.c.run_id >= bindparam("first"), table.c.run_id < bindparam("before"))
+
+
+def _has_row_in(table: Table, condition: ColumnElement[bool]) -> ColumnElement[bool]:
+    """The range is repeated, so that the planner may also start from `table`."""
+    return exists().where(_in_range(table), table.c.run_id == agent_runs.c.run_id, condition)
+
+
+RUN_FILTERS = {
+    "status": matching(agent_runs.c.status),
+    "agent": matching(agent_runs.c.agent),
+    "thread_id": agent_runs.c.thread_key
+    == select(threads.c.thread_key).where(matching(threads.c.org_id, threads.c.thread_id)).scalar_subquery(),
+    "fingerprint": agent_runs.c.manifest_fingerprint == bindparam("fingerprint"),
+    "idempotency_key": matching(agent_runs.c.idempotency_key),
+    "tool": _has_row_in(tool_calls, tool_calls.c.name == bindparam("tool")),
+    "pending": IS_AT_REST & _has_row_in(decisions, decisions.c.closed_at.is_(None)),
+    "replay_of": matching(agent_runs.c.replay_of),
+    "created_by": matching(agent_runs.c.created_by),
 }
 
 
-def select_runs(caller: Caller, wanted: RunFilter) -> tuple[str, dict[str, Any]]:
-    """A condition on `agent_runs AS run` for what the caller asks for and may read, and its parameters.
+def select_runs(filters: Sequence[str]) -> Select[Any]:
+    """The ids of the runs that pass the named filters, newest first. `parse_filter` gives the arguments."""
+    conditions = [RUN_FILTERS[name] for name in filters]
+    return select(agent_runs.c.run_id).where(_in_range(agent_runs), *conditions).order_by(agent_runs.c.run_id.desc())
 
-    A pager narrows the parameters `first` and `before`, which bound the ids. Run it with `replan`.
+
+_PENDING_BYTES = (
+    select(func.coalesce(func.sum(func.octet_length(func.concat(decisions.c.args_json, decisions.c.question_json))), 0))
+    .where(agent_runs.c.has_asked, same_run(decisions, agent_runs), decisions.c.closed_at.is_(None))
+    .scalar_subquery()
+)
+_BYTES = func.octet_length(func.concat(*agent_runs.c["input", "output", "metadata", "manifest"])) + _PENDING_BYTES
+
+_LIST = QueryVariants(
+    lambda filters: select_runs(filters).add_columns(_BYTES).limit(bindparam("limit")), RUN_FILTERS, replan=True
+)
+
+
+def parse_filter(caller: Caller, wanted: RunFilter) -> dict[str, Any]:
+    """The filters for what the caller asks for and may read, with their values, and the other arguments.
+
+    `first` and `before` bound the ids, and a pager narrows them.
     """
     caller.require("listing runs", Role.USER, Role.APPROVER, Role.AUDITOR, Role.ADMIN)
     if wanted.status and not STATUS.name(wanted.status):
@@ -45,27 +79,18 @@ def select_runs(caller: Caller, wanted: RunFilter) -> tuple[str, dict[str, Any]]
         "replay_of": wanted.replay_of and _uuid("replay_of", wanted.replay_of),
         "created_by": None if reads_all_runs(caller) else caller.subject,
     }
-    conditions = ["run.org_id = :org_id AND run.run_id >= :first AND run.run_id < :before"]
-    conditions += [condition for name, condition in _CONDITIONS.items() if values[name]]
     since, until = time_range(wanted)
-    values |= {"org_id": caller.org_id, "first": first_id_at(since), "before": first_id_at(until)}
-    return " AND ".join(conditions), values
+    in_use = {name: value for name, value in values.items() if value}
+    return in_use | {"org_id": caller.org_id, "first": first_id_at(since), "before": first_id_at(until)}
 
 
 async def list_runs(database: Database, caller: Caller, request: ListRunsRequest) -> ListRunsResponse:
-    condition, values = select_runs(caller, request.filter)
+    values = parse_filter(caller, request.filter)
     page_size = check_page_size(request.page_size, default=50, most=200)
     if request.page_token:
         values["before"] = min(values["before"], _uuid("page_token", request.page_token))
-    query = Query(f"""
-        SELECT run_id::text, octet_length(concat(input, output, metadata, manifest)) + (
-            SELECT coalesce(sum(octet_length(concat(args_json, question_json))), 0) FROM decisions
-            WHERE has_asked AND org_id = :org_id AND run_id = run.run_id AND closed_at IS NULL
-        ) AS bytes
-        FROM agent_runs AS run WHERE {condition} ORDER BY run.run_id DESC LIMIT :limit
-    """)
-    async with database.transaction(caller.org_id, replan=True) as transaction:
-        found = await transaction.fetch(query, **values, limit=page_size + 1)
+    async with database.transaction(caller.org_id) as transaction:
+        found = await transaction.fetch(_LIST.using(values), **values, limit=page_size + 1)
         keys: list[RunKey] = []
         room = MAX_PAGE_BYTES
         for run_id, size_bytes in found[:page_size]:

@@ -3,18 +3,21 @@
 import asyncio
 from collections.abc import Collection
 
+from sqlalchemy import select, true
+
 from runstead.internal.batching import Batcher
 from runstead.internal.enum_names import EnumNames
 from runstead.internal.identity import Caller
 from runstead.internal.limits import invalid
 from runstead.internal.notifier import is_set_within
-from runstead.internal.postgres import Query, Row, Transaction
+from runstead.internal.postgres import Query, Row, Transaction, unnest
 from runstead.run_api.decisions.questions import read_pending
 from runstead.run_api.ledger import Ledger, RunKey, Status, key_columns
 from runstead.run_api.ledger.events import LAST_SEQUENCE
+from runstead.run_api.ledger.tables import agent_runs, run_key, same_run
 from runstead.run_api.runs.access import may_read, no_such_run
-from runstead.run_api.runs.holds import Holds
-from runstead.run_api.usage.records import TOTALS, totals_of
+from runstead.run_api.runs.concurrency import ConcurrencyLimit
+from runstead.run_api.usage.records import USAGE_OF_RUN, totals_of
 from runstead.v1 import run_pb2
 from runstead.v1.run_pb2 import Run
 
@@ -23,8 +26,10 @@ STATUS = EnumNames(run_pb2.RunStatus.DESCRIPTOR)
 _MAX_WAIT_SECONDS = 300
 _MAX_WAITS_PER_ORG = 5000
 _UNDER_WAY = (Status.QUEUED, Status.RUNNING)
-_SAME_NAME = (
+# The columns that are fields of `Run` just as they are.
+_SHOWN = (
     "org_id",
+    "run_id",
     "agent",
     "thread_id",
     "attempt",
@@ -37,15 +42,20 @@ _SAME_NAME = (
     "erased_at",
     "created_by",
     "idempotency_key",
+    "replay_of",
 )
 
-_READ = Query(f"""
-    SELECT {", ".join(_SAME_NAME)}, run_id::text, replay_of::text, status, input, output, metadata, manifest,
-           error_code, error_message, has_asked, used.*, {LAST_SEQUENCE}
-    FROM unnest(CAST(:org_ids AS text[]), CAST(:run_ids AS uuid[])) AS wanted (org_id, run_id)
-    JOIN agent_runs AS run USING (org_id, run_id),
-    LATERAL (SELECT {TOTALS} FROM usage_records WHERE (org_id, run_id) = (run.org_id, run.run_id)) AS used
-""")
+_WANTED = unnest(*run_key(agent_runs))
+_READ = Query(
+    select(
+        *agent_runs.c[_SHOWN],
+        *agent_runs.c["status", "input", "output", "metadata", "manifest", "error_code", "error_message", "has_asked"],
+        USAGE_OF_RUN,
+        LAST_SEQUENCE,
+    )
+    .join_from(_WANTED, agent_runs, same_run(agent_runs, _WANTED))
+    .join(USAGE_OF_RUN, true())
+)
 
 
 async def read_runs(transaction: Transaction, keys: Collection[RunKey], *, again: bool = True) -> dict[RunKey, Run]:
@@ -60,7 +70,7 @@ async def read_runs(transaction: Transaction, keys: Collection[RunKey], *, again
 
 def _run(row: Row, pending: list[run_pb2.Pending] | None) -> Run:
     return Run(
-        **{name: row[name] for name in (*_SAME_NAME, "run_id", "replay_of", "last_sequence")},
+        **{name: row[name] for name in (*_SHOWN, "last_sequence")},
         status=STATUS.number(row["status"]),
         input_json=row["input"],
         output_json=row["output"],
@@ -78,7 +88,7 @@ class Reader:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._batcher: Batcher[RunKey, Run | None] = Batcher(self._read_batch, max_items=64)
-        self._waits = Holds("waits", _MAX_WAITS_PER_ORG)
+        self._waits = ConcurrencyLimit("waits", _MAX_WAITS_PER_ORG)
 
     async def get(self, caller: Caller, key: RunKey) -> Run:
         run = await self._batcher.submit(key)

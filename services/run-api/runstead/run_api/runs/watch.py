@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncGenerator
 
 from prometheus_client import Gauge
+from sqlalchemy import select
 
 from runstead.internal.identity import Caller
 from runstead.internal.limits import invalid
@@ -13,14 +14,16 @@ from runstead.internal.postgres import Query
 from runstead.internal.refusals import Code, Refusal
 from runstead.run_api.ledger import Ledger, RunKey
 from runstead.run_api.ledger.events import LAST_SEQUENCE, read_events
+from runstead.run_api.ledger.tables import agent_runs, of_run
 from runstead.run_api.runs.access import may_read, no_such_run
-from runstead.run_api.runs.holds import Holds
+from runstead.run_api.runs.concurrency import ConcurrencyLimit
 from runstead.v1.run_service_pb2 import WatchRunResponse
 
-_POSITION = Query(f"""
-    SELECT created_by, {LAST_SEQUENCE}, finished_at IS NOT NULL AS has_ended FROM agent_runs AS run
-    WHERE org_id = :org_id AND run_id = :run_id
-""")
+_POSITION = Query(
+    select(agent_runs.c.created_by, LAST_SEQUENCE, agent_runs.c.finished_at.is_not(None).label("has_ended")).where(
+        of_run(agent_runs)
+    )
+)
 
 _OPEN_STREAMS = Gauge("runstead_open_streams", "Event streams that this replica is serving.")
 
@@ -28,7 +31,7 @@ _OPEN_STREAMS = Gauge("runstead_open_streams", "Event streams that this replica 
 class Streams:
     def __init__(self, ledger: Ledger, max_per_org: int) -> None:
         self._ledger = ledger
-        self._holds = Holds("streams", max_per_org)
+        self._limit = ConcurrencyLimit("streams", max_per_org)
         # Thousands of streams that reconnect at once must leave connections for the commits.
         self._reading = asyncio.Semaphore(3)
 
@@ -36,7 +39,7 @@ class Streams:
         if after < 0:
             raise invalid("after must not be negative")
         followers, is_first = self._ledger.hints.followers, True
-        with self._holds.take(caller.org_id), _OPEN_STREAMS.track_inprogress(), followers.follow(key) as follower:
+        with self._limit.take(caller.org_id), _OPEN_STREAMS.track_inprogress(), followers.follow(key) as follower:
             while True:
                 follower.news.clear()
                 page, follower.seen = await self._read(caller, key, after)

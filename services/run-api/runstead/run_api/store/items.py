@@ -3,17 +3,23 @@
 from collections.abc import Sequence
 from typing import Self
 
+from sqlalchemy import bindparam, func, select
+from sqlalchemy.dialects import postgresql
+
 from runstead.internal.limits import MAX_BODY_BYTES, MAX_PAGE_BYTES, invalid, parse_json
-from runstead.internal.postgres import Query, Row, Transaction
+from runstead.internal.postgres import Query, Row, Transaction, for_each, matching, parameters
 from runstead.internal.refusals import Code, Refusal
 from runstead.internal.v1 import store_pb2 as api
 from runstead.internal.v1.lease_pb2 import Fence
 from runstead.run_api.leases.fence import check_fence
+from runstead.run_api.ledger import RunKey
+from runstead.run_api.ledger.tables import agent_runs, of_run
 from runstead.run_api.store import filters, namespaces
+from runstead.run_api.store.tables import store_items
 
 _MAX_PAGE_ITEMS = 1000
 
-_IS_REPLAY = Query("SELECT replay_of IS NOT NULL FROM agent_runs WHERE org_id = :org_id AND run_id = :run_id")
+_IS_REPLAY = Query(select(agent_runs.c.replay_of.is_not(None)).where(of_run(agent_runs)))
 
 
 def _visible(where: str) -> str:
@@ -31,14 +37,19 @@ _UNDER_PREFIX = _visible("namespace >= :low AND namespace < :high")
 
 _GET = Query(_visible("namespace = :namespace AND key = :key"))
 
-_PUT = Query("""
-    INSERT INTO store_items VALUES (:org_id, :namespace, :key, :replay_id, :value, now(), now())
-    ON CONFLICT (org_id, namespace, key, replay_id) DO UPDATE SET value = excluded.value, updated_at = now()
-""")
+_PUT = Query(
+    postgresql.insert(store_items)
+    .values(**parameters(*store_items.primary_key, store_items.c.value), created_at=func.now(), updated_at=func.now())
+    .on_conflict_do_update(
+        index_elements=store_items.primary_key, set_={"value": bindparam("value"), "updated_at": func.now()}
+    )
+)
 
-_DELETE = Query("""
-    DELETE FROM store_items WHERE org_id = :org_id AND namespace = :namespace AND key = :key AND replay_id = :replay_id
-""")
+_DELETE = Query(store_items.delete().where(matching(*store_items.primary_key)))
+
+_ERASE_REPLAY = for_each(
+    [store_items.c.org_id, store_items.c.replay_id], store_items.delete().where(store_items.c.replay_id != "")
+)
 
 _SEARCH = Query(f"""
     SELECT * FROM (
@@ -111,6 +122,11 @@ class Items:
             depth=request.max_depth or namespaces.MAX_ADDRESS_BYTES,
         )
         return [api.StoreNamespace(labels=row["labels"]) for row in rows]
+
+
+def erase_replay_items(transaction: Transaction, key: RunKey) -> None:
+    """Remove the items that only this run could see, if it is a replay."""
+    transaction.defer(_ERASE_REPLAY, org_id=key.org_id, replay_id=key.run_id)
 
 
 def _check_value(value_json: str) -> None:

@@ -5,46 +5,71 @@ import re
 from collections.abc import AsyncIterator
 from typing import Any
 
+from sqlalchemy import Select, Table, bindparam, case, func, select
+
 from runstead.internal.limits import MAX_PAGE_BYTES, invalid
 from runstead.internal.postgres import Database, Query, Row, Transaction
 from runstead.internal.refusals import Code
-from runstead.run_api.calls.read import TOOL_CALL_FIELDS
+from runstead.run_api.calls.read import TOOL_CALLS
 from runstead.run_api.calls.record import CALL_STATUS
+from runstead.run_api.calls.tables import agent_steps, model_calls, tool_calls
+from runstead.run_api.checkpoints.tables import checkpoints
 from runstead.run_api.decisions.questions import DECISION, KIND
+from runstead.run_api.decisions.tables import decisions
+from runstead.run_api.leases.tables import attempts
 from runstead.run_api.ledger.ids import parse_id
+from runstead.run_api.ledger.tables import agent_runs, of_run, of_thread, same_run
 from runstead.run_api.trace.chat import Messages
+from runstead.run_api.usage.records import as_decimal_text
+from runstead.run_api.usage.tables import usage_records
 from runstead.v1.run_pb2 import Run
 from runstead.v1.run_service_pb2 import GetTraceRequest, GetTraceResponse
 
 _CHUNK_ROWS = 200
-_OF_RUN = "org_id = :org_id AND run_id = :run_id"
 
-_THREAD_KEY = Query(f"SELECT thread_key::text FROM agent_runs WHERE {_OF_RUN}")
+_THREAD_KEY = Query(select(agent_runs.c.thread_key).where(of_run(agent_runs)))
+
+
+def _chunk(table: Table, rows: Select[Any], *order: str) -> Select[Any]:
+    return rows.where(of_run(table)).order_by(*table.c[order]).offset(bindparam("offset")).limit(_CHUNK_ROWS)
+
+
+_ATTEMPTS = select(
+    *attempts.c["attempt", "worker", "started_at", "ended_at", "outcome", "manifest_fingerprint", "code_revision"]
+)
+_STEPS = select(*agent_steps.c["step", "attempt", "node", "namespace", "status", "started_at", "latency_ms"])
+_DECISIONS = select(
+    *decisions.c["pending_id", "kind", "tool", "args_json", "question_json", "created_at"],
+    *decisions.c["decision", "value_json", "comment", "decided_by"],
+    case((decisions.c.decision.is_not(None), decisions.c.closed_at)).label("decided_at"),
+)
+_CHECKPOINTS = select(*checkpoints.c["checkpoint_id", "parent_id", "namespace", "attempt", "created_at"]).where(
+    of_thread(checkpoints), checkpoints.c.attempt > 0
+)
+_MODEL_CALLS = (
+    select(
+        *model_calls.c["model_call_id", "attempt", "step", "model", "status", "error", "started_at", "latency_ms"],
+        *model_calls.c["prompt", "completion", "prompt_tokens", "completion_tokens"],
+        usage_records.c.cached_tokens,
+        as_decimal_text(usage_records.c.cost_usd).label("cost_usd"),
+        usage_records.c.price.label("price_json"),
+    )
+    .outerjoin_from(
+        model_calls,
+        usage_records,
+        same_run(usage_records, model_calls) & (usage_records.c.model_call_id == model_calls.c.model_call_id),
+    )
+    .where(model_calls.c.model_call_id == func.coalesce(bindparam("model_call_id"), model_calls.c.model_call_id))
+)
 
 # The columns are the fields of each list's message. Model calls come last, because their prompts are most of it.
 _LISTS = {
-    "attempts": f"""
-        SELECT attempt, worker, started_at, ended_at, outcome, manifest_fingerprint, code_revision
-        FROM attempts WHERE {_OF_RUN} ORDER BY attempt""",
-    "steps": f"""
-        SELECT step, attempt, node, namespace, status, started_at, latency_ms
-        FROM agent_steps WHERE {_OF_RUN} ORDER BY step""",
-    "decisions": f"""
-        SELECT pending_id::text, kind, tool, args_json, question_json, decision, value_json, comment, decided_by,
-               created_at, CASE WHEN decision IS NOT NULL THEN closed_at END AS decided_at
-        FROM decisions WHERE {_OF_RUN} ORDER BY created_at""",
-    "checkpoints": f"""
-        SELECT checkpoint_id, parent_id, namespace, attempt, created_at
-        FROM checkpoints WHERE {_OF_RUN} AND thread_key = :thread_key AND attempt > 0
-        ORDER BY created_at, checkpoint_id""",
-    "tool_calls": f"SELECT {TOOL_CALL_FIELDS} FROM tool_calls AS call WHERE {_OF_RUN} ORDER BY started_at, call_id",
-    "model_calls": f"""
-        SELECT model_call_id::text, attempt, step, call.model, status, prompt, completion, call.prompt_tokens,
-               call.completion_tokens, cached_tokens, trim_scale(cost_usd)::text AS cost_usd, price AS price_json,
-               error, started_at, latency_ms
-        FROM model_calls AS call LEFT JOIN usage_records USING (org_id, run_id, model_call_id)
-        WHERE {_OF_RUN} AND model_call_id = coalesce(:model_call_id, model_call_id)
-        ORDER BY started_at, model_call_id""",
+    "attempts": Query(_chunk(attempts, _ATTEMPTS, "attempt")),
+    "steps": Query(_chunk(agent_steps, _STEPS, "step")),
+    "decisions": Query(_chunk(decisions, _DECISIONS, "created_at")),
+    "checkpoints": Query(_chunk(checkpoints, _CHECKPOINTS, "created_at", "checkpoint_id")),
+    "tool_calls": Query(_chunk(tool_calls, TOOL_CALLS, "started_at", "call_id")),
+    "model_calls": Query(_chunk(model_calls, _MODEL_CALLS, "started_at", "model_call_id")),
 }
 _ENUMS = {"status": CALL_STATUS, "kind": KIND, "decision": DECISION}
 
@@ -78,9 +103,9 @@ async def _rows(transaction: Transaction, request: GetTraceRequest, **key: str) 
         raise invalid("page_token is not one that Runstead gave out")
     names, index = list(_LISTS), int(place[2])
     for name in names[names.index(place[1]) :]:
-        query, is_full = Query(f"{_LISTS[name]} OFFSET :offset LIMIT {_CHUNK_ROWS}"), True
+        is_full = True
         while is_full:
-            rows = await transaction.fetch(query, **key, model_call_id=only_call, offset=index)
+            rows = await transaction.fetch(_LISTS[name], **key, model_call_id=only_call, offset=index)
             is_full = len(rows) == _CHUNK_ROWS
             for row in rows:
                 yield name, index, row

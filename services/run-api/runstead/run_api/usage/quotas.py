@@ -4,23 +4,30 @@ import re
 from collections.abc import Collection
 from decimal import Decimal
 
+from sqlalchemy import any_, bindparam, select
+
 from runstead.internal.limits import invalid
-from runstead.internal.postgres import Query, Transaction
+from runstead.internal.postgres import Query, Transaction, bulk_insert, matching
 from runstead.run_api.ledger import Change
+from runstead.run_api.usage.records import as_decimal_text
+from runstead.run_api.usage.tables import quotas
 from runstead.v1.usage_service_pb2 import Quota, SetQuotaRequest
 
-_LIMITS = "max_running, max_queued, trim_scale(monthly_cost_usd)::text AS monthly_cost_usd"
+_LIMITS = (
+    quotas.c.max_running,
+    quotas.c.max_queued,
+    as_decimal_text(quotas.c.monthly_cost_usd).label("monthly_cost_usd"),
+)
 
-_READ = Query(f"SELECT {_LIMITS} FROM quotas WHERE org_id = :org_id")
+_READ = Query(select(*_LIMITS).where(matching(quotas.c.org_id)))
+_REPLACE = bulk_insert(quotas, on_conflict="replace")
 
-_REPLACE = Query(f"""
-    INSERT INTO quotas VALUES (:org_id, :max_running, :max_queued, :monthly_cost_usd)
-    ON CONFLICT (org_id) DO UPDATE SET max_running = excluded.max_running, max_queued = excluded.max_queued,
-                                       monthly_cost_usd = excluded.monthly_cost_usd
-    RETURNING {_LIMITS}
-""")
-
-_LOCK = Query("SELECT FROM quotas WHERE org_id = ANY(:org_ids) ORDER BY org_id FOR UPDATE")
+_LOCK = Query(
+    select(quotas.c.org_id)
+    .where(quotas.c.org_id == any_(bindparam("org_ids")))
+    .order_by(quotas.c.org_id)
+    .with_for_update()
+)
 
 _ROOM_TO_RUN = Query("""
     SELECT org_id, max_running - (SELECT count(*) FROM leases WHERE org_id = quotas.org_id)
@@ -44,13 +51,14 @@ async def set_quota(change: Change, actor: str, request: SetQuotaRequest) -> Quo
     budgeted = request.HasField("monthly_cost_usd")
     if budgeted and not re.fullmatch(r"[0-9]{1,15}(\.[0-9]{1,15})?", request.monthly_cost_usd):
         raise invalid('monthly_cost_usd must be a decimal string, such as "250.00"')
-    [limits] = await change.sql.fetch(
+    change.sql.defer(
         _REPLACE,
         org_id=request.org_id,
         max_running=request.max_running if request.HasField("max_running") else None,
         max_queued=request.max_queued if request.HasField("max_queued") else None,
         monthly_cost_usd=Decimal(request.monthly_cost_usd) if budgeted else None,
     )
+    [limits] = await change.sql.fetch(_READ, org_id=request.org_id)
     change.audit(request.org_id, actor, "quota.set", dict(limits))
     change.hint.work = True
     return Quota(org_id=request.org_id, **limits)

@@ -5,46 +5,47 @@ from decimal import Decimal
 from typing import Any
 
 from prometheus_client import Counter
+from sqlalchemy import ColumnElement, Text, any_, bindparam, case, cast, func, select
 
-from runstead.internal.postgres import Query, Row, insert
+from runstead.internal.postgres import Query, Row, bulk_insert
 from runstead.run_api.ledger import Change, LockedRun
+from runstead.run_api.ledger.tables import agent_runs, same_run
+from runstead.run_api.usage.tables import monthly_costs, usage_records
 from runstead.v1.trace_pb2 import ModelCall
 
-# The fields of `Usage`, over some rows of `usage_records`.
-TOTALS = """
-    count(*) AS model_calls,
-    CASE WHEN count(*) = 0 THEN 0 ELSE sum(prompt_tokens) END AS prompt_tokens,
-    CASE WHEN count(*) = 0 THEN 0 ELSE sum(completion_tokens) END AS completion_tokens,
-    CASE WHEN count(*) = 0 THEN 0 ELSE sum(cached_tokens) END AS cached_tokens,
-    CASE WHEN count(*) = 0 THEN '0' ELSE trim_scale(sum(cost_usd))::text END AS cost_usd,
-    count(*) - count(prompt_tokens) AS calls_without_tokens,
-    count(*) - count(cost_usd) AS calls_without_cost
-"""
 _TOKENS = ("prompt_tokens", "completion_tokens", "cached_tokens")
-_TOTALS = ("model_calls", *_TOKENS, "cost_usd", "calls_without_tokens", "calls_without_cost")
 
-_INSERT = insert(
-    "usage_records",
-    {
-        "org_id": "text",
-        "run_id": "uuid",
-        "model_call_id": "uuid",
-        "at": "timestamptz",
-        "agent": "text",
-        "model": "text",
-        "is_replay": "bool",
-        **dict.fromkeys(_TOKENS, "int"),
-        "cost_usd": "numeric",
-        "price": "json",
-    },
-    key=("org_id", "run_id", "model_call_id"),
-    on_conflict="DO NOTHING",
+
+def as_decimal_text(amount: ColumnElement[Any]) -> ColumnElement[str]:
+    """Money as the API shows it, with no trailing zeros."""
+    return cast(func.trim_scale(amount), Text)
+
+
+def _sum(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    """Zero if there were no calls, and NULL if no call has a figure."""
+    return case((func.count() == 0, 0), else_=func.sum(column))
+
+
+# The fields of `Usage`, over some rows of `usage_records`.
+USAGE = select(
+    func.count().label("model_calls"),
+    *(_sum(usage_records.c[name]).label(name) for name in _TOKENS),
+    as_decimal_text(_sum(usage_records.c.cost_usd)).label("cost_usd"),
+    (func.count() - func.count(usage_records.c.prompt_tokens)).label("calls_without_tokens"),
+    (func.count() - func.count(usage_records.c.cost_usd)).label("calls_without_cost"),
 )
+# To be joined to `agent_runs`.
+USAGE_OF_RUN = USAGE.where(same_run(usage_records, agent_runs)).lateral("used")
+_TOTALS = USAGE_OF_RUN.c.keys()
 
-_SPENT_THIS_MONTH = Query("""
-    SELECT org_id, sum(cost_usd) FROM monthly_costs
-    WHERE org_id = ANY(:org_ids) AND month = date_trunc('month', now(), 'UTC') GROUP BY org_id
-""")
+_INSERT = bulk_insert(usage_records, on_conflict="skip")
+
+_SPENT_THIS_MONTH = Query(
+    select(monthly_costs.c.org_id, func.sum(monthly_costs.c.cost_usd))
+    .where(monthly_costs.c.org_id == any_(bindparam("org_ids")))
+    .where(monthly_costs.c.month == func.date_trunc("month", func.now(), "UTC"))
+    .group_by(monthly_costs.c.org_id)
+)
 
 _TOKENS_USED = Counter("runstead_model_tokens", "Tokens that providers reported.", ["kind"])
 _USED = {name: _TOKENS_USED.labels(name.removesuffix("_tokens")) for name in _TOKENS}
@@ -84,7 +85,6 @@ async def budgets_left(change: Change, runs: Collection[LockedRun]) -> dict[str,
     """For those of the runs' orgs that have a monthly budget, counting what this change has billed."""
     budgets = {run.org_id: run.monthly_budget_usd for run in runs if run.monthly_budget_usd is not None}
     if budgets:
-        await change.sql.flush()
         for org_id, spent in await change.sql.fetch(_SPENT_THIS_MONTH, org_ids=list(budgets)):
             budgets[org_id] -= spent
     return budgets

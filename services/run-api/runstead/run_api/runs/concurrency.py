@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from runstead.internal.refusals import Code, Refusal
 
 
-class Holds:
+class ConcurrencyLimit:
     def __init__(self, kind: str, max_per_org: int) -> None:
         self._kind = kind
         self._max_per_org = max_per_org

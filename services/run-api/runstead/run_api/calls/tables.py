@@ -1,0 +1,70 @@
+"""The tables of steps and calls."""
+
+from sqlalchemy import JSON, TIMESTAMP, BigInteger, Boolean, Column, Integer, LargeBinary, Table, Text, Uuid
+
+from runstead.run_api.ledger.tables import belongs_to_run, metadata
+
+agent_steps = Table(
+    "agent_steps",
+    metadata,
+    Column("org_id", Text, primary_key=True),
+    Column("run_id", Uuid, primary_key=True),
+    Column("step", Integer, primary_key=True),
+    Column("attempt", Integer, nullable=False),
+    Column("latency_ms", Integer),
+    Column("started_at", TIMESTAMP(timezone=True), nullable=False),
+    Column("node", Text, nullable=False),
+    Column("namespace", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    belongs_to_run(),
+)
+
+model_calls = Table(
+    "model_calls",
+    metadata,
+    Column("org_id", Text, primary_key=True),
+    Column("run_id", Uuid, primary_key=True),
+    Column("model_call_id", Uuid, primary_key=True),
+    Column("attempt", Integer, nullable=False),
+    Column("step", Integer, nullable=False),
+    Column("prompt_tokens", Integer),
+    Column("completion_tokens", Integer),
+    Column("latency_ms", Integer),
+    Column("started_at", TIMESTAMP(timezone=True), nullable=False),
+    Column("completion", BigInteger),
+    Column("prompt", JSON, nullable=False),
+    Column("tools_digest", LargeBinary),
+    Column("model", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("error", Text),
+    belongs_to_run(),
+)
+
+tool_sets = Table(
+    "tool_sets",
+    metadata,
+    Column("org_id", Text, primary_key=True),
+    Column("tools_digest", LargeBinary, primary_key=True),
+    Column("tools_json", JSON, nullable=False),
+)
+
+tool_calls = Table(
+    "tool_calls",
+    metadata,
+    Column("org_id", Text, primary_key=True),
+    Column("run_id", Uuid, primary_key=True),
+    Column("call_id", Text, primary_key=True),
+    Column("tool_call_id", Text),
+    Column("attempt", Integer, nullable=False),
+    Column("step", Integer, nullable=False),
+    Column("latency_ms", Integer),
+    Column("started_at", TIMESTAMP(timezone=True), nullable=False),
+    Column("is_effect", Boolean, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("args_json", JSON),
+    Column("result_json", JSON),
+    Column("idempotency_key", Text),
+    Column("error", Text),
+    belongs_to_run(),
+)

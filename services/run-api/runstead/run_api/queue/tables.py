@@ -1,0 +1,16 @@
+"""The queue's table."""
+
+from sqlalchemy import TIMESTAMP, Column, Table, Text, Uuid
+
+from runstead.run_api.ledger.tables import belongs_to_run, metadata
+
+run_queue = Table(
+    "run_queue",
+    metadata,
+    Column("org_id", Text, primary_key=True),
+    Column("run_id", Uuid, primary_key=True),
+    Column("due_at", TIMESTAMP(timezone=True), nullable=False),
+    Column("offer_id", Uuid),
+    Column("offered_at", TIMESTAMP(timezone=True)),
+    belongs_to_run(),
+)
