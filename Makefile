@@ -13,6 +13,7 @@ demo: $(VENV)
 # make test TESTS="tests/dev -x"
 test: $(VENV)
 	scripts/install-test-tools
+	scripts/install-release
 	$(BIN)/pytest $(or $(TESTS),-n 2)
 
 lint: $(VENV)

@@ -26,7 +26,18 @@ API_KEY = "sk-for-tests-only"
 
 
 @contextlib.contextmanager
-def running(model, payments, *, fragments=None, extra=None, files=None, replicas=None, env=None, lease_seconds=None):
+def running(
+    model,
+    payments,
+    *,
+    fragments=None,
+    extra=None,
+    files=None,
+    replicas=None,
+    env=None,
+    lease_seconds=None,
+    python=sys.executable,
+):
     """`replicas` and `env` go by service (`env={"worker": {...}, "*": {...}}`); `write_project` has the rest."""
     home = Path(tempfile.mkdtemp(prefix="runstead-test-"))
     variables = {"MODEL_URL": model.base_url, "PAYMENTS_URL": payments.url, "OPENAI_API_KEY": API_KEY}
@@ -36,8 +47,9 @@ def running(model, payments, *, fragments=None, extra=None, files=None, replicas
         env[kind] = {**variables, **env.get(kind, {})}
     if lease_seconds:
         env.setdefault("*", {})["RUNSTEAD_LEASE_SECONDS"] = str(lease_seconds)
+    plan = devstack.Plan(project, home / "data", 0, replicas or {}, env, grace_seconds=3, python=python)
     try:
-        with Stack(devstack.Plan(project, home / "data", 0, replicas or {}, env, grace_seconds=3), print) as stack:
+        with Stack(plan, print) as stack:
             print(f"the stack's logs are in {stack.data_dir.logs}")
             yield stack
     finally:
