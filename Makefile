@@ -5,7 +5,7 @@ VENV := .venv/installed
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format stubs chaos check-install lock clean
+.PHONY: demo test lint format stubs chaos check-install check-dependencies lock clean
 
 demo: $(VENV)
 	$(BIN)/runstead demo
@@ -35,6 +35,9 @@ chaos: $(VENV)
 
 check-install: $(VENV)
 	scripts/check-install
+
+check-dependencies:
+	scripts/check-dependencies
 
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate --output-file requirements.lock pyproject.toml
