@@ -13,7 +13,7 @@ from pydantic import SecretStr
 
 from runstead.internal.postgres.migrations import upgrade
 from tests.harness import fresh
-from tests.ledger.declarations import SERVICES, hidden_statements, modules, statements_of
+from tests.ledger.declarations import SERVICES, hidden_statements, modules, statements_of, tables_of
 
 # These have only what is under way or configured, and some statements do read them whole.
 SMALL_TABLES = {"leases", "run_queue", "outbox", "quotas", "catalogue"}
@@ -107,7 +107,8 @@ async def test_no_statement_reads_all_of_an_orgs_rows(connection, service):
     for module, name, statement in statements:
         for scan in wide_scans(await plan_of(connection, statement), second_columns):
             found.add((f"{module.__name__}.{name}", scan))
-    assert len(statements) > 15
+    words = {word for _, _, statement in statements for word in re.findall(r"\w+", statement.sql)}
+    assert {table.name for table in tables_of(service)} <= words  # so the search did find the statements
     assert found <= MEANT_TO_READ_ALL, "\n".join(map(": ".join, sorted(found - MEANT_TO_READ_ALL)))
 
 

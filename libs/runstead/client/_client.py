@@ -109,7 +109,7 @@ class Client:
         """Yield each event after that sequence number, once and in order, up to the run's final one."""
         request = _request(api.WatchRunRequest, run_id=run_id, after=after)
         replies = follow(
-            self._runs.WatchRun, request, self._metadata, patience_seconds=self._retry_seconds, patient_at_first=True
+            self._runs.WatchRun, request, self._metadata, retry_seconds=self._retry_seconds, retry_at_first=True
         )
         async with contextlib.aclosing(replies):
             async for reply in replies:

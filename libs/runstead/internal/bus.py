@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import math
 import ssl
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -19,7 +21,6 @@ from pydantic import Field, FilePath, SecretStr
 
 from runstead.internal.process import Process, Settings
 from runstead.internal.refusals import Code, Refusal
-from runstead.internal.stalls import StallWatch
 
 log = structlog.get_logger()
 
@@ -27,6 +28,10 @@ Proto = TypeVar("Proto", bound=Message)
 
 HINTS = "runstead.hints"
 CANCELS = "runstead.cancels"
+
+# A stream is stalled after this many checks that find no delivery, each within that many seconds of a publication.
+_STALLED_CHECKS = 10
+_RECENT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,29 @@ WORK = Stream("RUNSTEAD_WORK", "runstead.work", "workers", max_age_seconds=30)
 ACTIONS = Stream("RUNSTEAD_ACTIONS", "runstead.actions", "audit", max_age_seconds=30)
 
 
+class _StallDetector:
+    """Tells when a stream is being published to, its readers wait, and yet nothing reaches them.
+
+    A NATS cluster whose members were killed can keep a stream in that state for good, while reporting it as healthy.
+    """
+
+    def __init__(self) -> None:
+        self._published_at = -math.inf
+        self._delivered = 0
+        self._failed_checks = 0
+
+    def note_publishing(self) -> None:
+        self._published_at = time.monotonic()
+
+    def is_stalled(self, *, delivered: int, readers_waiting: int) -> bool:
+        """Check the consumer's counts once. After returning True, it counts from zero again."""
+        if delivered != self._delivered or self._failed_checks == _STALLED_CHECKS:
+            self._delivered, self._failed_checks = delivered, 0
+        elif readers_waiting and time.monotonic() - self._published_at < _RECENT_SECONDS:
+            self._failed_checks += 1
+        return self._failed_checks == _STALLED_CHECKS
+
+
 class BusSettings(Settings):
     nats_url: SecretStr = Field(description="Comma-separated `nats://` or `tls://` URLs; they may hold a password.")
     nats_credentials_file: FilePath | None = Field(None, description="A NATS `.creds` file.")
@@ -51,7 +79,7 @@ class BusSettings(Settings):
 
 
 class Bus:
-    """One connection. It is made in the background and mended for ever, so no service waits for NATS to start."""
+    """One connection. It connects and reconnects in the background, so no service waits for NATS to start."""
 
     def __init__(self, settings: BusSettings, process: Process, name: str) -> None:
         self._settings = settings
@@ -59,7 +87,7 @@ class Bus:
         self._client = Client()
         self._listeners: dict[str, Callable[[bytes], None]] = {}
         self._consumers: dict[Stream, JetStreamContext.PullSubscription] = {}
-        self._watches: defaultdict[Stream, StallWatch] = defaultdict(StallWatch)
+        self._stall_detectors: defaultdict[Stream, _StallDetector] = defaultdict(_StallDetector)
         self._last_error = ""
         process.resources.push_async_callback(self._close)
         process.repeat("connect to NATS", self._stay_connected, pause_seconds=0.2)
@@ -67,17 +95,17 @@ class Bus:
     async def is_connected(self) -> bool:
         return self._client.is_connected
 
-    def listen(self, subject: str, kind: type[Proto], hear: Callable[[Proto], None]) -> None:
-        """Hear what other processes broadcast. Call this before the first `await` after making the bus."""
+    def listen(self, subject: str, kind: type[Proto], on_message: Callable[[Proto], None]) -> None:
+        """Receive what other processes broadcast. Call this before the first `await` after making the bus."""
 
         def decode(data: bytes) -> None:
             with contextlib.suppress(DecodeError):
-                hear(kind.FromString(data))
+                on_message(kind.FromString(data))
 
         self._listeners[subject] = decode
 
     async def broadcast(self, subject: str, message: Message) -> None:
-        """Never waits for NATS and never fails: a slow poll backs up every broadcast."""
+        """Never waits for NATS and never fails: receivers also poll, so a lost broadcast only delays them."""
         if self._client.is_connected and self._client.pending_data_size < 1024 * 1024:
             with contextlib.suppress(nats.errors.Error):
                 await self._client.publish(subject, message.SerializeToString())
@@ -109,7 +137,7 @@ class Bus:
             )
 
     async def publish(self, stream: Stream, message: Message) -> None:
-        self._watches[stream].note_publishing()
+        self._stall_detectors[stream].note_publishing()
         with _outage():
             await self._jetstream().publish(stream.subject, message.SerializeToString())
 
@@ -117,7 +145,7 @@ class Bus:
         """NATS drops a message whose id it remembers. Only the last is confirmed, which is enough to see an outage."""
         with _outage():
             for place, (message_id, message) in enumerate(by_id.items(), 1):
-                self._watches[stream].note_publishing()
+                self._stall_detectors[stream].note_publishing()
                 send = self._jetstream().publish if place == len(by_id) else self._client.publish
                 await send(stream.subject, message.SerializeToString(), headers={"Nats-Msg-Id": message_id})
 
@@ -151,7 +179,7 @@ class Bus:
     async def _is_stalled(self, stream: Stream) -> bool:
         consumer = await self._jetstream().consumer_info(stream.name, stream.consumer)
         delivered = consumer.delivered.consumer_seq if consumer.delivered else 0
-        return self._watches[stream].is_stalled(delivered=delivered, readers_waiting=consumer.num_waiting or 0)
+        return self._stall_detectors[stream].is_stalled(delivered=delivered, readers_waiting=consumer.num_waiting or 0)
 
     def _jetstream(self) -> JetStreamContext:
         if not self._client.is_connected:
@@ -183,10 +211,10 @@ class Bus:
                 closed_cb=on_close,
             )
             for subject in self._listeners:
-                await self._client.subscribe(subject, cb=self._hear)
+                await self._client.subscribe(subject, cb=self._deliver)
         await closed.wait()
 
-    async def _hear(self, delivery: Msg) -> None:
+    async def _deliver(self, delivery: Msg) -> None:
         self._listeners[delivery.subject](delivery.data)
 
     async def _log_error(self, error: Exception) -> None:

@@ -21,23 +21,24 @@ async def follow(
     request: WatchRunRequest,
     metadata: Callable[[], Awaitable[Metadata]],
     *,
-    patience_seconds: float,
-    patient_at_first: bool,
+    retry_seconds: float,
+    retry_at_first: bool,
 ) -> AsyncGenerator[WatchRunResponse, None]:
     """Yield the replies of `watch` until the run has ended, moving `request.after` along.
 
-    An outage is raised when it has lasted `patience_seconds`. Before any reply, it needs `patient_at_first` for that.
+    An outage is retried for `retry_seconds`, and then raised. One that comes before the first reply is raised at once,
+    unless `retry_at_first`.
     """
-    patient, failures, give_up_at = patient_at_first, 0, time.monotonic() + patience_seconds
+    may_retry, failures, give_up_at = retry_at_first, 0, time.monotonic() + retry_seconds
     while True:
         # `wait_for_ready` parks the call until there is a connection, so that thousands of streams do not poll.
-        call = watch(request, metadata=await metadata(), wait_for_ready=patient)
+        call = watch(request, metadata=await metadata(), wait_for_ready=may_retry)
         answered = False
         try:
-            # After a restart every stream comes back at once. One that gave up its place would only add to the queue.
-            reply = await _read(call, max(give_up_at - time.monotonic(), 1) if patient else _FIRST_REPLY_SECONDS)
+            # After a restart all streams reconnect at once. Wait long for the first reply: a retry would add load.
+            reply = await _read(call, max(give_up_at - time.monotonic(), 1) if may_retry else _FIRST_REPLY_SECONDS)
             while True:
-                patient, answered, failures = True, True, 0
+                may_retry, answered, failures = True, True, 0
                 if reply.events:
                     request.after = reply.events[-1].sequence
                 yield reply
@@ -46,8 +47,8 @@ async def follow(
                 reply = await _read(call, None)
         except Refusal as refusal:
             if answered:
-                give_up_at = time.monotonic() + patience_seconds
-            outage = refusal.transient and patient and time.monotonic() < give_up_at
+                give_up_at = time.monotonic() + retry_seconds
+            outage = refusal.transient and may_retry and time.monotonic() < give_up_at
             token_expired = refusal.code is Code.UNAUTHENTICATED and answered  # `metadata` may have a new one
             if not (outage or token_expired):
                 raise

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from datetime import UTC, datetime
 from typing import Any, NoReturn
 
 from runstead.internal.refusals import Code, Refusal
@@ -43,6 +44,18 @@ def check_page_size(size: int, default: int, most: int) -> int:
     if size < 0:
         raise invalid("page_size must not be negative")
     return min(size or default, most)
+
+
+def time_range(request: Any) -> tuple[datetime, datetime]:
+    """A request's `since` and `until`. One that is not set becomes the earliest or the latest time."""
+
+    def read(field: str, default: datetime) -> datetime:
+        try:
+            return getattr(request, field).ToDatetime(UTC) if request.HasField(field) else default
+        except (ValueError, OverflowError):
+            raise invalid(f"{field} is not a valid time") from None
+
+    return read("since", datetime.min.replace(tzinfo=UTC)), read("until", datetime.max.replace(tzinfo=UTC))
 
 
 def parse_json(field: str, text: str | bytes) -> Any:

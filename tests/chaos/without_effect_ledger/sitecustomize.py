@@ -3,6 +3,6 @@
 import sys
 
 if sys.orig_argv[-2:] == ["serve", "run-api"]:
-    from runstead.run_api.effects.claims import Judge
+    from runstead.run_api.effects.claims import _ClaimHandler
 
-    Judge.verdict = lambda judge: judge._about_new(abandoned=None)
+    _ClaimHandler.verdict = lambda handler: handler._about_new(abandoned=None)

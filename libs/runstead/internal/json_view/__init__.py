@@ -1,7 +1,8 @@
 """How the messages of `runstead.v1` look as JSON.
 
-This is not protobuf's own JSON mapping, which quotes 64-bit integers and shouts enum values. Here a `*_json` field is
-the value that it holds, an enum is a lower-case word, a number is a number, and what is absent is null.
+This is not protobuf's own JSON mapping, which quotes 64-bit integers and writes enum values in capitals. Here a
+`*_json` field is the value that it holds, an enum is a lower-case word, a number is a number, and what is absent is
+null.
 """
 
 from runstead.internal.json_view.fields import Field, Kind, fields_of

@@ -50,7 +50,7 @@ class Process:
         return time.monotonic() - self._ticked_at > self.stuck_after_seconds
 
     def tick(self) -> None:
-        """Keep showing that the event loop turns."""
+        """Note the time now and then. If that stops, the event loop is stuck."""
         self._ticked_at = time.monotonic()
         asyncio.get_running_loop().call_later(self.stuck_after_seconds / 10, self.tick)
 
@@ -65,7 +65,7 @@ class Process:
     def ready_when(self, name: str, check: Callable[[], Awaitable[bool]]) -> None:
         self._checks[name] = False
 
-        async def look() -> None:
+        async def run_check() -> None:
             passed = False
             try:
                 passed = await check()
@@ -73,7 +73,7 @@ class Process:
                 self._checks[name] = passed
             await asyncio.sleep(2 if passed else 0.2)
 
-        self.repeat(f"check {name}", look)
+        self.repeat(f"check {name}", run_check)
 
     def repeat(self, name: str, step: Callable[[], Awaitable[object]], *, pause_seconds: float = 0) -> None:
         """Call `step` again and again until the process stops. A failure is logged, and tried again after a while."""

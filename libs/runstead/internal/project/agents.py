@@ -50,7 +50,7 @@ class AgentDefinition(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _graph_has_langgraphs_room(cls, given: Any) -> Any:
+    def _default_to_langgraphs_limits(cls, given: Any) -> Any:
         """A graph that runs under LangGraph's own default must run here, and `langgraph.json` can set no limit."""
         if not (isinstance(given, dict) and given.get("graph")):
             return given

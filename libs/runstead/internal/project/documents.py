@@ -1,11 +1,15 @@
-"""YAML and JSON files, read so that every mistake can be reported with its place."""
+"""YAML, JSON and `.env` files, read so that every mistake can be reported with its place."""
 
+import io
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import yaml
+from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 from pydantic import BaseModel, ValidationError
 
 from runstead.internal.limits import MAX_BODY_BYTES, MAX_DEPTH
@@ -75,6 +79,17 @@ def read_text(path: Path) -> str:
     if "\0" in text:
         raise ProjectError(f"{path}: the file contains NUL; save it as UTF-8 text")
     return text
+
+
+def read_environment(path: Path) -> dict[str, str]:
+    """Refuses the lines that python-dotenv would skip. No message quotes a line, since it may contain a secret."""
+    text = read_text(path)
+    for binding in parse_stream(io.StringIO(text)):
+        if binding.error or (binding.key and not re.fullmatch(r"[\w.-]+", binding.key)):
+            statement = binding.original.string
+            line = binding.original.line + statement.removesuffix(statement.lstrip()).count("\n")
+            raise ProjectError(f"{path}:{line}: expected NAME=value, with any quotes closed")
+    return {name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value is not None}
 
 
 def parse_json(source: str, text: str) -> Document:

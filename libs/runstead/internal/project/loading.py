@@ -11,8 +11,15 @@ from pydantic import Field, field_validator
 
 from runstead.internal.project import langgraph_json
 from runstead.internal.project.agents import AgentDefinition
-from runstead.internal.project.documents import Document, Place, ProjectError, parse_json, parse_yaml, read_text
-from runstead.internal.project.environment import read_environment
+from runstead.internal.project.documents import (
+    Document,
+    Place,
+    ProjectError,
+    parse_json,
+    parse_yaml,
+    read_environment,
+    read_text,
+)
 from runstead.internal.project.resources import KINDS, Access, GraphTarget, Kind, McpServer, Model
 from runstead.internal.project.sections import Location, Name, Section, Text, nearest
 from runstead.internal.project.skills import MAIN_FILE, Skill, read_skill
@@ -68,7 +75,7 @@ class Project:
             os.environ.setdefault(name, value)
 
     def check_names(self, kind: Kind, offered: Collection[str]) -> None:
-        """Refuse a mention of a resource that does not exist. Only one who has imported the tools can check those."""
+        """Refuse a mention of a resource that does not exist. Tools can be checked only once they are imported."""
         mentions: list[tuple[Place, str]] = [(("access", kind, name), name) for name in self.access.reserved(kind)]
         for slug, agent in self.agents.items():
             mentions += [(("agents", slug, _AGENT_KEYS[kind]), name) for its, name in agent.references() if its == kind]

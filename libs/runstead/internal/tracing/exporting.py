@@ -1,4 +1,4 @@
-"""Sends spans to a collector, from a thread, through a queue that drops what it cannot hold."""
+"""Sends spans to a collector, from a thread, through a queue that drops spans when it is full."""
 
 import contextlib
 import threading
@@ -24,7 +24,7 @@ def exporting(service: str) -> Iterator[Tracer]:
     try:
         yield provider.get_tracer("runstead")
     finally:
-        # A collector that is down must not hold up a stop.
+        # A collector that is down must not delay a stop.
         flushing = threading.Thread(target=provider.shutdown, name="flush spans", daemon=True)
         flushing.start()
         flushing.join(_FLUSH_SECONDS)

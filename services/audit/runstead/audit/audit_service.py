@@ -1,14 +1,12 @@
 """The public API for the audit log."""
 
 import re
-from datetime import UTC, datetime
-from typing import Literal
 from uuid import UUID
 
 from runstead.audit import listing, verifying
 from runstead.audit.entries import view
 from runstead.internal.identity import EVERY_ORG, Role, Verifier
-from runstead.internal.limits import check_page_size, check_text, invalid
+from runstead.internal.limits import check_page_size, check_text, invalid, time_range
 from runstead.internal.postgres import Database
 from runstead.internal.rpc.server import Context
 from runstead.v1 import audit_service_pb2 as pb
@@ -50,17 +48,11 @@ def _filter(request: pb.ListAuditEntriesRequest) -> listing.Filter:
         run_id = UUID(request.run_id) if request.run_id else None
     except ValueError:
         raise invalid("run_id is not a run's id, which is a UUID") from None
+    since, until = time_range(request)
     return listing.Filter(
         run_id=run_id,
         action=check_text("action", request.action) or None,
         actor=check_text("actor", request.actor) or None,
-        since=_time(request, "since"),
-        until=_time(request, "until"),
+        since=since,
+        until=until,
     )
-
-
-def _time(request: pb.ListAuditEntriesRequest, field: Literal["since", "until"]) -> datetime | None:
-    try:
-        return getattr(request, field).ToDatetime(UTC) if request.HasField(field) else None
-    except ValueError:
-        raise invalid(f"{field} is not a valid time") from None

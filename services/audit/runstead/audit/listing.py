@@ -19,8 +19,6 @@ _FILTERS = {
     "run_id": matching(audit_logs.c.run_id),
     "action": matching(audit_logs.c.action),
     "actor": matching(audit_logs.c.actor),
-    "since": audit_logs.c.at >= bindparam("since"),
-    "until": audit_logs.c.at < bindparam("until"),
 }
 
 
@@ -30,6 +28,7 @@ def _entries(filters: Sequence[str]) -> Select[Any]:
     candidates = (
         select(audit_logs)
         .where(matching(audit_logs.c.org_id), sequence <= bindparam("start"), sequence > bindparam("floor"))
+        .where(audit_logs.c.at >= bindparam("since"), audit_logs.c.at < bindparam("until"))
         .where(*(_FILTERS[name] for name in filters))
         .order_by(sequence.desc())
     )
@@ -45,8 +44,8 @@ class Filter:
     run_id: UUID | None
     action: str | None
     actor: str | None
-    since: datetime | None
-    until: datetime | None
+    since: datetime
+    until: datetime
 
 
 async def page(database: Database, org_id: str, wanted: Filter, start: int | None, size: int) -> tuple[list[Row], int]:

@@ -16,8 +16,8 @@ from runstead.internal.v1.outbox_pb2 import (
 )
 from runstead.internal.v1.outbox_pb2_grpc import OutboxServiceStub, ReceiptServiceStub
 
-# How long the audit service is given before each time it is asked. Meanwhile the next batch gathers.
-_PATIENCE_SECONDS = (0.2, 0.3, 0.5)
+# The waits before each request for the audit service's receipts. Meanwhile the outbox gathers the next batch.
+_RECEIPT_DELAYS_SECONDS = (0.2, 0.3, 0.5)
 
 _CONFIRMED = Counter("runstead_actions_confirmed", "Sensitive actions that the audit log was found to have.")
 
@@ -36,7 +36,7 @@ class ActionRelay:
             return
         await self._bus.publish(ACTIONS, ActionBatch(actions=taken.actions))
         unconfirmed = {action.key.action_id: action.key for action in taken.actions}
-        for seconds in _PATIENCE_SECONDS:
+        for seconds in _RECEIPT_DELAYS_SECONDS:
             await asyncio.sleep(seconds)
             for key in await self._confirm(list(unconfirmed.values())):
                 unconfirmed.pop(key.action_id, None)

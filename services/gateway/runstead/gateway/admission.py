@@ -1,4 +1,4 @@
-"""How many requests the gateway works on at once, and how those that last are brought to an end."""
+"""How many requests the gateway works on at once, and how streams and waits are ended."""
 
 import asyncio
 import contextlib
@@ -11,11 +11,11 @@ from runstead.internal.refusals import Code, Refusal
 
 _MAX_LARGE_UPLOADS = 200
 
-_IN_FLIGHT = Gauge("runstead_http_in_flight", "Requests being answered, and streams and waits being held.", ["kind"])
+_IN_FLIGHT = Gauge("runstead_http_in_flight", "Requests being answered, and streams and waits that are open.", ["kind"])
 
 
 class Slots:
-    """A context manager that refuses, rather than queues, whoever comes when all its places are taken."""
+    """A context manager that refuses, rather than queues, whoever comes when all its slots are taken."""
 
     def __init__(self, kind: str, limit: int) -> None:
         self._kind = kind
@@ -33,40 +33,40 @@ class Slots:
 
 
 class Admission:
-    """Streams, waits and uploads have places of their own, so that they cannot crowd out a cancel or an approval."""
+    """Streams, waits and uploads have slots of their own, so that they cannot crowd out a cancel or an approval."""
 
     def __init__(self, max_requests: int, max_streams: int) -> None:
         self.request = Slots("requests", max_requests)
         self.large_upload = Slots("large uploads", _MAX_LARGE_UPLOADS)
         self.draining = False
         self._streams = Slots("streams", max_streams)
-        self._holds: set[asyncio.Timeout] = set()
+        self._deadlines: set[asyncio.Timeout] = set()
 
     @contextlib.asynccontextmanager
-    async def hold(self, receive: Receive) -> AsyncIterator[None]:
+    async def long_request(self, receive: Receive) -> AsyncIterator[None]:
         """Run a block that may last. It is left quietly when the caller hangs up or the gateway drains."""
         with self._streams, contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(0 if self.draining else None) as hold:
-                self._holds.add(hold)
-                watcher = asyncio.create_task(_end_at_hang_up(hold, receive))
+            async with asyncio.timeout(0 if self.draining else None) as deadline:
+                self._deadlines.add(deadline)
+                watcher = asyncio.create_task(_end_at_hang_up(deadline, receive))
                 try:
                     yield
                 finally:
-                    self._holds.discard(hold)
+                    self._deadlines.discard(deadline)
                     watcher.cancel()
 
     def drain(self) -> None:
         self.draining = True
-        for hold in self._holds:
-            _end(hold)
+        for deadline in self._deadlines:
+            _end(deadline)
 
 
-async def _end_at_hang_up(hold: asyncio.Timeout, receive: Receive) -> None:
+async def _end_at_hang_up(deadline: asyncio.Timeout, receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
-    _end(hold)
+    _end(deadline)
 
 
-def _end(hold: asyncio.Timeout) -> None:
-    if not hold.expired():
-        hold.reschedule(0)
+def _end(deadline: asyncio.Timeout) -> None:
+    if not deadline.expired():
+        deadline.reschedule(0)

@@ -58,14 +58,14 @@ def arguments_of(route: Route, request: Request, body: bytearray) -> dict[str, A
 
 
 async def read_body(request: Request, large_upload: Slots) -> bytearray:
-    """Nobody has verified the caller yet, so the memory that such callers hold together is bounded."""
+    """Nobody has verified the caller yet, so the memory that such callers use together is bounded."""
     body = bytearray()
     _check_size(int(request.headers.get("content-length", 0)))
     try:
-        async with asyncio.timeout(_BODY_SECONDS), contextlib.AsyncExitStack() as held:
+        async with asyncio.timeout(_BODY_SECONDS), contextlib.AsyncExitStack() as slots:
             async for chunk in request.stream():
                 if len(body) <= _SMALL_BODY_BYTES < len(body) + len(chunk):
-                    held.enter_context(large_upload)
+                    slots.enter_context(large_upload)
                 body += chunk
                 _check_size(len(body))
     except TimeoutError:
@@ -96,8 +96,8 @@ def _add_query(route: Route, query: bytes, arguments: dict[str, Any]) -> None:
             raise unknown("parameter", name, route.query_fields)
         if not text:  # as a form sends a field that was left empty
             continue
-        holder, field = route.query_fields[name]
-        target = arguments.setdefault(holder, {}) if holder else arguments
+        parent, field = route.query_fields[name]
+        target = arguments.setdefault(parent, {}) if parent else arguments
         value = read_text(field, check_text(name, text, MAX_BODY_BYTES), name)
         if field.is_list:
             target.setdefault(field.proto.name, []).append(value)

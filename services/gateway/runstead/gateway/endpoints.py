@@ -50,7 +50,7 @@ class JsonEndpoint(Endpoint):
         route, reply = self.route, None
         message, metadata = await self.read(request)
         if "wait_seconds" in route.fields and message.wait_seconds > 0:
-            async with self.admission.hold(request.receive):
+            async with self.admission.long_request(request.receive):
                 timeout_seconds = min(message.wait_seconds, _MAX_WAIT_SECONDS) + route.timeout_seconds
                 reply = await self._call(message, metadata, timeout_seconds)
             message.wait_seconds = 0  # a wait that a drain cut short is answered with the present state
@@ -83,7 +83,10 @@ class LinesEndpoint(Endpoint):
     async def answer(self, request: Request, send: Send) -> None:
         message, metadata = await self.read(request)
         stream = Stream(self.route, send)
-        async with self.admission.hold(request.receive), contextlib.aclosing(self._pages(message, metadata)) as pages:
+        async with (
+            self.admission.long_request(request.receive),
+            contextlib.aclosing(self._pages(message, metadata)) as pages,
+        ):
             async for page in pages:
                 await stream.write(page)
             await stream.close()

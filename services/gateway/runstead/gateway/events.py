@@ -49,8 +49,8 @@ class EventsEndpoint(Endpoint):
         async def same_metadata() -> Metadata:
             return metadata
 
-        replies = follow(self.rpc, message, same_metadata, patience_seconds=_OUTAGE_SECONDS, patient_at_first=False)
-        async with self.admission.hold(request.receive), contextlib.aclosing(replies):
+        replies = follow(self.rpc, message, same_metadata, retry_seconds=_OUTAGE_SECONDS, retry_at_first=False)
+        async with self.admission.long_request(request.receive), contextlib.aclosing(replies):
             first = await anext(replies)
             if first.ended and not first.events:
                 return

@@ -1,12 +1,14 @@
 """The OpenAPI document, made from the table of routes and the protos."""
 
+import functools
+import re
 from collections.abc import Iterable, Mapping
 from http import HTTPStatus
+from importlib import resources
 from importlib.metadata import version
 from typing import Any
 
 from runstead.gateway import problems
-from runstead.gateway.comments import comment_on
 from runstead.gateway.route import Route, Style
 from runstead.internal.json_view import Field, Kind, fields_of
 
@@ -31,6 +33,9 @@ _PROBLEM = {
         "detail": {"type": "string", "description": "The cause, for a person."},
     },
 }
+
+# A line of a `.proto` file that declares something, with its name.
+_DECLARATION = re.compile(r"(?:message|enum|service|rpc) (\w+)|.*?(\w+) = \d+\b.*;")
 
 
 def describe(routes: Iterable[Route]) -> Json:
@@ -167,9 +172,33 @@ def _refusal(status: int) -> Json:
 
 def _is_required(field: Field) -> bool:
     """The protos say so in a comment's first word. An idempotency key may come in a header instead."""
-    return comment_on(field.proto.full_name).startswith("Required") and field.name != "idempotency_key"
+    return _comment_on(field.proto.full_name).startswith("Required") and field.name != "idempotency_key"
 
 
 def _described(part: Json, descriptor: Any) -> Json:
-    comment = comment_on(descriptor.full_name)
+    comment = _comment_on(descriptor.full_name)
     return {**part, "description": comment} if comment else part
+
+
+def _comment_on(full_name: str) -> str:
+    return _comments().get(full_name.removeprefix("runstead.v1."), "")
+
+
+@functools.cache
+def _comments() -> dict[str, str]:
+    """Read from the `.proto` file, since the stubs' descriptors leave comments out.
+
+    Relies on `buf format`'s layout, and on no message being declared inside another.
+    """
+    found, outer, above = {}, "", list[str]()
+    for file in resources.files("runstead.v1").iterdir():
+        for line in file.read_text("utf-8").splitlines() if file.name.endswith(".proto") else ():
+            if line.lstrip().startswith("//"):
+                above.append(line.lstrip()[3:])
+                continue
+            if declared := _DECLARATION.match(line.strip()):
+                name, nested = declared[1] or declared[2], line.startswith(" ")
+                outer = outer if nested else name
+                found[f"{outer}.{name}" if nested else name] = "\n".join(above)
+            above = []
+    return found

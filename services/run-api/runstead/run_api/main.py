@@ -97,7 +97,7 @@ async def start(settings: RunApiSettings, process: Process) -> None:
     }
     public = [f"{name}Service" for name in ("Run", "Thread", "Usage", "Quota", "Feedback", "Export", "Replay")]
     await serve(process, settings, register, public=public, internal=internal)
-    process.resources.callback(followers.dismiss)
+    process.resources.callback(followers.close)
 
     process.repeat("poll for followers", followers.poll, pause_seconds=1)
     process.repeat("apply retention", functools.partial(sweep_old_runs, ledger, settings), pause_seconds=5)

@@ -24,7 +24,7 @@ class CommitService(CommitServiceServicer):
     async def _commit(self, request: api.CommitRequest) -> api.CommitResponse:
         commits = list(request.commits)
         if len({(commit.fence.run_id, commit.fence.attempt) for commit in commits}) < len(commits):
-            raise invalid("a batch holds at most one commit of each attempt")
+            raise invalid("a batch has at most one commit of each attempt")
         results = await self._ledger.change_each(commits, lambda commit: commit.fence.org_id, apply_commits)
         return api.CommitResponse(receipts=map(_receipt, commits, results))
 

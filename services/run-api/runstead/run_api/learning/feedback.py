@@ -6,10 +6,9 @@ from sqlalchemy import Select, bindparam, desc, func, null, select, true, union_
 from sqlalchemy.dialects import postgresql
 
 from runstead.internal.identity import PLATFORM, Caller
-from runstead.internal.limits import MAX_PAGE_BYTES, check_text, invalid
+from runstead.internal.limits import MAX_PAGE_BYTES, check_text, invalid, time_range
 from runstead.internal.postgres import Database, Query, Transaction, for_each, matching, parameters
 from runstead.internal.refusals import Code, Refusal
-from runstead.internal.times import time_range
 from runstead.run_api.decisions.tables import decisions
 from runstead.run_api.learning.tables import feedback
 from runstead.run_api.ledger import Change, RunKey

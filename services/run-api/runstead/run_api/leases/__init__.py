@@ -1,1 +1,1 @@
-"""Who holds a run, and until when."""
+"""Which worker has a run's lease, and until when."""

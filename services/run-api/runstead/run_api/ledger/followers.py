@@ -1,4 +1,4 @@
-"""The callers of this replica who wait for news of a run. They hold no database connection meanwhile."""
+"""The callers of this replica who wait for a run to change. They use no database connection meanwhile."""
 
 import asyncio
 import contextlib
@@ -23,23 +23,23 @@ _POSITIONS = Query(
 
 @dataclass(eq=False)
 class Follower:
-    """Clear `news`, read the run, set `seen` to its last sequence number, and wait for `news`."""
+    """Clear `changed`, read the run, set `seen` to its last sequence number, and wait for `changed`."""
 
     key: RunKey
     until_rest: bool
     seen: int = 0
-    news: asyncio.Event = field(default_factory=asyncio.Event)
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Followers:
     def __init__(self, database: Database) -> None:
-        self.dismissed = False
+        self.closed = False
         self._database = database
         self._by_run: dict[str, set[Follower]] = {}
 
     @contextlib.contextmanager
     def follow(self, key: RunKey, *, until_rest: bool = False) -> Iterator[Follower]:
-        """Hear of every new event, or only that the run has ended or begun to wait."""
+        """Wake at every new event, or only when the run has ended or begun to wait."""
         follower = Follower(key, until_rest)
         self._by_run.setdefault(key.run_id, set()).add(follower)
         try:
@@ -54,10 +54,10 @@ class Followers:
         for run_id in hint.changed_runs:
             for follower in self._by_run.get(run_id, ()):
                 if run_id in resting or not follower.until_rest:
-                    follower.news.set()
+                    follower.changed.set()
 
     async def poll(self) -> None:
-        """Make up for lost hints, with one query for everybody."""
+        """Make up for lost hints, with one query for all followers."""
         keys = {follower.key for followers in self._by_run.values() for follower in followers}
         if not keys:
             return
@@ -66,11 +66,11 @@ class Followers:
         for run_id, last_sequence, resting in rows:
             for follower in self._by_run.get(run_id, ()):
                 if last_sequence > follower.seen and (resting or not follower.until_rest):
-                    follower.news.set()
+                    follower.changed.set()
 
-    def dismiss(self) -> None:
-        """Send everybody to another replica."""
-        self.dismissed = True
+    def close(self) -> None:
+        """Wake all followers for the last time, so that their callers move to another replica."""
+        self.closed = True
         for followers in self._by_run.values():
             for follower in followers:
-                follower.news.set()
+                follower.changed.set()

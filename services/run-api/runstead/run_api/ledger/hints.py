@@ -7,7 +7,7 @@ from runstead.internal.notifier import Notifier
 from runstead.internal.v1.dispatch_pb2 import CancelHint, Hint
 from runstead.run_api.ledger.followers import Followers
 
-# The others hear a moment later. By then the committer has its reply, and close commits share one message.
+# Hints to other replicas wait this long, so that commits which are close together share one message.
 _GATHER_SECONDS = 0.002
 
 
@@ -19,24 +19,24 @@ class Hints:
         self._bus = bus
         self._unsent = Hint()
         self._sender: asyncio.Task[None] | None = None
-        bus.listen(HINTS, Hint, self._hear)
+        bus.listen(HINTS, Hint, self._receive)
 
     async def send(self, hint: Hint, cancels: CancelHint) -> None:
         if hint.ByteSize():
-            self._hear(hint)
+            self._receive(hint)
             self._unsent.MergeFrom(hint)
             if self._sender is None or self._sender.done():
-                self._sender = asyncio.create_task(self._tell_others())
+                self._sender = asyncio.create_task(self._broadcast())
         if cancels.run_ids:
             await self._bus.broadcast(CANCELS, cancels)
 
-    async def _tell_others(self) -> None:
+    async def _broadcast(self) -> None:
         while self._unsent.ByteSize():
             await asyncio.sleep(_GATHER_SECONDS)
             hint, self._unsent = self._unsent, Hint()
             await self._bus.broadcast(HINTS, hint)
 
-    def _hear(self, hint: Hint) -> None:
+    def _receive(self, hint: Hint) -> None:
         if hint.work:
             self.work.notify()
         if hint.actions:

@@ -33,7 +33,7 @@ class Agents:
         if declared is not None:
             if not fresh and time.monotonic() - asked_at < _FRESH_SECONDS:
                 return declared
-            self._known[key] = declared, time.monotonic()  # one caller asks for all
+            self._known[key] = declared, time.monotonic()  # meanwhile, other callers use the old answer
         try:
             declared = (await call(self._stub.DescribeAgent, request, self._metadata, timeout_seconds=3)).declared
         except Refusal as refusal:

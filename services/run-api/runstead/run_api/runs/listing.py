@@ -7,9 +7,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, FromClause, Select, Table, and_, bindparam, exists, func, select
 
 from runstead.internal.identity import Caller, Role
-from runstead.internal.limits import MAX_PAGE_BYTES, check_page_size, check_text, invalid
+from runstead.internal.limits import MAX_PAGE_BYTES, check_page_size, check_text, invalid, time_range
 from runstead.internal.postgres import Database, QueryVariants, matching
-from runstead.internal.times import time_range
 from runstead.run_api.calls.tables import tool_calls
 from runstead.run_api.decisions.tables import decisions
 from runstead.run_api.ledger import RunKey

@@ -106,12 +106,12 @@ class Reader:
         deadline = clock() + min(seconds, _MAX_WAIT_SECONDS)
         with self._waits.take(caller.org_id), followers.follow(key, until_rest=True) as follower:
             while True:
-                follower.news.clear()
+                follower.changed.clear()
                 run = await self.get(caller, key)
-                if STATUS.name(run.status) not in _UNDER_WAY or clock() >= deadline or followers.dismissed:
+                if STATUS.name(run.status) not in _UNDER_WAY or clock() >= deadline or followers.closed:
                     return run
                 follower.seen = run.last_sequence
-                await is_set_within(follower.news, deadline - clock())
+                await is_set_within(follower.changed, deadline - clock())
 
     async def _read_batch(self, keys: list[RunKey]) -> list[Run | None]:
         async with self._ledger.database.transaction({key.org_id for key in keys}) as transaction:

@@ -33,7 +33,7 @@ class NewRun:
     traceparent: str | None = None
     replay_of: str | None = None
     agent_version: int | None = None
-    # Why the run cannot be made. It gives way to a run that the key has made already.
+    # Why the run cannot be made. A repeated request still gets the run that its key has made already.
     objection: Refusal | None = None
 
 

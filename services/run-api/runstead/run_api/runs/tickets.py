@@ -1,4 +1,4 @@
-"""A ticket lends its holder a caller's right to follow one run. It may end up in a URL, so it is good for no more."""
+"""A ticket lets its bearer follow one run's events. It may end up in a URL, so it allows nothing else."""
 
 import time
 

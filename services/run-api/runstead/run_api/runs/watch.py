@@ -41,16 +41,16 @@ class Streams:
         followers, is_first = self._ledger.hints.followers, True
         with self._limit.take(caller.org_id), _OPEN_STREAMS.track_inprogress(), followers.follow(key) as follower:
             while True:
-                follower.news.clear()
+                follower.changed.clear()
                 page, follower.seen = await self._read(caller, key, after)
                 if page.events or page.ended or is_first:
                     yield page
                 if page.ended:
                     return
                 is_first, after = False, page.events[-1].sequence if page.events else after
-                if after >= follower.seen and not followers.dismissed:
-                    await is_set_within(follower.news, caller.expires_at - time.time())
-                if followers.dismissed:
+                if after >= follower.seen and not followers.closed:
+                    await is_set_within(follower.changed, caller.expires_at - time.time())
+                if followers.closed:
                     raise Refusal(Code.UNAVAILABLE, "this replica is stopping")
                 if time.time() >= caller.expires_at:
                     raise Refusal(Code.UNAUTHENTICATED, "the token has expired")

@@ -5,10 +5,9 @@ from typing import Any
 
 from sqlalchemy import Select, bindparam, func
 
-from runstead.internal.limits import invalid
+from runstead.internal.limits import invalid, time_range
 from runstead.internal.postgres import Database, QueryVariants, matching
 from runstead.internal.refusals import Code, Refusal
-from runstead.internal.times import time_range
 from runstead.run_api.usage.records import USAGE
 from runstead.run_api.usage.tables import usage_records
 from runstead.v1.usage_service_pb2 import GetUsageRequest, UsageRow
