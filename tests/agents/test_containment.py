@@ -5,7 +5,7 @@ import warnings
 import anyio
 import pytest
 
-from runstead.worker.containment import ProcessExit, contain
+from runstead.worker.runtime.loops import ProcessExit, start_graph_loop
 
 
 def test_a_contained_task_fails_alone_and_may_be_cancelled_before_it_starts():
@@ -13,7 +13,6 @@ def test_a_contained_task_fails_alone_and_may_be_cancelled_before_it_starts():
         raise SystemExit
 
     async def main():
-        contain(asyncio.get_running_loop(), 1)
         with pytest.raises(ProcessExit):
             await asyncio.create_task(leave())
         (task := asyncio.create_task(leave())).cancel()
@@ -22,7 +21,7 @@ def test_a_contained_task_fails_alone_and_may_be_cancelled_before_it_starts():
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        assert asyncio.run(main())
+        assert start_graph_loop(1).run_blocking(main())
         gc.collect()
     assert [one for one in caught if "never awaited" in str(one.message)] == []
 
@@ -33,10 +32,9 @@ def test_an_anyio_task_still_starts_before_it_is_cancelled():
         await anyio.sleep_forever()
 
     async def main():
-        contain(asyncio.get_running_loop(), 1)
         async with anyio.create_task_group() as group:
             group.start_soon(child, started := [])
             group.cancel_scope.cancel()
         return started
 
-    assert asyncio.run(main()) == [True]
+    assert start_graph_loop(1).run_blocking(main()) == [True]

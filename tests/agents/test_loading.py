@@ -1,13 +1,10 @@
 """Importing a project's code."""
 
-import os
-import subprocess
 from dataclasses import replace
 
 import pytest
 
-from runstead.worker.assets.code import tool_names
-from tests.harness import RUNSTEAD
+from runstead.worker.project.code import tool_names
 
 TOOL = '''
 from langchain_core.tools import tool
@@ -31,7 +28,7 @@ graph = StateGraph(dict).add_node("only", lambda state: {{"result": {result}}}).
 
 
 async def result_of(loaded, slug="agent"):
-    async with (await loaded.assemble(slug)).graph({}) as graph:
+    async with (await loaded.assemble(slug)).agent.open_graph({}, None, None) as graph:
         return (await graph.ainvoke({}))["result"]
 
 
@@ -123,19 +120,10 @@ def test_two_tools_of_one_name_are_refused(load):
         load({"runstead.yaml": {"tools": ["./first.py", "./second.py"]}, "first.py": TOOL, "second.py": TOOL})
 
 
-def test_a_broken_graph_stops_the_worker_with_one_message(tmp_path, reserve_port):
-    (tmp_path / "langgraph.json").write_text('{"graphs": {"agent": "./flow.py:graph"}}')
-    (tmp_path / "flow.py").write_text("import not_installed")
-    settings = {
-        "PROJECT": str(tmp_path / "langgraph.json"),
-        "METRICS_PORT": str(reserve_port()),
-        "WORKER_TOKEN": "t" * 32,
-        "NATS_URL": f"nats://127.0.0.1:{reserve_port()}",
-        "RUN_API_ADDRESS": f"127.0.0.1:{reserve_port()}",
-        "MANIFEST_ADDRESS": f"127.0.0.1:{reserve_port()}",
-    }
-    env = {**os.environ, **{f"RUNSTEAD_{name}": value for name, value in settings.items()}}
-    worker = subprocess.run([*RUNSTEAD, "serve", "worker"], env=env, capture_output=True, text=True, timeout=60)
+def test_a_broken_graph_stops_the_worker_with_one_message(start_worker):
+    worker = start_worker(
+        {"langgraph.json": '{"graphs": {"agent": "./flow.py:graph"}}', "flow.py": "import not_installed"}
+    )
     assert worker.returncode == 1
     assert "flow.py:1: ModuleNotFoundError: No module named 'not_installed'" in worker.stderr
     assert "Traceback" not in worker.stderr

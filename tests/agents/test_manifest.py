@@ -7,7 +7,8 @@ import pytest
 import rfc8785
 
 from runstead.v1.run_pb2 import TOOL_APPROVAL_MODE_ALWAYS_ASK
-from runstead.worker.stops import Fail
+from runstead.worker.runtime.outcomes import Failed
+from tests.harness.outcomes import stops_as
 
 TOOLS = '''
 from langchain_core.tools import tool
@@ -95,7 +96,7 @@ async def test_an_assembly_is_reused_but_not_for_other_choices(declare):
 async def test_a_reserved_resource_is_refused_even_once_it_is_cached(declare, kind, name):
     loaded = declare(access={kind: {name: ["acme"]}})
     await loaded.assemble(org="acme", model="large")
-    with pytest.raises(Fail, match=name) as failed:
+    with stops_as(Failed, match=name) as failed:
         await loaded.assemble(org="another", model="large")
     assert failed.value.code == "resource_unavailable"
 
@@ -151,7 +152,7 @@ async def test_a_graph_is_no_way_around_a_reserved_tool(load):
     }
     loaded = load({"runstead.yaml": project, "flows.py": FLOWS, "shop.py": TOOLS})
     await loaded.assemble(org="acme")
-    with pytest.raises(Fail, match="no tool 'refund'"):
+    with stops_as(Failed, match="no tool 'refund'"):
         await loaded.assemble(org="another")
 
 

@@ -11,10 +11,11 @@ import pytest
 from langchain_core.tools import ToolException
 
 from runstead.sdk import EffectRejected
-from runstead.worker.assets import mcp_server
-from runstead.worker.assets.mcp_session import SessionLost
-from runstead.worker.stops import Fail, Release
+from runstead.worker.mcp import client
+from runstead.worker.mcp.session import SessionLost
+from runstead.worker.runtime.outcomes import Failed, Released
 from tests.harness import until
+from tests.harness.outcomes import stops_as
 from tests.harness.project import FRAGMENTS
 
 CRM = str(FRAGMENTS / "agents_crm.py")
@@ -59,7 +60,8 @@ def connect(load):
 
 
 async def tools_of(loaded):
-    return {tool.name: tool for tool in (await loaded.assemble()).source.tools}
+    async with (await loaded.assemble()).agent.open_graph({}, None, None) as graph:
+        return graph.nodes["tools"].bound.tools_by_name
 
 
 async def process_of(tools):
@@ -82,7 +84,7 @@ async def test_a_stdio_server_is_started_once_without_secrets_and_again_when_it_
     second = await process_of(tools)
     assert second["pid"] != first["pid"]
 
-    await loaded.assets.aclose()
+    await loaded.assembler.aclose()
     assert not psutil.pid_exists(second["pid"])
 
 
@@ -111,10 +113,10 @@ async def test_an_http_server_may_restart_die_in_a_call_and_stay_dead(connect, h
 
 async def test_a_dead_server_delays_its_runs_and_then_fails_them(connect, http, monkeypatch):
     loaded = connect(url=http.url + "?key=url-secret")
-    with pytest.raises(Release):
+    with stops_as(Released):
         await loaded.assemble()
-    monkeypatch.setattr(mcp_server, "OUTAGE_SECONDS", 0)
-    with pytest.raises(Fail, match="'crm' is unavailable") as failed:
+    monkeypatch.setattr(client, "OUTAGE_SECONDS", 0)
+    with stops_as(Failed, match="'crm' is unavailable") as failed:
         await loaded.assemble()
     assert failed.value.code == "mcp_unavailable" and "url-secret" not in failed.value.message
 
@@ -124,11 +126,11 @@ async def test_a_silent_server_holds_up_no_other_agent(connect):
     await loaded.assemble("plain")
     stuck = asyncio.create_task(loaded.assemble())
     await asyncio.sleep(0)
-    assert (await loaded.assemble("plain")).declared and not stuck.done()
-    with pytest.raises(Release):
+    assert (await loaded.assemble("plain")).agent.is_declared and not stuck.done()
+    with stops_as(Released):
         await stuck
 
 
 async def test_an_unset_variable_is_named(connect, http):
-    with pytest.raises(Fail, match="NEVER_SET"):
+    with stops_as(Failed, match="NEVER_SET"):
         await connect(url=http.url, headers={"Authorization": "${NEVER_SET}"}).assemble()

@@ -6,7 +6,7 @@ import pytest
 from langchain_core.messages import AIMessageChunk, message_chunk_to_message
 from langchain_core.messages.tool import tool_call_chunk
 
-from runstead.worker.recording.replies import mend_reply
+from runstead.worker.graphs.recording.replies import mend_reply
 
 ARGUMENTS = json.dumps({"amount": 1250, "note": 'a "}" 绿', "lines": [{"id": 9007199254740993}, 1.5e3], "all": False})
 

@@ -11,14 +11,16 @@ from runstead.internal.v1.lease_pb2 import Fence, LeaseRunsRequest
 from runstead.internal.v1.lease_pb2_grpc import LeaseServiceStub
 from runstead.v1.run_service_pb2 import CreateRunRequest
 from runstead.v1.run_service_pb2_grpc import RunServiceStub
-from runstead.worker.journal import Journal, open_commits
-from runstead.worker.link import Link
-from runstead.worker.state import Checkpointer, Contents, Store
-from runstead.worker.stops import LeaseLost
+from runstead.worker.graphs.checkpointer import Checkpointer
+from runstead.worker.graphs.state.contents import Contents
+from runstead.worker.graphs.store import Store
+from runstead.worker.runtime.journal import Journal, open_commits
+from runstead.worker.runtime.outcomes import Stop, StopSignal
+from runstead.worker.runtime.run_api import RunApi
 from tests.harness import fresh
 
 
-class WatchedLink(Link):
+class WatchedRunApi(RunApi):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.requests = []
@@ -29,14 +31,14 @@ class WatchedLink(Link):
 
 
 class Held:
-    """A leased run. `link.requests` has all that it has sent since its manifest."""
+    """A leased run. `run_api.requests` has all that it has sent since its manifest."""
 
-    def __init__(self, link, lease, graph):
-        self.link, self.lease = link, lease
-        self.journal = Journal(lease.fence, open_commits(link), lambda _: None)
-        self.contents = Contents(self.journal, link, lease.last_content)
-        self.checkpointer = Checkpointer(self.journal, link, self.contents, lease, graph)
-        self.store = Store(link, lease.fence)
+    def __init__(self, run_api, lease, graph):
+        self.run_api, self.lease = run_api, lease
+        self.journal = Journal(lease.fence, open_commits(run_api), StopSignal())
+        self.contents = Contents(self.journal, run_api, lease.last_content)
+        self.checkpointer = Checkpointer(self.journal, run_api, self.contents, lease, graph)
+        self.store = Store(run_api, lease.fence)
         self.graph = graph and graph.copy({"checkpointer": self.checkpointer, "store": self.store})
         self.config = {"configurable": {"thread_id": lease.thread_id}, "recursion_limit": 5000}
 
@@ -44,7 +46,7 @@ class Held:
         return self.graph.ainvoke(input, self.config, durability="sync")
 
     def facts(self, kind):
-        commits = [commit for request in self.link.requests for commit in getattr(request, "commits", ())]
+        commits = [commit for request in self.run_api.requests for commit in getattr(request, "commits", ())]
         return [getattr(fact, kind) for commit in commits for fact in commit.facts if fact.HasField(kind)]
 
     async def end(self):
@@ -61,19 +63,19 @@ async def hold_run(idle_stack, org):
             idempotency_key=fresh("key"), agent="support", input_json='"hi"', thread_id=thread_id
         )
         created = await RunServiceStub(channel).CreateRun(request, metadata=idle_stack.caller(org, "user").metadata)
-        link = WatchedLink(channel, idle_stack.credentials("worker"))
+        run_api = WatchedRunApi(channel, idle_stack.credentials("worker"))
         fence = Fence(org_id=org, run_id=created.run.run_id, token=secrets.token_bytes(16))
         [lease] = (
-            await link.call(one_request(LeaseServiceStub(channel).LeaseRuns), LeaseRunsRequest(runs=[fence]))
+            await run_api.call(one_request(LeaseServiceStub(channel).LeaseRuns), LeaseRunsRequest(runs=[fence]))
         ).leases
-        held.append(run := Held(link, lease, graph))
+        held.append(run := Held(run_api, lease, graph))
         run.journal.add(Fact(manifest=ManifestFact(manifest_json="{}", pin={"version": 1, "shared": True})))
         await run.journal.commit()
-        link.requests.clear()
+        run_api.requests.clear()
         return run
 
     async with idle_stack.aio_channel() as channel:
         yield hold
         for run in held:
-            with contextlib.suppress(LeaseLost):
+            with contextlib.suppress(Stop):
                 await run.end()

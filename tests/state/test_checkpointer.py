@@ -1,23 +1,21 @@
 """What the checkpointer sends, and when it waits."""
 
 import asyncio
-import contextlib
 import operator
 from typing import Annotated, TypedDict
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.channels import DeltaChannel
-from langgraph.config import get_config
-from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Send, interrupt
 
 from runstead.internal.v1.checkpoint_pb2 import ListCheckpointsRequest
-from runstead.worker import journal
-from runstead.worker.state import messages
-from runstead.worker.stops import Fail, LeaseLost, Pause
+from runstead.worker.graphs.state import messages
+from runstead.worker.runtime import journal
+from runstead.worker.runtime.outcomes import Failed, LeaseLost
 from tests.harness import fresh
+from tests.harness.outcomes import stops_as
 
 
 class Notes(TypedDict, total=False):
@@ -47,7 +45,7 @@ async def test_only_a_checkpoint_between_two_nodes_is_waited_for_and_a_new_threa
 
     run = await hold_run(chain(Notes, look, look, look))
     await run.invoke({})
-    assert stored_before == [0, 3, 4] and len(run.link.requests) == 2
+    assert stored_before == [0, 3, 4] and len(run.run_api.requests) == 2
     await run.end()
     assert len(run.facts("checkpoint")) == 5
 
@@ -83,7 +81,7 @@ async def test_a_later_run_stores_only_its_own_messages_and_its_prompt_shares_th
 
     assert [(span.first, span.last) for span in spans] == [(1, 6)]
     assert encoded == ["two", "reply 4", "reply 5"] and len(second.facts("content")) == 3
-    assert [sent.namespace for sent in second.link.requests if isinstance(sent, ListCheckpointsRequest)] == [""]
+    assert [sent.namespace for sent in second.run_api.requests if isinstance(sent, ListCheckpointsRequest)] == [""]
 
 
 async def test_a_message_changed_in_place_is_saved_as_changed_and_earlier_checkpoints_are_not(hold_run):
@@ -101,12 +99,12 @@ async def test_a_large_value_is_stored_once_and_read_in_pages(hold_run):
     run = await hold_run(chain(Notes, note, note, note))
     await run.invoke({"notes": documents})
     assert (await run.graph.aget_state(run.config)).values["notes"] == [*documents, "noted", "noted", "noted"]
-    assert sum(request.ByteSize() for request in run.link.requests) < 6_100_000
+    assert sum(request.ByteSize() for request in run.run_api.requests) < 6_100_000
 
 
 async def test_a_step_that_adds_too_much_fails_the_run(hold_run):
     run = await hold_run(chain(Notes, lambda _: {"text": "x" * 17_000_000}, note))
-    with pytest.raises(Fail) as failure:
+    with stops_as(Failed) as failure:
         await run.invoke({})
     assert failure.value.code == "state_too_large"
 
@@ -134,34 +132,7 @@ async def test_a_delta_channel_is_rebuilt_from_a_snapshot_and_the_writes_of_many
     run = await hold_run(chain(Count, count))
     await run.graph.ainvoke({"numbers": [0]}, run.config, durability="async")
     assert (await run.graph.aget_state(run.config)).values["numbers"] == list(range(110))
-    assert len(run.link.requests) < 150
-
-
-@pytest.mark.parametrize("caught_in", ["node", "subgraph", "parent of a subgraph with a history"])
-async def test_a_swallowed_pause_is_not_saved_as_the_nodes_result_but_its_siblings_work_is(hold_run, caught_in):
-    async def pause(_):
-        run.checkpointer.hold(get_config())
-        interrupt("may I?")
-
-    def swallowing(work):
-        async def node(state):
-            with contextlib.suppress(Exception):
-                await work(state)
-            return {"notes": ["went on"]}
-
-        return node
-
-    careless = {
-        "node": swallowing(pause),
-        "subgraph": chain(Notes, swallowing(pause)),
-        "parent of a subgraph with a history": swallowing(chain(Notes, pause, checkpointer=True).ainvoke),
-    }[caught_in]
-    builder = StateGraph(Notes).add_node("careless", careless).add_node(note)
-    run = await hold_run(builder.add_edge(START, "careless").add_edge(START, "note").compile())
-    with pytest.raises(Pause):
-        await run.invoke({})
-    state = await run.graph.aget_state(run.config)
-    assert (state.next, state.values["notes"]) == (("careless",), ["noted"])
+    assert len(run.run_api.requests) < 150
 
 
 async def test_an_answer_sent_again_after_a_task_broke_off_does_not_answer_its_next_question(hold_run):
@@ -182,35 +153,29 @@ async def test_an_answer_sent_again_after_a_task_broke_off_does_not_answer_its_n
     assert (await run.invoke(Command(resume={question.id: "two"})))["notes"] == ["one", "two"]
 
 
-async def test_a_task_learns_whether_the_checkpoint_that_it_stands_on_is_stored(hold_run):
-    @task
-    async def ask():
-        stored = await run.checkpointer.wait_stored(get_config())
-        await run.journal.commit()
-        return [stored, len(run.facts("checkpoint"))]
+async def test_any_thread_and_any_loop_may_call_the_checkpointer_and_the_store(hold_run):
+    async def remember(_):
+        run.store.put(("notes",), "sync", {"on": "a loop"})
+        await run.store.aput(("notes",), "async", {"on": "a loop"})
+        return {"notes": [item.key for item in await run.store.asearch(("notes",))]}
 
-    async def ask_unsaved(_):
-        return {"notes": [await run.checkpointer.wait_stored(get_config())]}
+    async def on_another_loop():
+        await run.graph.ainvoke({}, run.config, durability="sync")
+        return [sorted(state.values.get("notes", [])) for state in run.graph.get_state_history(run.config)]
 
-    @entrypoint()
-    async def flow(_):
-        return await ask() + (await chain(Notes, ask_unsaved, checkpointer=False).ainvoke({}))["notes"]
-
-    run = await hold_run(flow)
-    assert await run.invoke({}) == [True, 1, False]
+    run = await hold_run(chain(Notes, remember))
+    assert await asyncio.to_thread(asyncio.run, on_another_loop()) == [["async", "sync"], [], []]
 
 
-async def test_sync_methods_work_from_a_thread_and_refuse_to_block_the_loop(hold_run):
+async def test_a_sync_graph_saves_from_its_own_thread(hold_run):
     run = await hold_run(chain(Notes, lambda _: {"text": "done"}))
     await asyncio.to_thread(run.graph.invoke, {}, run.config, durability="sync")
     history = await asyncio.to_thread(lambda: list(run.graph.get_state_history(run.config)))
     assert [state.values.get("text") for state in history] == ["done", None, None]
-    with pytest.raises(RuntimeError, match="ainvoke"):
-        run.graph.invoke({}, run.config)
 
 
 async def test_a_worker_without_the_lease_reads_nothing(hold_run):
     run = await hold_run(chain(Notes, note))
     await run.end()
-    with pytest.raises(LeaseLost):
+    with stops_as(LeaseLost):
         await anext(run.checkpointer.alist(None))

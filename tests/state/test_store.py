@@ -6,8 +6,9 @@ import pytest
 from langgraph.store.base import PutOp
 from structlog.testing import capture_logs
 
-from runstead.worker.stops import LeaseLost
+from runstead.worker.runtime.outcomes import LeaseLost
 from tests.harness import fresh
+from tests.harness.outcomes import stops_as
 
 
 @pytest.fixture
@@ -47,7 +48,7 @@ async def test_a_worker_without_the_lease_neither_reads_nor_writes(hold_run, sto
     stale = await hold_run()
     await stale.end()
     for use in (stale.store.aput(("notes",), "a", {}), stale.store.asearch(())):
-        with pytest.raises(LeaseLost):
+        with stops_as(LeaseLost):
             await use
     assert await keys(store) == []
 

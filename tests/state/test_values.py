@@ -23,10 +23,11 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Interrupt, Overwrite, Send
 from pydantic import BaseModel, Field, HttpUrl, SecretStr, field_validator
 
-from runstead.worker.state import messages
-from runstead.worker.state.classes import Classes
-from runstead.worker.state.values import Packer, Tag, dump, tagged, unpack
-from runstead.worker.stops import Fail
+from runstead.worker.graphs.state import messages
+from runstead.worker.graphs.state.classes import Classes
+from runstead.worker.graphs.state.values import Packer, Tag, dump, tagged, unpack
+from runstead.worker.runtime.outcomes import Failed
+from tests.harness.outcomes import stops_as
 
 Held = TypeVar("Held")
 
@@ -127,7 +128,7 @@ def test_a_field_added_since_gets_its_default():
 
 @pytest.mark.parametrize("name", ["builtins:print", "pathlib:Path", "this:Zen", f"{__name__}:Renamed"])
 def test_a_name_that_is_no_loaded_data_class_fails_the_run_and_imports_nothing(name):
-    with pytest.raises(Fail) as failure:
+    with stops_as(Failed) as failure:
         unpack(dump([tagged(Tag.JOINED, [[tagged(Tag.INSTANCE, [name, {"a": 1}])]])]), Classes())
     assert failure.value.code == "state_unreadable" and name in failure.value.message
     assert "this" not in sys.modules
@@ -135,7 +136,7 @@ def test_a_name_that_is_no_loaded_data_class_fails_the_run_and_imports_nothing(n
 
 def test_a_class_that_langgraph_blocks_does_not_turn_into_a_dict():
     stored = tagged(Tag.STANDARD, ["Basket", *JsonPlusSerializer().dumps_typed(Basket())])
-    with pytest.raises(Fail, match="Basket is not among the types"):
+    with stops_as(Failed, match="Basket is not among the types"):
         unpack(dump(stored), Classes())
 
 
@@ -146,7 +147,7 @@ def test_what_could_not_be_restored_is_refused_when_it_is_saved():
     loop = []
     loop.append(loop)
     for value, cause in [({"db": Connection()}, "Connection"), (loop, "contains itself")]:
-        with pytest.raises(Fail, match=cause) as failure:
+        with stops_as(Failed, match=cause) as failure:
             Packer().pack(value)
         assert failure.value.code == "state_not_serializable"
 

@@ -1,15 +1,17 @@
 """The `effect` decorator."""
 
-import inspect
+from __future__ import annotations
+
 from collections.abc import Awaitable, Callable
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
-from langchain_core.tools import BaseTool, StructuredTool
+from runstead.sdk._guard import Policy
 
-from runstead.sdk._tool import EffectTool, Policy
+if TYPE_CHECKING:
+    from langchain_core.tools import BaseTool, StructuredTool
 
-Check = Callable[..., bool | Awaitable[bool]]
-Function = Callable[..., Any] | StructuredTool
+    Check = Callable[..., bool | Awaitable[bool]]
+    Function = Callable[..., Any] | StructuredTool
 
 
 @overload
@@ -58,12 +60,8 @@ def effect(
     )
 
     def decorate(function: Function) -> BaseTool:
-        if isinstance(function, StructuredTool):
-            tool = function
-        elif inspect.iscoroutinefunction(function):
-            tool = StructuredTool.from_function(coroutine=function)
-        else:
-            tool = StructuredTool.from_function(function)
-        return EffectTool.guarding(tool, policy)
+        from runstead.sdk._tool import EffectTool  # so that importing this package does not load LangChain
+
+        return EffectTool.guarding(function, policy)
 
     return decorate if function is None else decorate(function)

@@ -1,76 +1,40 @@
 """An effect as LangChain sees it. It validates its arguments and hands the call to the guard of the current run."""
 
+import contextlib
 import functools
-import math
+import inspect
 import re
-from collections.abc import Callable
+import typing
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool
-from langchain_core.tools.base import _get_runnable_config_param
 from langchain_core.utils.pydantic import get_fields
 from pydantic import SkipValidation
 from pydantic.json_schema import SkipJsonSchema
 
 from runstead.sdk._call import EffectRejected
+from runstead.sdk._guard import GUARD, Guard, Policy, Request
 
-
-@dataclass(frozen=True, kw_only=True)
-class Policy:
-    """The options of `effect`."""
-
-    key: Callable[..., object] | None = None
-    approval: Callable[..., object] | bool = False
-    idempotent: bool = False
-    authorize: Callable[..., object] | None = None
-    reconcile: Callable[..., object] | None = None
-    timeout_seconds: float = 60
-    # Needs approval unless the run's mode is `always_trust`.
-    mcp: bool = False
-
-    def __post_init__(self) -> None:
-        for option in ("key", "authorize", "reconcile"):
-            if not ((value := getattr(self, option)) is None or callable(value)):
-                raise TypeError(f"effect: {option} must be a function of the tool's arguments, not {value!r}")
-        if not (isinstance(self.approval, bool) or callable(self.approval)):
-            raise TypeError(f"effect: approval must be True, False or a function, not {self.approval!r}")
-        if not 0 < self.timeout_seconds < math.inf:
-            raise ValueError(f"effect: timeout_seconds must be a positive number, not {self.timeout_seconds!r}")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    name: str
-    policy: Policy
-    tool_call_id: str | None
-    # What the caller sent, and the same once validated and with defaults. Neither holds what LangGraph injects.
-    given: dict[str, Any]
-    args: dict[str, Any]
-    # The function, bound to those validated arguments.
-    perform: Callable[[], object]
-
-
-class Guard(Protocol):
-    """Returns the effect's result, or raises `EffectRejected` with the reason why it was not performed."""
-
-    async def call(self, request: Request) -> Any: ...
-
-    def call_blocking(self, request: Request) -> Any: ...
-
-
-GUARD: ContextVar[Guard] = ContextVar("runstead_guard")
+# The input before validation and the model's id for the call, neither of which LangChain passes from `run` to `_run`.
+_GIVEN: ContextVar[tuple[dict[str, Any], str | None]] = ContextVar("runstead_given")
 
 
 class EffectTool(StructuredTool):
     policy: SkipJsonSchema[SkipValidation[Policy]]
 
     @classmethod
-    def guarding(cls, tool: StructuredTool, policy: Policy) -> Self:
-        if returns_more_than_a_result(tool):
+    def guarding(cls, function: Callable[..., Any] | StructuredTool, policy: Policy) -> Self:
+        if isinstance(function, StructuredTool):
+            tool = function
+        elif inspect.iscoroutinefunction(function):
+            tool = StructuredTool.from_function(coroutine=function)
+        else:
+            tool = StructuredTool.from_function(function)
+        if returns_more_than_a_result(tool, tool.coroutine or tool.func):
             raise TypeError(f"effect: {tool.name} must return its result alone, not a Command or with an artifact")
         return cls(**{**dict(tool), "policy": policy, "metadata": {**(tool.metadata or {}), "runstead_effect": True}})
 
@@ -78,51 +42,70 @@ class EffectTool(StructuredTool):
         # StructuredTool would wait for a sync function in the default executor, which users' code can fill.
         return await BaseTool.ainvoke(self, input, config, **kwargs)
 
-    def _to_args_and_kwargs(self, tool_input: str | dict[str, Any], tool_call_id: str | None) -> tuple[Any, Any]:
-        """The one place where LangChain shows the input, its validated form and the call's id together."""
-        if isinstance(tool_input, str):
-            tool_input = dict.fromkeys(list(self.args)[:1], tool_input)
-        _, validated = super()._to_args_and_kwargs(tool_input, tool_call_id)
-        return (tool_input, validated, tool_call_id), {}
+    def run(self, tool_input: str | dict[str, Any], *args: Any, **options: Any) -> Any:
+        with self._given(tool_input, options.get("tool_call_id")) as given:
+            return super().run(given, *args, **options)
 
-    def _run(self, *call: Any, config: RunnableConfig, **_: Any) -> Any:
-        request = self._request(config, *call)
+    async def arun(self, tool_input: str | dict[str, Any], *args: Any, **options: Any) -> Any:
+        with self._given(tool_input, options.get("tool_call_id")) as given:
+            return await super().arun(given, *args, **options)
+
+    # LangChain finds the config's parameter by its type. Its name leaves `config` free for an argument.
+    def _run(self, /, *, runnable_config: RunnableConfig, **validated: Any) -> Any:  # type: ignore[override]
+        request = self._request(runnable_config, validated)
         try:
             return self._guard().call_blocking(request)
         except EffectRejected as rejection:
             return _tell_model(request, rejection)
 
-    async def _arun(self, *call: Any, config: RunnableConfig, **_: Any) -> Any:
-        request = self._request(config, *call)
+    async def _arun(self, /, *, runnable_config: RunnableConfig, **validated: Any) -> Any:  # type: ignore[override]
+        request = self._request(runnable_config, validated)
         try:
             return await self._guard().call(request)
         except EffectRejected as rejection:
             return _tell_model(request, rejection)
 
-    def _request(
-        self, config: RunnableConfig, given: dict[str, Any], validated: dict[str, Any], tool_call_id: str | None
-    ) -> Request:
-        function = self.coroutine or self.func
-        assert function is not None
+    @contextlib.contextmanager
+    def _given(self, tool_input: str | dict[str, Any], tool_call_id: str | None) -> Iterator[dict[str, Any]]:
+        given = dict.fromkeys(list(self.args)[:1], tool_input) if isinstance(tool_input, str) else tool_input
+        token = _GIVEN.set((given, tool_call_id))
+        try:
+            yield given
+        finally:
+            _GIVEN.reset(token)
+
+    def _request(self, config: RunnableConfig, validated: dict[str, Any]) -> Request:
+        given, tool_call_id = _GIVEN.get()
         return Request(
             name=self.name,
             policy=self.policy,
             tool_call_id=tool_call_id,
             given={name: value for name, value in given.items() if name not in self._injected},
             args={name: value for name, value in validated.items() if name not in self._injected},
-            perform=functools.partial(function, **validated, **dict.fromkeys(self._config_parameters, config)),
+            perform=functools.partial(self._function, **validated, **dict.fromkeys(self._config_parameters, config)),
         )
+
+    @property
+    def _function(self) -> Callable[..., Any]:
+        function = self.coroutine or self.func
+        assert function is not None
+        return function
 
     @functools.cached_property
     def _injected(self) -> frozenset[str]:
+        """The parameters that no model is shown."""
         if isinstance(self.args_schema, dict):
             return frozenset()
-        return frozenset(get_fields(self.get_input_schema()).keys() - self.args.keys()) | self._injected_args_keys
+        parameters = inspect.signature(self._function).parameters.values()
+        named = {one.name for one in parameters if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)}
+        return frozenset((named | get_fields(self.get_input_schema()).keys()) - self.args.keys())
 
     @functools.cached_property
     def _config_parameters(self) -> list[str]:
-        function = self.coroutine or self.func
-        return [name] if function and (name := _get_runnable_config_param(function)) else []
+        function = self._function.func if isinstance(self._function, functools.partial) else self._function
+        with contextlib.suppress(NameError, TypeError):  # annotations that exist only for a type checker
+            return [name for name, hint in typing.get_type_hints(function).items() if hint is RunnableConfig]
+        return []
 
     def _guard(self) -> Guard:
         if (guard := GUARD.get(None)) is None:
@@ -133,9 +116,8 @@ class EffectTool(StructuredTool):
         return guard
 
 
-def returns_more_than_a_result(tool: BaseTool) -> bool:
+def returns_more_than_a_result(tool: BaseTool, function: object) -> bool:
     """The ledger keeps neither an artifact nor a `Command`, so it could not answer for such a tool."""
-    function = getattr(tool, "coroutine", None) or getattr(tool, "func", None) or tool._run
     returned = str(getattr(function, "__annotations__", {}).get("return"))
     return tool.response_format != "content" or re.search(r"\bCommand\b", returned) is not None
 

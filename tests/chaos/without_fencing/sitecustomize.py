@@ -8,6 +8,6 @@ match sys.orig_argv[-2:]:
 
         apply.owns_lease = lambda *_: True
     case ["serve", "worker"]:
-        from runstead.worker.heartbeat import Hold
+        from runstead.worker.runtime.heartbeat import HeldLease
 
-        Hold.is_live = lambda _: True
+        HeldLease.is_live = lambda _: True

@@ -44,15 +44,16 @@ class Process:
         self.tracer: Tracer | None = None
         self.stuck_after_seconds = 60.0
         self._checks: dict[str, bool] = {}
-        self._ticked_at = math.inf
+        self._ticked_at: dict[asyncio.AbstractEventLoop, float] = {}
 
     def is_stuck(self) -> bool:
-        return time.monotonic() - self._ticked_at > self.stuck_after_seconds
+        return time.monotonic() - min(self._ticked_at.values(), default=math.inf) > self.stuck_after_seconds
 
     def tick(self) -> None:
-        """Note the time now and then. If that stops, the event loop is stuck."""
-        self._ticked_at = time.monotonic()
-        asyncio.get_running_loop().call_later(self.stuck_after_seconds / 10, self.tick)
+        """Note the time now and then. If that stops, the calling event loop is stuck."""
+        loop = asyncio.get_running_loop()
+        self._ticked_at[loop] = time.monotonic()
+        loop.call_later(self.stuck_after_seconds / 10, self.tick)
 
     def not_ready(self) -> list[str]:
         """The reasons to send this process no traffic."""

@@ -246,6 +246,7 @@ class CallPlace(_message.Message):
     TASKS_FIELD_NUMBER: _builtins.int
     IS_LEFT_OVER_FIELD_NUMBER: _builtins.int
     ROUTE_FIELD_NUMBER: _builtins.int
+    MAY_REPEAT_FIELD_NUMBER: _builtins.int
     call_id: _builtins.str
     tool: _builtins.str
     given_digest: _builtins.bytes
@@ -254,7 +255,9 @@ class CallPlace(_message.Message):
     ordinal: _builtins.int
     """Counts the run's calls of this tool with these arguments, from 1."""
     is_left_over: _builtins.bool
-    """The task that had the call finished without making it again. `tasks` is then empty."""
+    """The call was made, but what it returned never became part of the graph's state."""
+    may_repeat: _builtins.str
+    """`Claim.may_repeat`."""
     @_builtins.property
     def tasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___TaskFrame]:
         """The task that has the call, after the tasks around it. Empty: the run's own graph has it."""
@@ -274,10 +277,11 @@ class CallPlace(_message.Message):
         tasks: _abc.Iterable[Global___TaskFrame] | None = ...,
         is_left_over: _builtins.bool = ...,
         route: _abc.Iterable[_builtins.str] | None = ...,
+        may_repeat: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["args_digest", b"args_digest", "call_id", b"call_id", "given_digest", b"given_digest", "is_left_over", b"is_left_over", "ordinal", b"ordinal", "route", b"route", "tasks", b"tasks", "tool", b"tool"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["args_digest", b"args_digest", "call_id", b"call_id", "given_digest", b"given_digest", "is_left_over", b"is_left_over", "may_repeat", b"may_repeat", "ordinal", b"ordinal", "route", b"route", "tasks", b"tasks", "tool", b"tool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -350,16 +354,19 @@ class ListEffectCallsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     CALLS_FIELD_NUMBER: _builtins.int
+    MORE_FIELD_NUMBER: _builtins.int
+    more: _builtins.bool
     @_builtins.property
     def calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___RecordedCall]: ...
     def __init__(
         self,
         *,
         calls: _abc.Iterable[Global___RecordedCall] | None = ...,
+        more: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "more", b"more"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -47,7 +47,7 @@ class EffectServiceServicer(object):
     """
 
     def ListEffectCalls(self, request, context):
-        """Lists the calls of effects that the run has made, in the order of their ids. An empty page is the last.
+        """Lists the calls of effects that the run has made, in the order of their ids.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -34,7 +34,7 @@ class EffectServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> EffectServiceAsyncStub: ...
     ListEffectCalls: _grpc.UnaryUnaryMultiCallable[_effect_pb2.ListEffectCallsRequest, _effect_pb2.ListEffectCallsResponse]
-    """Lists the calls of effects that the run has made, in the order of their ids. An empty page is the last."""
+    """Lists the calls of effects that the run has made, in the order of their ids."""
 
 @_typing.type_check_only
 class EffectServiceAsyncStub(EffectServiceStub):
@@ -42,7 +42,7 @@ class EffectServiceAsyncStub(EffectServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListEffectCalls: _aio.UnaryUnaryMultiCallable[_effect_pb2.ListEffectCallsRequest, _effect_pb2.ListEffectCallsResponse]  # type: ignore[assignment]
-    """Lists the calls of effects that the run has made, in the order of their ids. An empty page is the last."""
+    """Lists the calls of effects that the run has made, in the order of their ids."""
 
 class EffectServiceServicer(metaclass=_abc_1.ABCMeta):
     """Reads the effects of a leased run. They are written through `CommitService`. Needs the worker token."""
@@ -53,6 +53,6 @@ class EffectServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _effect_pb2.ListEffectCallsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_effect_pb2.ListEffectCallsResponse, _abc.Awaitable[_effect_pb2.ListEffectCallsResponse]]:
-        """Lists the calls of effects that the run has made, in the order of their ids. An empty page is the last."""
+        """Lists the calls of effects that the run has made, in the order of their ids."""
 
 def add_EffectServiceServicer_to_server(servicer: EffectServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

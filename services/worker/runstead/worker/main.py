@@ -1,10 +1,13 @@
 """The worker's process."""
 
 import asyncio
+import functools
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
+import grpc
 from pydantic import Field
 
 from runstead.internal.bus import CANCELS, Bus, BusSettings
@@ -12,16 +15,21 @@ from runstead.internal.process import Process, ProcessSettings, Secret, run_serv
 from runstead.internal.project import ProjectError, load_project
 from runstead.internal.rpc.channel import ChannelSettings, bearer, open_channel
 from runstead.internal.v1.dispatch_pb2 import CancelHint
-from runstead.worker.assets import Assets
-from runstead.worker.attempt import Workshop
-from runstead.worker.containment import contain
-from runstead.worker.heartbeat import Heartbeat
-from runstead.worker.intake import Intake
-from runstead.worker.journal import open_commits
-from runstead.worker.link import Link
+from runstead.internal.v1.lease_pb2 import Lease
+from runstead.worker.agents import Assembler
+from runstead.worker.graphs.probes import UnsupportedLibrary, adapt_libraries
+from runstead.worker.project import load_code
 from runstead.worker.redaction import learn_secrets, redact_stderr
-from runstead.worker.resolver import Resolver
-from runstead.worker.shortcuts import take_shortcuts
+from runstead.worker.runtime.attempt import Dependencies
+from runstead.worker.runtime.heartbeat import Heartbeat
+from runstead.worker.runtime.intake import Intake
+from runstead.worker.runtime.journal import Journal, open_commits
+from runstead.worker.runtime.loops import start_graph_loop
+from runstead.worker.runtime.outcomes import StopSignal
+from runstead.worker.runtime.resolver import Resolver
+from runstead.worker.runtime.run_api import RunApi
+
+_HEARTBEAT_SECONDS = 0.1
 
 
 class WorkerSettings(ProcessSettings, BusSettings, ChannelSettings):
@@ -34,35 +42,57 @@ class WorkerSettings(ProcessSettings, BusSettings, ChannelSettings):
 
 
 async def start(settings: WorkerSettings, process: Process) -> None:
-    contain(asyncio.get_running_loop(), settings.worker_concurrency)
-    take_shortcuts()
-    process.stuck_after_seconds = 600  # users' code may block the loop, and a restart would cut its effects short
-    assets = _load_assets(settings)
-    process.resources.push_async_callback(assets.aclose)
+    graph_loop = start_graph_loop(settings.worker_concurrency)
+    process.stuck_after_seconds = 600  # users' code may block its loop, and a restart would cut its effects short
+    graph_loop.loop.call_soon_threadsafe(process.tick)
+    assembler = _load_project(settings)
+    try:  # after the project's `.env`, since libraries remember the variables that they first see
+        await graph_loop.run(adapt_libraries())
+    except UnsupportedLibrary as error:
+        raise SystemExit(str(error)) from None
+    process.resources.push_async_callback(lambda: asyncio.wait_for(graph_loop.run(assembler.aclose()), 10))
 
-    run_api = await process.resources.enter_async_context(open_channel(settings.run_api_address, settings))
-    manifest = await process.resources.enter_async_context(open_channel(settings.manifest_address, settings))
-    link = Link(run_api, bearer(settings.worker_token))
-    heartbeat = Heartbeat(settings.run_api_address, settings, link.metadata)
-    process.resources.callback(heartbeat.close)
-    workshop = Workshop(link, open_commits(link), Resolver(link, manifest), heartbeat, assets, process.tracer)
+    async def connect(address: str) -> grpc.aio.Channel:
+        return await process.resources.enter_async_context(open_channel(address, settings))
+
+    run_api = RunApi(await connect(settings.run_api_address), bearer(settings.worker_token))
+    heartbeat = Heartbeat(run_api)
+    process.repeat("renew leases", heartbeat.beat, pause_seconds=_HEARTBEAT_SECONDS)
+    dependencies = Dependencies(
+        run_api=run_api,
+        resolver=Resolver(run_api, await connect(settings.manifest_address)),
+        heartbeat=heartbeat,
+        graph_loop=graph_loop,
+        assemble=lambda resolved, lease: graph_loop.run(assembler.assemble(resolved, lease)),
+        open_journal=_journals(run_api, process),
+    )
 
     bus = Bus(settings, process, "worker")
-    intake = Intake(bus, workshop, settings.worker_concurrency, settings.drain_seconds)
-    bus.listen(CANCELS, CancelHint, intake.hear)
+    intake = Intake(bus, dependencies, settings.worker_concurrency, settings.drain_seconds)
+    bus.listen(CANCELS, CancelHint, intake.cancel)
     process.ready_when("nats", bus.is_connected)
     process.repeat("take work", intake.take_work)
     process.resources.push_async_callback(intake.drain)
 
 
-def _load_assets(settings: WorkerSettings) -> Assets:
+def _load_project(settings: WorkerSettings) -> Assembler:
     learn_secrets()
     try:
-        assets = Assets.load(load_project(settings.project), settings.code_revision)
+        project = load_project(settings.project)
     except ProjectError as error:
         raise SystemExit(str(error)) from None
+    assembler = Assembler(project, load_code(project), settings.code_revision)
     learn_secrets()  # the project's `.env` and code may have set more
-    return assets
+    return assembler
+
+
+def _journals(run_api: RunApi, process: Process) -> Callable[[Lease, StopSignal], Journal]:
+    commits = open_commits(run_api)
+    if process.tracer is None:
+        return lambda lease, stop: Journal(lease.fence, commits, stop)
+    from runstead.worker.tracing.journal import TracedJournal  # OpenTelemetry is loaded only when it is turned on
+
+    return functools.partial(TracedJournal, process.tracer, commits)
 
 
 def main() -> None:

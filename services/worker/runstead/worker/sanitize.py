@@ -1,5 +1,6 @@
 """Makes what users' code produces fit to be stored: valid, bounded, and without the worker's secrets."""
 
+import hashlib
 import json
 from typing import Any
 
@@ -42,6 +43,12 @@ def bounded_json(value: Any, max_bytes: int = MAX_BODY_BYTES) -> str:
         return text
     # An escaped character takes up to six bytes.
     return dump_json(truncate(json.loads(text) if isinstance(value, str) else text, max_bytes // 8))
+
+
+def json_digest(value: object) -> str:
+    """The same for any order of keys."""
+    # Not RFC 8785, which refuses the 64-bit bounds that tools' schemas often have.
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
 def _storable(value: Any) -> Any:

@@ -45,7 +45,7 @@ class EffectService(EffectServiceServicer):
         async with self._database.transaction(key.org_id) as transaction:
             await check_fence(transaction, request.fence)
             rows = await transaction.fetch(_PAGE, **key._asdict(), after=request.after, limit=_PAGE_SIZE)
-        return api.ListEffectCallsResponse(calls=map(_recorded_call, rows))
+        return api.ListEffectCallsResponse(calls=map(_recorded_call, rows), more=len(rows) == _PAGE_SIZE)
 
 
 def _recorded_call(row: Row) -> api.RecordedCall:

@@ -1,5 +1,1 @@
-"""The guard around every effect: intent, effect, result."""
-
-from runstead.worker.effects.guard import EffectGuard
-
-__all__ = ["EffectGuard"]
+"""Makes each effect happen once: which call it is, then intent, effect and result. It knows no graph library."""

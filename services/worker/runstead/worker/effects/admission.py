@@ -1,24 +1,25 @@
 """What is asked of an effect's own options before the ledger is: who may call it, what it is, who must approve."""
 
-import asyncio
 import dataclasses
 import functools
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 from pydantic import BaseModel
 
 from runstead.internal.limits import MAX_BODY_BYTES, scrub
 from runstead.internal.v1.effect_pb2 import Claim
-from runstead.sdk import Call
-from runstead.sdk._call import CALL
-from runstead.sdk._tool import Request
+from runstead.sdk._guard import Request
 from runstead.v1.run_pb2 import ToolApprovalMode
 from runstead.v1.trace_pb2 import CallStatus
-from runstead.worker.effects import functions
-from runstead.worker.effects.identity import digest
+from runstead.worker.effects.digests import exact_digest, format_1_digest, is_displayed_in_part
+from runstead.worker.effects.functions import Raised, Returned
 from runstead.worker.sanitize import describe, exact_json
+
+# Calls one of the effect's functions, under its time-out.
+Run = Callable[[Callable[[], object]], Awaitable[Returned | Raised]]
 
 
 @dataclasses.dataclass
@@ -29,40 +30,45 @@ class NotPerformed(Exception):
     reason: str
 
 
-async def admit(request: Request, caller: Call, mode: ToolApprovalMode.ValueType) -> Claim:
-    """Return the call's claim, less its `call`. An option that fails never lets the call through."""
+async def admit(request: Request, mode: ToolApprovalMode.ValueType, run: Run) -> Claim:
+    """Return the options' part of the call's claim. An option that fails never lets the call through."""
     policy = request.policy
     if len(exact_json(request.args).encode()) > MAX_BODY_BYTES:
         raise _failed(f"its arguments are over {MAX_BODY_BYTES} bytes")
     if not _is_storable(request.args):
         raise _failed("its arguments contain NaN, an infinity, NUL or half a surrogate pair")
     if policy.authorize is not None:
-        match await functions.run(functools.partial(policy.authorize, **request.args), caller, policy.timeout_seconds):
-            case functions.Raised(error):
+        match await run(functools.partial(policy.authorize, **request.args)):
+            case Raised(error):
                 raise _failed(f"its authorize failed with {type(error).__name__}") from error
-            case functions.Returned(allowed) if not allowed:
+            case Returned(allowed) if not allowed:
                 raise NotPerformed(CallStatus.CALL_STATUS_DENIED, "The user is not allowed to do this.")
 
-    async def ask(option: str, function: Callable[..., object]) -> object:
-        token = CALL.set(caller)
-        try:
-            answer = function(**request.args)
-            return await asyncio.wait_for(answer, policy.timeout_seconds) if inspect.isawaitable(answer) else answer
-        except Exception as error:
-            raise _failed(f"its {option} failed with {describe(error)}") from error
-        finally:
-            CALL.reset(token)
-
-    key = None if policy.key is None else await ask("key", policy.key)
-    asks = policy.approval if isinstance(policy.approval, bool) else bool(await ask("approval", policy.approval))
-    return Claim(
-        args_digest=digest(request.args),
-        key_digest=b"" if key is None else digest(key),
-        needs_approval=asks
+    claim = Claim(
+        needs_approval=policy.approval is True
         or mode == ToolApprovalMode.TOOL_APPROVAL_MODE_ALWAYS_ASK
-        or (policy.mcp and mode != ToolApprovalMode.TOOL_APPROVAL_MODE_ALWAYS_TRUST),
-        timeout_seconds=policy.timeout_seconds,
+        or (policy.mcp and mode != ToolApprovalMode.TOOL_APPROVAL_MODE_ALWAYS_TRUST)
     )
+    option = "key"
+
+    async def ask_options() -> None:
+        """These are expected to be quick, so even plain functions are called on the graph loop, in one visit."""
+        nonlocal option
+        if policy.key is not None and (key := await _answer_of(policy.key, request)) is not None:
+            claim.key_digest, claim.exact_key_digest = format_1_digest(key), exact_digest(key)
+            claim.key_digest_is_partial = is_displayed_in_part(key)
+        option = "approval"
+        if callable(policy.approval) and await _answer_of(policy.approval, request):
+            claim.needs_approval = True
+
+    if (policy.key or callable(policy.approval)) and isinstance(outcome := await run(ask_options), Raised):
+        raise _failed(f"its {option} failed with {describe(outcome.error)}") from outcome.error
+    return claim
+
+
+async def _answer_of(option: Callable[..., object], request: Request) -> Any:
+    answer = option(**request.args)
+    return await answer if inspect.isawaitable(answer) else answer
 
 
 def _is_storable(value: object) -> bool:

@@ -1,6 +1,6 @@
 """One call of an effect, from its claim to its outcome. `docs/effects.md` has the table that this follows."""
 
-import asyncio
+import copy
 import dataclasses
 import functools
 import json
@@ -14,16 +14,15 @@ from prometheus_client import Counter
 from runstead.internal.notifier import is_set_within
 from runstead.internal.v1.commit_pb2 import Fact
 from runstead.internal.v1.effect_pb2 import Claim, EffectOutcome, Verdict, VerdictKind
-from runstead.sdk import NOT_HAPPENED, Call, EffectRejected
-from runstead.sdk._tool import Request
+from runstead.sdk._call import NOT_HAPPENED, Call, EffectRejected
+from runstead.sdk._guard import Request
 from runstead.v1.trace_pb2 import CallStatus, ToolCall
 from runstead.worker import fault_points
-from runstead.worker.effects import functions
 from runstead.worker.effects.admission import NotPerformed
-from runstead.worker.effects.functions import Raised, Returned
-from runstead.worker.journal import Journal
+from runstead.worker.effects.functions import FunctionCall, NotStarted, Raised, Returned
+from runstead.worker.runtime.agent import AttemptContext
+from runstead.worker.runtime.outcomes import Cancelled, LeaseLost, Paused, Released, Stop
 from runstead.worker.sanitize import bounded_json, describe, error_text
-from runstead.worker.stops import Cancel, LeaseLost, Pause, Release
 
 log = structlog.get_logger()
 
@@ -31,6 +30,8 @@ TRIES = Counter("runstead_effect_tries", "Times that an effect's function was ca
 
 MAX_TRIES = 4
 MAX_RESULT_BYTES = 256 * 1024
+# A claim asks for this much more than the time-out. A try that cannot start within it has its deadline moved first.
+START_SECONDS = 2
 _FIRST_BACKOFF_SECONDS = 0.25
 _POLL_SECONDS = 0.1
 # A longer wait is spent in the queue, where it holds no slot.
@@ -40,56 +41,60 @@ _MAX_RELEASE_SECONDS = 60
 
 @dataclasses.dataclass
 class ClaimedBefore(Exception):
-    """The node ran again and spelt the same call differently. It must go on under the name that it had."""
+    """An earlier attempt left this business key unfinished under another call's id. The call must go on as that one."""
 
     call_id: str
 
 
-@dataclasses.dataclass
 class EffectCall:
-    request: Request
-    record: ToolCall
-    caller: Call
-    journal: Journal
-    holds_lease: Callable[[], bool]
-    # Set when the attempt is ending: a try in flight finishes, and no other starts.
-    closing: asyncio.Event
-    # The call is a whole step, so its result is committed with the step's checkpoint.
-    is_lone: bool
-    # Whether an earlier try may have happened.
-    _in_doubt: bool = False
-    _started: float = dataclasses.field(default_factory=time.monotonic)
+    """Once the attempt is asked to stop, a try in flight finishes, and no other starts."""
+
+    def __init__(self, request: Request, record: ToolCall, attempt: AttemptContext) -> None:
+        self.request = request
+        self.record = record
+        self._attempt = attempt
+        self._journal = attempt.journal
+        self._stopping = attempt.stop.event
+        lease, fence = attempt.lease, attempt.lease.fence
+        self._caller = Call(
+            org_id=fence.org_id, run_id=fence.run_id, actor=lease.actor, roles=tuple(lease.roles), idempotency_key=""
+        )
+        self._started = time.monotonic()
+        # Whether an earlier try may have happened.
+        self._in_doubt = False
+        self._start_seconds: float = START_SECONDS
+        # The newest try's deadline, as two times on this clock that lie on the safe side of the ledger's. A try that
+        # starts by the first is over before the ledger's deadline, and after the second that deadline has passed.
+        self._start_by = self._may_arrive_until = 0.0
 
     async def perform(self, claim: Claim) -> Any:
-        """Return the result, or raise `NotPerformed` or a `Stop`."""
+        """Return the result, or raise `NotPerformed` or `Stop`."""
         claim.call.CopyFrom(self.record)
-        fault_points.reach("before_intent", self.caller.org_id)
+        fault_points.reach("before_intent", self._caller.org_id)
         while True:
             verdict = await self._claim(claim)
             if verdict.idempotency_key:
                 self.record.idempotency_key = verdict.idempotency_key
-                self.caller = dataclasses.replace(self.caller, idempotency_key=verdict.idempotency_key)
+                self._caller = dataclasses.replace(self._caller, idempotency_key=verdict.idempotency_key)
             match verdict.kind:
                 case VerdictKind.VERDICT_KIND_GO:
-                    may_arrive_until = time.monotonic() + self.request.policy.timeout_seconds
-                    outcome = await self._try()
+                    outcome = await self._try(claim, verdict.tries)
                 case VerdictKind.VERDICT_KIND_IN_DOUBT:
-                    may_arrive_until = time.monotonic() + verdict.wait_seconds
                     outcome = Raised(RuntimeError("its worker was lost during the call"))
                 case _:
                     return self._conclude(verdict)
 
             if isinstance(outcome, Raised):
                 self._in_doubt = True
-                outcome = await self._reconcile(may_arrive_until) or outcome
+                outcome = await self._reconcile() or outcome
             if isinstance(outcome, Returned):
                 return await self._happened(outcome.value)
             may_repeat = self.request.policy.idempotent or not self._in_doubt
             if may_repeat and verdict.tries < MAX_TRIES and not isinstance(outcome.error, EffectRejected):
-                await is_set_within(self.closing, _FIRST_BACKOFF_SECONDS * 2 ** (verdict.tries - 1))
+                await is_set_within(self._stopping, _FIRST_BACKOFF_SECONDS * 2 ** (verdict.tries - 1))
                 claim.retry_after_try = verdict.tries
             else:
-                self.journal.add(self._outcome(doubt=describe(outcome.error)))
+                self._journal.add(self._outcome(doubt=describe(outcome.error)))
                 claim.retry_after_try = 0  # this claim is told to pause
 
     async def recall(self, refusal: NotPerformed) -> Any:
@@ -100,26 +105,44 @@ class EffectCall:
         self.record.idempotency_key = verdict.idempotency_key
         return self._conclude(verdict)
 
+    async def run_option(self, function: Callable[[], object]) -> Returned | Raised:
+        async def unless_stopping() -> bool:
+            return not self._stopping.is_set()
+
+        call = FunctionCall(function, self._caller, self._attempt.graph_loop)
+        return await call.outcome(self.request.policy.timeout_seconds, extend=unless_stopping)
+
     def end(
         self, status: CallStatus.ValueType, *outcome: Fact, result_json: str = "", error: str | None = None
     ) -> None:
         """Report how the call ended, in one commit with what became of its effect."""
         latency_ms = round((time.monotonic() - self._started) * 1000)
         self.record.MergeFrom(ToolCall(status=status, result_json=result_json, error=error, latency_ms=latency_ms))
-        self.journal.add(*outcome, Fact(tool_call=self.record))
+        self._journal.add(*outcome, Fact(tool_call=self.record))
 
     async def _claim(self, claim: Claim) -> Verdict:
         patience_ends = time.monotonic() + _MAX_WAIT_SECONDS
         while True:
-            if self.closing.is_set():
-                raise Release("stopping")
-            verdict = await self.journal.claim(claim)
+            if self._stopping.is_set():
+                raise Stop(Released("stopping"))
+            verdict = await self._send(claim)
             if verdict.kind != VerdictKind.VERDICT_KIND_WAIT:
                 return verdict
             if time.monotonic() + verdict.wait_seconds >= patience_ends:
-                backoff_seconds = min(2 ** min(self.journal.fence.attempt - 1, 10), _MAX_RELEASE_SECONDS)
-                raise Release("effect_in_flight", min(verdict.wait_seconds, _MAX_RELEASE_SECONDS) or backoff_seconds)
-            await is_set_within(self.closing, verdict.wait_seconds or _POLL_SECONDS)
+                backoff_seconds = 2 ** min(self._journal.fence.attempt - 1, 10)
+                raise Stop(
+                    Released("effect_in_flight", min(verdict.wait_seconds or backoff_seconds, _MAX_RELEASE_SECONDS))
+                )
+            await is_set_within(self._stopping, verdict.wait_seconds or _POLL_SECONDS)
+
+    async def _send(self, claim: Claim) -> Verdict:
+        claim.timeout_seconds = self.request.policy.timeout_seconds + self._start_seconds
+        sent_at = time.monotonic()
+        verdict = await self._journal.claim(claim)
+        self._may_arrive_until = time.monotonic() + verdict.wait_seconds
+        if verdict.kind == VerdictKind.VERDICT_KIND_GO:
+            self._start_by = sent_at + self._start_seconds
+        return verdict
 
     def _conclude(self, verdict: Verdict) -> Any:
         match verdict.kind:
@@ -129,9 +152,9 @@ class EffectCall:
             case VerdictKind.VERDICT_KIND_CLAIMED_BEFORE:
                 raise ClaimedBefore(verdict.call_id)
             case VerdictKind.VERDICT_KIND_PAUSE:
-                raise Pause
+                raise Stop(Paused())
             case VerdictKind.VERDICT_KIND_CANCELLED:
-                raise Cancel
+                raise Stop(Cancelled())
             case VerdictKind.VERDICT_KIND_REFUSED:
                 raise self._not_performed(CallStatus.CALL_STATUS_FAILED, verdict.message)
             case VerdictKind.VERDICT_KIND_DECLINED:
@@ -140,14 +163,30 @@ class EffectCall:
             case VerdictKind.VERDICT_KIND_CONFLICT:
                 reason = "This was not done: it conflicts with an earlier call for the same thing with other arguments."
                 raise self._not_performed(CallStatus.CALL_STATUS_FAILED, reason)
-        raise Release("unknown_verdict", _MAX_RELEASE_SECONDS)  # run-api is newer than this worker
+        raise Stop(Released("unknown_verdict", _MAX_RELEASE_SECONDS))  # run-api is newer than this worker
 
-    async def _try(self) -> Returned | Raised:
-        fault_points.reach("after_intent", self.caller.org_id)
-        if not self.holds_lease():  # as after a freeze, when another worker may have taken over
-            raise LeaseLost
-        outcome = await functions.run(self.request.perform, self.caller, self.request.policy.timeout_seconds)
-        fault_points.reach("after_effect", self.caller.org_id)
+    async def _try(self, claim: Claim, number: int) -> Returned | Raised:
+        extension = copy.copy(claim)
+        extension.retry_after_try, extension.extend_only = number, True
+
+        async def extend() -> bool:
+            return not self._stopping.is_set() and (await self._send(extension)).kind == VerdictKind.VERDICT_KIND_GO
+
+        def may_start() -> bool:
+            return time.monotonic() < self._start_by and self._attempt.lease_is_live()
+
+        fault_points.reach("after_intent", self._caller.org_id)
+        while True:
+            call = FunctionCall(self.request.perform, self._caller, self._attempt.graph_loop, may_start)
+            outcome = await call.outcome(self.request.policy.timeout_seconds, extend)
+            if not (isinstance(outcome, Raised) and isinstance(outcome.error, NotStarted)):
+                break
+            if not self._attempt.lease_is_live():  # as after a freeze, when another worker may have taken over
+                raise Stop(LeaseLost())
+            self._start_seconds *= 2  # so that a try starts in the end, however slow the commits are
+            if not await extend():
+                raise Stop(Released("stopping"))
+        fault_points.reach("after_effect", self._caller.org_id)
         if isinstance(outcome, Returned):
             TRIES.labels("succeeded").inc()
         elif isinstance(outcome.error, EffectRejected):
@@ -162,18 +201,17 @@ class EffectCall:
     async def _refused(self, rejection: EffectRejected) -> NoReturn:
         reason = error_text(str(rejection)) or "The receiver refused."
         refused = self._not_performed(CallStatus.CALL_STATUS_FAILED, reason, self._outcome(refusal=reason))
-        await self.journal.commit()
+        await self._journal.commit()
         raise refused
 
-    async def _reconcile(self, may_arrive_until: float) -> Returned | None:
+    async def _reconcile(self) -> Returned | None:
         """Return the result if the receiver has it. If it surely has none, nothing is in doubt any more."""
         policy = self.request.policy
         if policy.reconcile is None:
             return None
         while True:
-            too_early = time.monotonic() < may_arrive_until
-            ask = functools.partial(policy.reconcile, **self.request.args)
-            finding = await functions.run(ask, self.caller, policy.timeout_seconds)
+            too_early = time.monotonic() < self._may_arrive_until
+            finding = await self.run_option(functools.partial(policy.reconcile, **self.request.args))
             if isinstance(finding, Raised):
                 log.warning("reconcile failed", tool=self.request.name, exc_info=finding.error)
                 return None
@@ -184,15 +222,14 @@ class EffectCall:
                 return None
             if policy.idempotent:  # a request that is still on its way can do no harm
                 return None
-            wait_seconds = may_arrive_until - time.monotonic()
-            if wait_seconds > _MAX_WAIT_SECONDS or await is_set_within(self.closing, wait_seconds):
-                raise Release("effect_in_doubt", wait_seconds)
+            wait_seconds = self._may_arrive_until - time.monotonic()
+            if wait_seconds > _MAX_WAIT_SECONDS or await is_set_within(self._stopping, wait_seconds):
+                raise Stop(Released("effect_in_doubt", wait_seconds))
 
     async def _happened(self, result: object) -> Any:
         result_json = bounded_json(result, MAX_RESULT_BYTES)
         self.end(CallStatus.CALL_STATUS_SUCCEEDED, self._outcome(result_json=result_json), result_json=result_json)
-        if not self.is_lone:
-            await self.journal.commit()
+        await self._journal.commit()
         # What a later attempt would read from the ledger, so that a crash changes nothing for the graph.
         return json.loads(result_json)
 

@@ -1,60 +1,338 @@
-"""Gives a call the same name in every attempt, so that the ledger recognises it after a pause or a crash."""
+"""Decides whether a call of an effect is a new one, or an earlier one that is being made again.
+
+Code runs again after a retry, a pause, a crash or a deploy, and then repeats its calls. But a loop may also pay the
+same amount twice on purpose. To tell the two apart, each call belongs to a task, in a tree that mirrors the graph.
+
+- A call is *accounted for* while its task is under way, or has finished and is part of the graph's state. An equal call
+  is then another effect.
+- When a task starts again, the calls that it made are *spare*, and so are those of any task inside it whose state is
+  lost. An equal call by that task, or from inside it, takes a spare one, with its result, key, approval or question.
+- A call is *left over* if its task finished without it: nothing took it, or the code around it failed. An equal call
+  may or may not repeat it, so a person is asked.
+
+The ledger keeps each call's place in the tree, and a later attempt builds the tree from those.
+"""
 
 import hashlib
-import json
-from collections import Counter, defaultdict
-from typing import Any
+import itertools
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
-from langgraph.config import get_config
-from langgraph.runtime import get_runtime
+from runstead.internal.v1.effect_pb2 import CallPlace, RecordedCall, TaskFrame
+from runstead.sdk._guard import Request
+from runstead.worker.effects.digests import exact_digest, format_1_digest
 
-from runstead.internal.limits import dump_json
-from runstead.sdk._tool import Request
-from runstead.worker.sanitize import exact_json
-from runstead.worker.state import Checkpointer
-
-
-def digest(value: Any) -> bytes:
-    return hashlib.sha256(dump_json(json.loads(exact_json(value)), sort_keys=True).encode()).digest()
+Route = tuple[str, ...]
 
 
-class CallNamer:
-    """A call is its task, its tool, its arguments, and how often the task has made just that call before.
+class Slot(NamedTuple):
+    """Which of its parent's tasks a task is. Unlike a task's id, this stays the same when the graph's code changes."""
 
-    The model's id for the call is no part of it: a node that asks a model and then calls a tool gets a new id each
-    time that it is run.
-    """
+    graph: str | None  # the namespace of the graph that it is a node of; None if its parent called it
+    step: int
+    name: str  # the node's name, or the number of the `Send` or of the call
 
-    def __init__(self, checkpointer: Checkpointer) -> None:
-        self._checkpointer = checkpointer
-        self._occurrences: Counter[tuple[object, ...]] = Counter()
-        self._numbers: defaultdict[tuple[str, ...], dict[tuple[str, int], int]] = defaultdict(dict)
 
-    async def name(self, request: Request) -> str:
-        """Call this in the context of the node. It returns once the checkpoints that the name stands on are saved."""
-        node, configurable = get_runtime().execution_info, get_config()["configurable"]
-        if node is None or configurable.get("__pregel_durability") == "exit":
-            raise RuntimeError(f"{request.name} is an effect and was not called: it needs a node that is checkpointed")
-        path = await self._lasting_path(request, node.checkpoint_ns, configurable["checkpoint_map"])
-        call = (path, request.name, digest(request.given).hex())
+class Signature(NamedTuple):
+    tool: str
+    given_digest: bytes
+    args_digest: bytes
+    format_1_digest: bytes = b""
 
-        # A retry of the task counts from the start again, and so gets the numbers of its first try.
-        in_this_try = (call, node.checkpoint_ns, node.node_first_attempt_time, node.node_attempt)
-        self._occurrences[in_this_try] += 1
-        numbers = self._numbers[call]
-        number = numbers.setdefault((node.checkpoint_ns, self._occurrences[in_this_try]), len(numbers) + 1)
-        return digest([*call, number]).hex()[:32]
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        return cls(request.name, exact_digest(request.given), exact_digest(request.args), format_1_digest(request.args))
 
-    async def _lasting_path(self, request: Request, task: str, checkpoints: dict[str, str]) -> str:
-        """What a later attempt will also see of `outer:<task id>|inner:<task id>`. Task ids derive from checkpoints."""
-        path = task.split("|")
-        for namespace, checkpoint_id in checkpoints.items():
-            if await self._checkpointer.wait_stored({"configurable": {"checkpoint_map": {namespace: checkpoint_id}}}):
-                continue
-            if not namespace:
-                raise RuntimeError(f"{request.name} is an effect and was not called: its graph is on another thread")
-            # A subgraph that saves nothing starts afresh in each attempt. Only the names of its nodes recur.
-            depth = namespace.count("|") + 1
-            path[depth:] = [part.partition(":")[0] for part in path[depth:]]
-            break
-        return "|".join(path)
+    def matches(self, other: Self) -> bool:
+        """One equal digest is enough: a default may differ each time, and one value may be spelt in two ways."""
+        return self.tool == other.tool and any(a and a == b for a, b in zip(self[1:], other[1:], strict=True))
+
+
+@dataclass(eq=False)
+class Task:
+    parent: Self | None = None
+    slot: Slot = Slot(None, 0, "")  # noqa: RUF009 - a tuple
+    task_id: str = ""
+    is_saved: bool = True
+    current_try: "Try | None" = None
+    calls: dict[str, "KnownCall"] = field(default_factory=dict)
+    spare: dict[str, "KnownCall"] = field(default_factory=dict)
+    # Only those with a call somewhere inside them.
+    children: dict[Slot, Self] = field(default_factory=dict)
+    # Children from an earlier attempt. Whether their state survives is known once this attempt comes to them.
+    unconfirmed: dict[Slot, Self] = field(default_factory=dict)
+
+    def and_ancestors(self) -> Iterator[Self]:
+        task: Self | None = self
+        while task is not None:
+            yield task
+            task = task.parent
+
+    def all_calls(self) -> list["KnownCall"]:
+        return [*self.calls.values(), *(call for child in self.children.values() for call in child.all_calls())]
+
+
+@dataclass(eq=False)
+class Try:
+    """One execution of a task's code."""
+
+    task: Task
+    parent: Self | None
+    route: Route
+
+    @property
+    def is_superseded(self) -> bool:
+        """What a failed try started may run on beside the retry."""
+        return self.task.current_try is not self or (self.parent is not None and self.parent.is_superseded)
+
+
+@dataclass(eq=False)
+class KnownCall:
+    call_id: str
+    signature: Signature
+    task: Task
+    ordinal: int = 0
+    route: Route = ()
+    was_tried: bool = False
+    may_repeat: str = ""  # the id of an earlier call that this one could not be told from
+    use: "Use | None" = None
+
+
+@dataclass(eq=False)
+class Use:
+    """One time that code asks for a call, or resumes from state that has the call's result."""
+
+    call: KnownCall | None = None
+
+    @property
+    def is_latest(self) -> bool:
+        return self.call is not None and self.call.use is self
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a call comes from."""
+
+    try_: Try
+    use: Use
+    # The id that the call gets if it is new. It is also how a call is recognised that format 1 recorded.
+    id_hint: str
+    # Earlier uses that the calling code is known to be a retry of.
+    retries: Sequence[Use] = ()
+
+
+class Identity(NamedTuple):
+    call_id: str
+    ordinal: int
+    may_repeat: str
+
+
+class CallTree:
+    """One run's calls. Any thread may use it. `save` gets the place of each call that has moved."""
+
+    def __init__(self, recorded: Iterable[RecordedCall], save: Callable[..., None]) -> None:
+        root = Task()
+        self.root = root.current_try = Try(root, None, ())
+        self._save = save
+        self._lock = threading.Lock()
+        self._ids: set[str] = set()
+        self._ordinals: Counter[tuple[str, bytes]] = Counter()
+        self._running: Counter[Route] = Counter()
+        self._left_over: dict[str, KnownCall] = {}
+        self._without_place: dict[str, KnownCall] = {}
+        for call in recorded:
+            self._load(call)
+
+    # What the graph does.
+
+    def begin_task(self, parent: Try, slot: Slot, task_id: str, label: str, *, is_saved: bool) -> Try:
+        """The first try of a task in this attempt. `label` names it in routes."""
+        with self._lock:
+            task = None if parent.is_superseded else parent.task.children.get(slot)
+            if task is not None and task.task_id != task_id:  # its saved state lies under the old id, out of reach
+                self._dissolve(task)
+                task = None
+            task = task or Task(parent.task, slot, task_id, is_saved)
+            route = (*parent.route, label)
+            self._running[route] += 1
+            return self._begin_try(task, parent, route, keeps=lambda child: child.is_saved)
+
+    def retry_task(self, failed: Try) -> Try:
+        """A retry starts everything inside the task afresh."""
+        with self._lock:
+            return self._begin_try(failed.task, failed.parent, failed.route, keeps=lambda child: False)
+
+    def end_task(self, last: Try, *, finished: bool) -> None:
+        with self._lock:
+            self._running[last.route] -= 1
+            if not self._running[last.route]:
+                del self._running[last.route]
+            if finished:
+                unreached = [call for child in last.task.unconfirmed.values() for call in child.all_calls()]
+                self._leave_over([*last.task.spare.values(), *unreached])
+
+    def open_graph(self, parent: Try, graph: str, survives: Callable[[Slot], bool]) -> list[Use]:
+        """The try starts a graph, which shows whose state is still there. Returns the uses of those tasks' calls."""
+        with self._lock:
+            slots = [slot for slot in parent.task.unconfirmed if slot.graph == graph]
+            return [use for slot in slots for use in self._confirm(parent, slot, survives=survives(slot))]
+
+    def call_task(self, parent: Try, slot: Slot) -> list[Use]:
+        """The try calls a task, which then runs again or is answered from its saved result."""
+        with self._lock:
+            return self._confirm(parent, slot, survives=True)
+
+    def abandon(self, uses: Iterable[Use]) -> None:
+        """The code that had these calls' results has failed, and its task has finished without trying it again."""
+        with self._lock:
+            self._leave_over([use.call for use in uses if use.call and use.is_latest])
+
+    # What a call is.
+
+    def identify(self, signature: Signature, origin: Origin, *, can_wait: bool) -> Identity | None:
+        """`None`, only if the caller `can_wait`: code that is still starting up may yet claim the likeliest match."""
+        with self._lock:
+            if origin.try_.is_superseded:
+                raise RuntimeError(f"{signature.tool} is an effect and was not called: its node has been started again")
+            if call := self._without_place.get(origin.id_hint):
+                return self._take(call, signature, origin)
+
+            around = list(origin.try_.task.and_ancestors())
+            retried = _matching(signature, (use.call for use in origin.retries if use.call and use.is_latest))
+            spare = retried or _matching(signature, (call for task in around for call in task.spare.values()))
+            if spare:
+                call = min(spare, key=lambda call: self._rank(call, origin.try_.route))
+                if can_wait and self._belongs_to_sibling(call, origin.try_.route):
+                    return None
+                return self._take(call, signature, origin)
+
+            unreached = [child for task in around for child in task.unconfirmed.values()]
+            doubtful = _matching(signature, (call for child in unreached for call in child.all_calls()))
+            if doubtful and can_wait:
+                return None
+            doubtful += _matching(signature, self._left_over.values())
+            if untried := [call for call in doubtful if not call.was_tried]:  # taking one of these risks no payment
+                return self._take(untried[0], signature, origin)
+            new = KnownCall(self._new_id(origin.id_hint), signature, origin.try_.task)
+            new.may_repeat = doubtful[0].call_id if doubtful else ""
+            return self._take(new, signature, origin)
+
+    def _rank(self, call: KnownCall, route: Route) -> tuple[bool, bool, int]:
+        return call.route != route, self._belongs_to_sibling(call, route), call.ordinal
+
+    def _belongs_to_sibling(self, call: KnownCall, route: Route) -> bool:
+        """Whether the task through which the call was last reached is running now, beside the caller's."""
+        shared = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], zip(call.route, route, strict=False))))
+        return shared < len(call.route) and call.route[: shared + 1] in self._running
+
+    def _take(self, call: KnownCall, signature: Signature, origin: Origin) -> Identity:
+        if not call.ordinal or call.signature.args_digest != signature.args_digest:
+            self._ordinals[signature.tool, signature.args_digest] += 1
+            call.ordinal = self._ordinals[signature.tool, signature.args_digest]
+        # From now on only the exact digests count.
+        call.signature, call.route, call.was_tried = signature._replace(format_1_digest=b""), origin.try_.route, True
+        self._without_place.pop(call.call_id, None)
+        self._move(call, origin.try_.task)
+        self._save(self._place_of(call))
+        _use(call, origin.use)
+        return Identity(call.call_id, call.ordinal, call.may_repeat)
+
+    def _new_id(self, hint: str) -> str:
+        while hint in self._ids:
+            hint = hashlib.sha256(hint.encode()).hexdigest()[: len(hint)]
+        self._ids.add(hint)
+        return hint
+
+    # Changes to the tree.
+
+    def _begin_try(self, task: Task, parent: Try | None, route: Route, keeps: Callable[[Task], bool]) -> Try:
+        for child in [child for child in task.children.values() if not keeps(child)]:
+            self._dissolve(child)
+        task.spare = dict(task.calls)
+        for call_id in task.spare:
+            self._left_over.pop(call_id, None)
+        task.current_try = Try(task, parent, route)
+        return task.current_try
+
+    def _confirm(self, parent: Try, slot: Slot, *, survives: bool) -> list[Use]:
+        if parent.is_superseded or (child := parent.task.unconfirmed.pop(slot, None)) is None:
+            return []
+        if survives:
+            return [_use(call, Use()) for call in child.all_calls()]
+        self._dissolve(child)
+        return []
+
+    def _dissolve(self, task: Task) -> None:
+        """Nothing is left of the task's state, so its calls become spare ones of its parent."""
+        parent, calls = task.parent, task.all_calls()
+        assert parent is not None
+        for call in calls:
+            self._move(call, parent)
+            parent.spare[call.call_id] = call
+        del parent.children[task.slot]
+        parent.unconfirmed.pop(task.slot, None)
+        self._save(*map(self._place_of, calls))
+
+    def _leave_over(self, calls: list[KnownCall]) -> None:
+        for call in calls:
+            call.task.spare.pop(call.call_id, None)
+            self._left_over[call.call_id] = call
+        if calls:
+            self._save(*map(self._place_of, calls))
+
+    def _move(self, call: KnownCall, task: Task) -> None:
+        for holder in (call.task.calls, call.task.spare, self._left_over):
+            holder.pop(call.call_id, None)
+        call.task, call.use = task, None
+        task.calls[call.call_id] = call
+        for child in task.and_ancestors():
+            if child.parent is not None:
+                child.parent.children[child.slot] = child
+
+    # The tree as the ledger keeps it.
+
+    def _place_of(self, call: KnownCall) -> CallPlace:
+        tasks = list(call.task.and_ancestors())[:-1]
+        return CallPlace(
+            call_id=call.call_id,
+            tool=call.signature.tool,
+            given_digest=call.signature.given_digest,
+            args_digest=call.signature.args_digest,
+            ordinal=call.ordinal,
+            tasks=[TaskFrame(**one.slot._asdict(), task_id=one.task_id, is_saved=one.is_saved) for one in tasks[::-1]],
+            is_left_over=call.call_id in self._left_over,
+            route=call.route,
+            may_repeat=call.may_repeat,
+        )
+
+    def _load(self, recorded: RecordedCall) -> None:
+        place, task = recorded.place, self.root.task
+        for frame in place.tasks:
+            slot = Slot(frame.graph if frame.HasField("graph") else None, frame.step, frame.name)
+            task = task.unconfirmed.setdefault(slot, Task(task, slot, frame.task_id, frame.is_saved))
+        signature = Signature(recorded.tool, place.given_digest, place.args_digest, recorded.args_digest)
+        call = KnownCall(
+            recorded.call_id, signature, task, place.ordinal, tuple(place.route), recorded.was_tried, place.may_repeat
+        )
+        self._move(call, task)
+        self._ids.add(call.call_id)
+        equal = signature.tool, signature.args_digest
+        self._ordinals[equal] = max(self._ordinals[equal], call.ordinal)
+        if not recorded.HasField("place"):
+            self._without_place[call.call_id] = call
+        if place.is_left_over:
+            self._left_over[call.call_id] = call
+        elif task is self.root.task and (recorded.HasField("place") or recorded.is_unfinished):
+            task.spare[call.call_id] = call
+
+
+def _use(call: KnownCall, use: Use) -> Use:
+    call.use, use.call = use, call
+    return use
+
+
+def _matching(signature: Signature, calls: Iterable[KnownCall]) -> list[KnownCall]:
+    return [call for call in calls if signature.matches(call.signature)]

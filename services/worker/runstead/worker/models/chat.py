@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
 from langchain.chat_models import init_chat_model
@@ -11,12 +10,10 @@ from langchain_core.language_models import BaseChatModel
 from runstead._local.standins import clerk
 from runstead.internal.project import Model
 from runstead.worker.models.prices import PROJECT_MODEL
+from runstead.worker.models.providers import PROVIDERS
 from runstead.worker.redaction import learn_secrets
+from runstead.worker.runtime.outcomes import Failed, Stop
 from runstead.worker.sanitize import describe
-from runstead.worker.stops import Fail
-
-# Each takes a second to import, so only those that the project uses are loaded.
-_PROVIDER_MODULES = {"openai": "runstead.worker.models.openai", "anthropic": "runstead.worker.models.anthropic"}
 
 
 class ChatModels:
@@ -26,7 +23,7 @@ class ChatModels:
         self._models = models = {name: _reachable(model) for name, model in models.items()}
         self._made: dict[str, BaseChatModel] = {}
         used = {model.model.partition(":")[0] for model in models.values()}
-        self._providers = {name: import_module(module) for name, module in _PROVIDER_MODULES.items() if name in used}
+        self._providers = {name: load() for name, load in PROVIDERS.items() if name in used}
         learn_secrets(model.api_key_env for model in models.values() if model.api_key_env)
 
     def get(self, name: str) -> BaseChatModel:
@@ -34,7 +31,7 @@ class ChatModels:
             try:
                 self._made[name] = self._make(name, self._models[name])
             except Exception as error:  # noqa: BLE001 - each provider's SDK refuses a bad setting with its own type
-                raise Fail("model_error", f"The model {name!r} cannot be set up: {describe(error)}") from None
+                raise Stop(Failed("model_error", f"The model {name!r} cannot be set up: {describe(error)}")) from None
         return self._made[name]
 
     def _make(self, name: str, model: Model) -> BaseChatModel:
@@ -51,10 +48,7 @@ class ChatModels:
         if model.base_url:
             # The provider's usual variable holds a key for the provider, which another server must not be sent.
             options.setdefault("api_key", "none")
-        made: BaseChatModel = self._providers[provider].chat_model(
-            model=model_name, idle_timeout_seconds=model.idle_timeout_seconds, **options
-        )
-        return made
+        return self._providers[provider](model=model_name, idle_timeout_seconds=model.idle_timeout_seconds, **options)
 
 
 def _reachable(model: Model) -> Model:
@@ -67,4 +61,4 @@ def _reachable(model: Model) -> Model:
 def _read_key(name: str, variable: str) -> str:
     if key := os.environ.get(variable, "").strip():
         return key
-    raise Fail("model_error", f"The model {name!r} needs an API key, but {variable} is not set on the worker.")
+    raise Stop(Failed("model_error", f"The model {name!r} needs an API key, but {variable} is not set on the worker."))

@@ -9,8 +9,8 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables.config import var_child_runnable_config
 
 from runstead.worker.models.errors import causes, may_pass, retry_after_seconds
+from runstead.worker.runtime.outcomes import Failed, Released, Stop
 from runstead.worker.sanitize import describe
-from runstead.worker.stops import Fail, Release, Stop
 
 T = TypeVar("T")
 
@@ -44,20 +44,20 @@ def stop_after(error: BaseException, failures: int, retry_times: int) -> Stop | 
     if failures > retry_times or not may_pass(error):
         return model_error(error)
     if (delay := retry_after_seconds(error) or 0) > LONGEST_WAIT_SECONDS:
-        return Release("rate_limited", min(delay, LONGEST_DELAY_SECONDS))
+        return Stop(Released("rate_limited", min(delay, LONGEST_DELAY_SECONDS)))
     return None
 
 
-def model_error(error: BaseException) -> Fail:
+def model_error(error: BaseException) -> Stop:
     """A run's error is shown to its creator, and a provider's words may quote the system prompt."""
     status = getattr(error, "status_code", None)
     if status is None and getattr(error, "body", None) is None:
         *_, root = causes(error)
         beneath = f" ({describe(root)})" if root is not error else ""
-        return Fail("model_error", f"The model call failed: {describe(error)}{beneath}")
+        return Stop(Failed("model_error", f"The model call failed: {describe(error)}{beneath}"))
     details = [f"HTTP {status}" if status else "", str(getattr(error, "code", None) or "")[:64]]
     cause = ", ".join(filter(None, [type(error).__name__, *details]))
-    return Fail("model_error", f"The model call failed ({cause}). The trace has the provider's message.")
+    return Stop(Failed("model_error", f"The model call failed ({cause}). The trace has the provider's message."))
 
 
 def _failures_so_far() -> int:

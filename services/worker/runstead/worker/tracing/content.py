@@ -8,9 +8,9 @@ from runstead.internal.limits import dump_json
 from runstead.internal.v1.checkpoint_pb2 import Content
 from runstead.internal.v1.commit_pb2 import ModelCallFact
 from runstead.v1.trace_pb2 import ToolCall
+from runstead.worker.graphs.state.messages import is_message
 from runstead.worker.redaction import redact
 from runstead.worker.sanitize import exact_json, truncate
-from runstead.worker.state.messages import is_message
 
 _MAX_TEXT_CHARS = 16_000
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}

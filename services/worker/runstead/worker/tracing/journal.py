@@ -1,20 +1,18 @@
 """The journal already hears of every step and call, so it is the one source of a worker's spans."""
 
-from collections.abc import Callable
-
 from opentelemetry.trace import Tracer
 
 from runstead.internal.v1.commit_pb2 import Ending, Fact
 from runstead.internal.v1.effect_pb2 import Claim, Verdict, VerdictKind
 from runstead.internal.v1.lease_pb2 import Lease
-from runstead.worker.journal import Commits, Journal
-from runstead.worker.stops import Stop
+from runstead.worker.runtime.journal import Commits, Journal
+from runstead.worker.runtime.outcomes import StopSignal
 from runstead.worker.tracing.spans import AttemptSpans
 
 
 class TracedJournal(Journal):
-    def __init__(self, tracer: Tracer, lease: Lease, commits: Commits, on_stop: Callable[[Stop], None]) -> None:
-        super().__init__(lease.fence, commits, on_stop)
+    def __init__(self, tracer: Tracer, commits: Commits, lease: Lease, stop: StopSignal) -> None:
+        super().__init__(lease.fence, commits, stop)
         self._spans = AttemptSpans(tracer, lease)
         self._is_ending = False
 

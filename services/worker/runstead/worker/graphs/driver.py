@@ -1,0 +1,199 @@
+"""Runs one attempt's graph: from its input or its last checkpoint, until it finishes or must wait."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import structlog
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.checkpoint.serde.types import INTERRUPT
+from langgraph.errors import GraphDrained, is_invalid_resume
+from langgraph.runtime import RunControl
+from langgraph.types import Interrupt
+
+from runstead.internal.notifier import is_set_within
+from runstead.internal.project import Limits
+from runstead.sdk._guard import GUARD
+from runstead.v1.run_pb2 import ToolApprovalMode
+from runstead.worker.effects.guard import EffectGuard, load_calls
+from runstead.worker.effects.identity import CallTree
+from runstead.worker.graphs.checkpointer import Checkpointer
+from runstead.worker.graphs.effects import GraphGuard
+from runstead.worker.graphs.factories import Graph
+from runstead.worker.graphs.predecessor import close_turn
+from runstead.worker.graphs.private.pregel import OBSERVER
+from runstead.worker.graphs.questions import Questions, is_at_breakpoint
+from runstead.worker.graphs.recording import Recorder
+from runstead.worker.graphs.replay import Replay
+from runstead.worker.graphs.scopes import Scopes
+from runstead.worker.graphs.state.contents import Contents
+from runstead.worker.graphs.store import Store
+from runstead.worker.graphs.tasks import RunningTry, Tracking
+from runstead.worker.graphs.turn import context_for, failure_of, input_for, output_json, read_input
+from runstead.worker.models import Prices
+from runstead.worker.runtime.agent import AttemptContext
+from runstead.worker.runtime.outcomes import Outcome, Paused, Released, Stop, Succeeded
+
+log = structlog.get_logger()
+
+# The recorder counts steps across attempts. LangGraph's own count would start again in each.
+_NO_RECURSION_LIMIT = 1_000_000_000
+# How long a cancelled graph gets to unwind. Code that ignores the cancellation is left behind, unable to write.
+_UNWIND_SECONDS = 0.25
+_ORPHAN_PATIENCE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class GraphAgent:
+    """An agent, as far as running it goes."""
+
+    # Gets the run's config, store and context. It may call a factory, which is the project's code.
+    open_graph: Callable[[RunnableConfig, Store, Any], AbstractAsyncContextManager[Graph]]
+    is_declared: bool
+    limits: Limits
+    approval_mode: ToolApprovalMode.ValueType
+    prices: Prices
+
+
+class _RootControl(RunControl):
+    """Drains only the run's own graph. A nested one would raise into code that may catch it and save a fallback."""
+
+    @property
+    def drain_requested(self) -> bool:
+        return super().drain_requested and var_child_runnable_config.get() is None
+
+
+class GraphExecution:
+    """The kernel's `Execution`. Its public methods run on the kernel's loop, and the private ones on the graph loop."""
+
+    def __init__(self, agent: GraphAgent, attempt: AttemptContext) -> None:
+        self._agent = agent
+        self._attempt = attempt
+        self._lease = lease = attempt.lease
+        self._input = read_input(lease, declared=agent.is_declared)
+        self._context = json.loads(lease.context_json) if lease.context_json else None
+        self._contents = Contents(attempt.journal, attempt.run_api, lease.last_content)
+        self._recorder = Recorder(attempt.journal, self._contents, lease, agent.limits, agent.prices)
+        self._questions = Questions(lease)
+        self._control = _RootControl()
+        self._effects: EffectGuard | None = None
+        self._config = RunnableConfig(
+            configurable={"thread_id": lease.thread_id},
+            metadata={"run_id": lease.fence.run_id},
+            callbacks=[self._recorder],
+        )
+
+    async def run(self) -> Outcome:
+        attempt, agent = self._attempt, self._agent
+        calls = await load_calls(attempt)
+        effects = self._effects = EffectGuard(
+            attempt, calls, agent.approval_mode, agent.limits.approval_timeout_seconds
+        )
+        replay = await Replay.load(attempt, self._recorder) if self._lease.replay_of else None
+        unwound = asyncio.Event()
+
+        async def on_graph_loop() -> Outcome:
+            try:
+                GUARD.set(replay.intercept_tools() if replay else GraphGuard(attempt, effects, self._recorder))
+                outcome = await self._run_graph(calls)
+                return await self._after_orphans(outcome) if isinstance(outcome, Paused) else outcome
+            finally:
+                attempt.run_api.loop.loop.call_soon_threadsafe(unwound.set)
+
+        try:
+            return await attempt.graph_loop.run(on_graph_loop())
+        finally:
+            await is_set_within(unwound, _UNWIND_SECONDS)
+
+    def stop_after_step(self, reason: str) -> None:
+        self._control.request_drain(reason)
+
+    async def close(self) -> None:
+        self._recorder.close()
+        if self._effects is not None and self._effects.in_flight:
+            await self._effects.wait_for_calls()
+            self._recorder.close()  # an effect's function may itself have called a tool or a model
+
+    async def _run_graph(self, calls: CallTree) -> Outcome:
+        attempt, store = self._attempt, Store(self._attempt.run_api, self._lease.fence)
+        try:
+            async with self._agent.open_graph(self._config, store, self._context) as bare:
+                checkpointer = Checkpointer(attempt.journal, attempt.run_api, self._contents, self._lease, bare)
+                graph = bare.copy({"checkpointer": checkpointer, "store": store})
+                if self._agent.is_declared or "recursion_limit" not in (graph.config or {}):
+                    self._config["recursion_limit"] = _NO_RECURSION_LIMIT
+                graph_input = await self._starting_point(graph)
+                if isinstance(graph_input, Paused):
+                    return graph_input
+                return await self._stream(graph, graph_input, Tracking(calls, Scopes(calls), checkpointer))
+        except BaseException as error:  # users' code raises what it likes, and fails only its own run
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            return self._outcome_of(error)
+
+    async def _starting_point(self, graph: Graph) -> Any:
+        """The run's input, the answers to resume with, or `Paused` if there is still a question to ask."""
+        graph_input = input_for(graph, self._input)
+        if not self._lease.has_history:
+            return graph_input
+        state = await graph.aget_state(self._config)
+        if (state.metadata or {}).get("run_id") != self._lease.fence.run_id:
+            return await close_turn(graph, state, graph_input, self._lease, self._attempt.run_api)
+        # Resuming passes a breakpoint, and the last attempt may have died before it could ask.
+        if await is_at_breakpoint(graph, state) and not self._questions.was_asked_at(state):
+            return Paused([self._questions.at_breakpoint(state)])
+        return self._questions.resume(state)
+
+    async def _stream(self, graph: Graph, graph_input: Any, tracking: Tracking) -> Outcome:
+        OBSERVER.set(RunningTry(tracking, tracking.calls.root))
+        output: Any = None
+        interruptions: list[tuple[Interrupt, ...]] = []
+        async for mode, payload in graph.astream(
+            graph_input,
+            {**self._config, "callbacks": [self._recorder, tracking.scopes]},
+            context=context_for(graph, self._context),
+            stream_mode=["updates", "values"],
+            output_keys=graph.output_channels,
+            durability="sync",
+            control=self._control,
+        ):
+            if mode == "values":
+                output = payload
+            elif isinstance(payload, dict) and INTERRUPT in payload:
+                interruptions.append(payload[INTERRUPT])
+
+        paused_calls = self._effects.paused_calls if self._effects else set()
+        if not (interruptions or paused_calls):
+            return Succeeded(output_json(output))
+        questions = self._questions.ask(one for some in interruptions for one in some if one.id not in paused_calls)
+        if not (questions or paused_calls):
+            questions = [self._questions.at_breakpoint(await graph.aget_state(self._config))]
+        return Paused(questions)
+
+    async def _after_orphans(self, paused: Paused) -> Paused:
+        """A `ToolNode` leaves its other calls running when one pauses. They are made before the run waits."""
+        patience_ends = time.monotonic() + _ORPHAN_PATIENCE_SECONDS
+        while (self._effects and self._effects.in_flight) or (
+            self._recorder.tools_running and time.monotonic() < patience_ends
+        ):
+            await asyncio.sleep(0.02)
+        return paused
+
+    def _outcome_of(self, error: BaseException) -> Outcome:
+        while isinstance(error, BaseExceptionGroup):  # as from a `TaskGroup`
+            error = (error.subgroup(Stop) or error).exceptions[0]
+        if isinstance(error, Stop):
+            return error.outcome
+        if isinstance(error, GraphDrained):
+            return Released(error.reason)
+        if is_invalid_resume(error) and (questions := self._questions.ask_again()):
+            return Paused(questions)
+        if stop := self._recorder.stop_for(error):
+            return stop.outcome
+        log.warning("the graph raised", exc_info=error)
+        return failure_of(error, self._recorder.system_prompts)

@@ -1,0 +1,105 @@
+"""Functions that make a graph for each run, in the forms that LangGraph's own server accepts."""
+
+import asyncio
+import contextlib
+import inspect
+import typing
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph import StateGraph
+from langgraph.pregel import Pregel
+from langgraph.store.base import BaseStore
+from pydantic import TypeAdapter
+
+Graph = Pregel[Any, Any, Any, Any]
+
+# These steer LangGraph or name an identity, and a run's context is whatever its creator sent.
+_RESERVED = ("_", "checkpoint", "langgraph", "thread_id", "run_id", "task_id")
+
+
+def compiled(graph: object) -> Graph:
+    if isinstance(graph, StateGraph):
+        return graph.compile()
+    if isinstance(graph, Pregel):
+        return graph
+    raise TypeError(f"expected a graph or a StateGraph, but got {type(graph).__name__}")
+
+
+@dataclass(frozen=True)
+class FactoryRuntime:
+    """Stands in for `langgraph_sdk`'s `ServerRuntime`, whose classes are private."""
+
+    store: BaseStore | None
+    context: Any
+    user: None = None
+    access_context: str = "threads.create_run"
+
+    @property
+    def execution_runtime(self) -> Self:
+        return self
+
+
+class Factory:
+    """Sync or async; it returns a graph, a builder, or a context manager that gives one."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        parameters = inspect.signature(function).parameters.values()
+        self._roles = {parameter.name: role for parameter in parameters if (role := _role_of(parameter))}
+        if len(set(self._roles.values())) < len(self._roles):
+            raise TypeError(f"a factory can be given a config and a runtime, but this needs {', '.join(self._roles)}")
+        runtime = next((name for name, role in self._roles.items() if role == "runtime"), None)
+        self._context_type: TypeAdapter[Any] = TypeAdapter(_context_type(function, runtime) if runtime else Any)
+
+    @contextlib.asynccontextmanager
+    async def open(self, config: RunnableConfig, store: BaseStore | None, context: Any) -> AsyncIterator[Graph]:
+        given = {
+            "config": with_context(config, context),
+            "runtime": FactoryRuntime(store, None if context is None else self._context_type.validate_python(context)),
+        }
+        made = await asyncio.to_thread(self._function, **{name: given[role] for name, role in self._roles.items()})
+        if inspect.isawaitable(made):
+            made = await made
+        async with contextlib.AsyncExitStack() as resources:
+            if isinstance(made, contextlib.AbstractAsyncContextManager):
+                made = await resources.enter_async_context(made)
+            elif isinstance(made, contextlib.AbstractContextManager):
+                made = resources.enter_context(made)
+            yield compiled(made)
+
+
+@contextlib.asynccontextmanager
+async def open_graph(
+    source: Graph | Factory, config: RunnableConfig, store: BaseStore | None, context: Any
+) -> AsyncIterator[Graph]:
+    opened = source.open(config, store, context) if isinstance(source, Factory) else contextlib.nullcontext(source)
+    async with opened as graph:
+        yield graph.copy({"config": with_context(graph.config or {}, context)}) if context else graph
+
+
+def _role_of(parameter: inspect.Parameter) -> Literal["config", "runtime"] | None:
+    if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+        return None
+    annotation = str(parameter.annotation)
+    if parameter.name == "runtime" or "ServerRuntime" in annotation:
+        return "runtime"
+    if parameter.name == "config" or "RunnableConfig" in annotation or parameter.default is parameter.empty:
+        return "config"
+    return None
+
+
+def _context_type(function: Callable[..., Any], parameter: str) -> Any:
+    """The `Context` of a parameter that is annotated `ServerRuntime[Context]`."""
+    with contextlib.suppress(NameError, TypeError):  # annotations that exist only for a type checker
+        annotation = typing.get_type_hints(function).get(parameter)
+        return next(iter(typing.get_args(annotation)), Any)
+    return Any
+
+
+def with_context(config: RunnableConfig, context: Mapping[str, Any] | None) -> RunnableConfig:
+    """Code that is older than LangGraph's `context` looks for its keys in `configurable`. What is set there stays."""
+    offered = {key: value for key, value in (context or {}).items() if not key.startswith(_RESERVED)}
+    return {**config, "configurable": {**offered, **config.get("configurable", {})}}

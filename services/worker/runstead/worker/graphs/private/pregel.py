@@ -1,0 +1,270 @@
+"""Reports each graph that LangGraph opens, and each try of each task, to an observer.
+
+LangGraph's callbacks do not say whether a graph resumes or starts afresh, and a graph's code can switch them off. So
+this wraps three private functions: the one that gives a graph its input, and the two that run a task with its retries.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Collection, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.serde.types import RESUME, TASKS
+from langgraph.pregel import _loop, _runner
+from langgraph.types import PregelExecutableTask, Send
+
+_GRAPH = "__runstead_graph"
+_RESUMING = "__pregel_resuming"
+_SCRATCHPAD = "__pregel_scratchpad"
+_TASK_ID = "__pregel_task_id"
+_PULL = "__pregel_pull"
+# The channels through which a `StateGraph` triggers a node. Their names end with the node's.
+_TRIGGERS = ("branch:to:", "join:")
+
+# In a checkpoint's metadata: the task that started the graph, if the graph's namespace does not say.
+_CALLER = "caller_task_id"
+
+
+@dataclass(frozen=True)
+class OpenedGraph:
+    namespace: str
+    checkpointer: object
+    is_nested: bool
+    run_id: Any  # LangChain's, as callbacks see it
+    nodes: Collection[str]
+    # The step at which it goes on from a checkpoint; None if it starts from its input.
+    resumed_at: int | None
+    # Nodes that the checkpoint leads to, and that the graph no longer has. LangGraph would skip them.
+    missing_nodes: Collection[str]
+
+
+@dataclass(frozen=True)
+class StartedTask:
+    task_id: str
+    node: str
+    step: int
+    # The node's name, or the number of its `Send` or call. An error handler has the one of the task that failed.
+    position: str
+    is_called: bool  # by another task, through the functional API
+    namespace: str
+    checkpoint_id: str
+
+
+class Numbering(NamedTuple):
+    """How many subgraphs a task has started and how many tasks it has called. Their state is saved by these numbers."""
+
+    subgraphs: int = 0
+    calls: int = 0
+
+
+class TaskObserver(Protocol):
+    # Where the task's numbering starts.
+    first_numbering: Numbering
+
+    def begin_try(self, numbering: Numbering) -> "Observer":
+        """Returns the observer of whatever this try starts."""
+
+    def end(self, error: BaseException | None) -> None:
+        """After the last try. What this raises replaces the task's result or error."""
+
+
+class GraphObserver(Protocol):
+    def start_task(self, started: StartedTask, caller: "Observer | None") -> TaskObserver: ...
+
+
+class Observer(Protocol):
+    def before_graph(self) -> None:
+        """May raise, to keep a graph from starting."""
+
+    def open_graph(self, opened: OpenedGraph) -> GraphObserver: ...
+
+    def call_task(self, number: int) -> None: ...
+
+
+# Where this is not set, LangGraph behaves as if nothing were wrapped.
+OBSERVER: ContextVar[Observer] = ContextVar("runstead_observer")
+
+
+def caller_metadata(config: RunnableConfig) -> dict[str, str]:
+    """What a checkpoint must remember for `_resume_only_own_checkpoint`."""
+    configurable = config["configurable"]
+    keeps_own_history = configurable.get("checkpoint_ns") and ":" not in configurable["checkpoint_ns"]
+    return {_CALLER: configurable[_TASK_ID]} if keeps_own_history and _TASK_ID in configurable else {}
+
+
+def is_transcript_write(value: object) -> bool:
+    """What a `TranscriptChannel` saves. It refers to rows that only LangGraph's own savers keep."""
+    return type(value).__name__ == "_TranscriptWrite"
+
+
+@functools.cache
+def install() -> None:
+    first, run, arun = _loop.PregelLoop._first, _runner.run_with_retry, _runner.arun_with_retry  # type: ignore[attr-defined]
+
+    def observed_first(loop: _loop.PregelLoop, **options: Any) -> Any:
+        if loop.checkpointer is None:
+            loop._put_checkpoint_fut = _NothingToWaitFor()  # type: ignore[assignment]
+        if (observer := OBSERVER.get(None)) is None:
+            return first(loop, **options)
+        observer.before_graph()
+        _resume_only_own_checkpoint(loop)
+        step = loop.step
+        updated_channels = first(loop, **options)
+        graph = observer.open_graph(_opened(loop, has_resumed=loop.step == step))  # saving an input takes a step
+        loop.config = {**loop.config, "configurable": {**loop.config["configurable"], _GRAPH: graph}}
+        return updated_channels
+
+    def observed_run(task: PregelExecutableTask, *args: Any, **options: Any) -> Any:
+        with _observing(task) as observed:
+            return run(observed, *args, **options)
+
+    async def observed_arun(task: PregelExecutableTask, *args: Any, **options: Any) -> Any:
+        with _observing(task) as observed:
+            return await arun(observed, *args, **options)
+
+    _loop.PregelLoop._first = observed_first  # type: ignore[method-assign, assignment]
+    _runner.run_with_retry, _runner.arun_with_retry = observed_run, observed_arun  # type: ignore[attr-defined]
+
+
+class _NothingToWaitFor:
+    """A finished future, sync or async.
+
+    A subgraph with `checkpointer=False` inherits `durability="sync"`, and then waits for a save that it never started.
+    """
+
+    def result(self) -> None:
+        return None
+
+    def __await__(self) -> Iterator[None]:
+        return iter(())
+
+
+def _resume_only_own_checkpoint(loop: _loop.PregelLoop) -> None:
+    """When a run resumes, LangGraph tells every subgraph of that step to resume too, and to ignore its input.
+
+    A subgraph with `checkpointer=True` that had not started yet would then resume the finished state of its previous
+    invocation, and do nothing at all.
+    """
+    configurable, saved = loop.config["configurable"], loop.checkpoint_metadata
+    if not (loop.is_nested and configurable.get(_RESUMING) and loop.checkpoint["channel_versions"]):
+        return
+    same_step = saved.get("parents") == configurable.get("checkpoint_map")
+    if not same_step or saved.get(_CALLER, configurable[_TASK_ID]) != configurable[_TASK_ID]:
+        del configurable[_RESUMING]
+
+
+def _opened(loop: _loop.PregelLoop, *, has_resumed: bool) -> OpenedGraph:
+    return OpenedGraph(
+        namespace="|".join(loop.checkpoint_ns),
+        checkpointer=loop.checkpointer,
+        is_nested=loop.is_nested,
+        run_id=loop.manager and loop.manager.run_id,
+        nodes=loop.nodes.keys(),
+        resumed_at=loop.step if has_resumed else None,
+        missing_nodes=sorted(set(_missing_nodes(loop))) if has_resumed else (),
+    )
+
+
+def _missing_nodes(loop: _loop.PregelLoop) -> Iterator[str]:
+    """Those that the checkpoint triggers, and those that its finished tasks will."""
+    saved = [*loop.checkpoint["channel_values"].items(), *(write[1:] for write in loop.checkpoint_pending_writes)]
+    for channel, value in saved:
+        if channel == TASKS:
+            sends = value if isinstance(value, list) else [value]
+            yield from (send.node for send in sends if isinstance(send, Send) and send.node not in loop.nodes)
+        elif channel.startswith(_TRIGGERS) and channel not in loop.specs and not _is_idle_join(value):
+            yield channel.rpartition(":")[2]
+
+
+def _is_idle_join(value: Any) -> bool:
+    """A join saves the set of nodes that have reached it, and a deferred one saves that with a flag."""
+    seen = value[0] if isinstance(value, tuple | list) else value
+    return isinstance(seen, set) and not seen
+
+
+@contextlib.contextmanager
+def _observing(task: PregelExecutableTask) -> Iterator[PregelExecutableTask]:
+    graph: GraphObserver | None = task.config["configurable"].get(_GRAPH)
+    if graph is None:
+        yield task
+        return
+    caller = OBSERVER.get(None)
+    observer = graph.start_task(_started(task), caller)
+    token = OBSERVER.set(caller)  # type: ignore[arg-type]  # each try sets its own, and this puts the caller's back
+    error: BaseException | None = None
+    try:
+        yield dataclasses.replace(task, proc=_ObservedTries(task, observer))  # type: ignore[arg-type]
+    except BaseException as raised:
+        error = raised
+        raise
+    finally:
+        OBSERVER.reset(token)
+        try:
+            observer.end(error)
+        except BaseException:
+            answers = [write for write in task.writes if write[0] == RESUME]
+            task.writes.clear()
+            task.writes.extend(answers)
+            raise
+
+
+def _started(task: PregelExecutableTask) -> StartedTask:
+    """A path is `(pull, node)`, `(push, number of the Send)` or `(push, the caller's path, number of the call)`."""
+    configurable = task.config["configurable"]
+    is_called = task.path[0] != _PULL and isinstance(task.path[1], tuple)
+    return StartedTask(
+        task_id=task.id,
+        node=task.name,
+        step=task.config["metadata"]["langgraph_step"],
+        position=str(task.path[2 if is_called else 1]),
+        is_called=is_called,
+        namespace=configurable["checkpoint_ns"],
+        checkpoint_id=next(reversed(configurable["checkpoint_map"].values())),
+    )
+
+
+class _Counter:
+    """Takes the place of one of a task's counters. This one can be read, and need not start at zero."""
+
+    def __init__(self, start: int, on_count: Callable[[int], None] = lambda _: None) -> None:
+        self.value = start
+        self._numbers = itertools.count(start)
+        self._on_count = on_count
+
+    def __call__(self) -> int:
+        number = next(self._numbers)
+        self.value = max(self.value, number + 1)
+        self._on_count(number)
+        return number
+
+
+class _ObservedTries:
+    """Stands in for a task's runnable, which LangGraph invokes once for each try."""
+
+    def __init__(self, task: PregelExecutableTask, observer: TaskObserver) -> None:
+        self._runnable = task.proc
+        self._observer = observer
+        self._subgraphs = _Counter(observer.first_numbering.subgraphs)
+        self._calls = _Counter(observer.first_numbering.calls, lambda number: self._this_try.call_task(number))
+        scratchpad = task.config["configurable"][_SCRATCHPAD]
+        object.__setattr__(scratchpad, "subgraph_counter", self._subgraphs)
+        object.__setattr__(scratchpad, "call_counter", self._calls)
+
+    def _begin(self) -> Any:
+        self._this_try: Observer = self._observer.begin_try(Numbering(self._subgraphs.value, self._calls.value))
+        OBSERVER.set(self._this_try)
+        return self._runnable
+
+    def invoke(self, *args: Any) -> Any:
+        return self._begin().invoke(*args)
+
+    def ainvoke(self, *args: Any) -> Any:
+        return self._begin().ainvoke(*args)
+
+    def astream(self, *args: Any) -> Any:
+        return self._begin().astream(*args)

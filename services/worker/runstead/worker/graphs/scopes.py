@@ -1,0 +1,139 @@
+"""Notices retries that happen inside one try of a node: `with_retry`, fallbacks, retry middleware, or plain code that
+catches a subgraph's error and invokes it again.
+
+They all look the same to LangChain's callbacks. A *scope* is one run of a runnable or a tool. When a scope fails, the
+results of the effects called inside it are thrown away. A scope that starts after that, under the same parent, is taken
+to be its retry, and an equal call from there gets the earlier one's outcome.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langgraph.errors import GraphInterrupt, ParentCommand
+
+from runstead.sdk import EffectRejected
+from runstead.worker.effects.identity import CallTree, Use
+
+
+class Retried(NamedTuple):
+    """Earlier uses of effects that the calling code may be repeating."""
+
+    uses: Sequence[Use]
+    # Those among them that an interrupt cut short. They are not lost, since their code resumes when it is answered.
+    interrupted: dict[Use, GraphInterrupt]
+
+
+@dataclass(eq=False)
+class _Scope:
+    parent: Self | None
+    is_node: bool
+    is_effect: bool
+    # How many of its parent's children had failed when it started.
+    earlier_failures: int
+    uses: list[Use] = field(default_factory=list)
+    failures: list[Self] = field(default_factory=list)
+    lost: list[Use] = field(default_factory=list)
+    by_tool_call_id: dict[str, list[Use]] = field(default_factory=dict)
+    error: BaseException | None = None
+
+    def and_ancestors(self) -> Iterator[Self]:
+        scope: Self | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.parent
+
+
+class Scopes(BaseCallbackHandler):
+    """Any thread may use it. A scope is named by LangChain's `run_id`."""
+
+    run_inline = True
+    raise_error = True
+    ignore_llm = True
+    ignore_retriever = True
+    ignore_custom_event = True
+
+    def __init__(self, calls: CallTree) -> None:
+        self._calls = calls
+        self._lock = threading.Lock()
+        # Those that are open, and those that have failed, since what they started may still be running.
+        self._scopes: dict[UUID | None, _Scope] = {}
+
+    def add(self, run_id: UUID | None, uses: Sequence[Use]) -> None:
+        with self._lock:
+            for scope in self._around(run_id) if uses else ():
+                scope.uses += uses
+
+    def has_failed(self, run_id: UUID | None) -> bool:
+        """Whether the caller has been left running by code that has failed."""
+        with self._lock:
+            return any(one.error and not isinstance(one.error, GraphInterrupt) for one in self._around(run_id))
+
+    def add_call(self, run_id: UUID | None, use: Use, tool_call_id: str | None) -> Retried:
+        """`run_id` is the effect's own scope."""
+        with self._lock:
+            around = self._around(run_id)
+            failed = [
+                one for scope in around if scope.parent for one in scope.parent.failures[: scope.earlier_failures]
+            ]
+            uses = [use for scope in failed for use in scope.uses]
+            interrupted = {
+                use: one.error for one in failed if isinstance(one.error, GraphInterrupt) for use in one.uses
+            }
+            node = next((scope for scope in around if scope.is_node), None)
+            if node and tool_call_id:  # a model's call is one call, however often middleware hands it on
+                uses += node.by_tool_call_id.setdefault(tool_call_id, [])
+                node.by_tool_call_id[tool_call_id].append(use)
+            for scope in around:
+                scope.uses.append(use)
+        return Retried(uses, interrupted)
+
+    def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **details: Any) -> None:
+        is_node = any(tag.startswith("graph:step:") for tag in details.get("tags") or ())
+        self._start(run_id, details.get("parent_run_id"), is_node=is_node)
+
+    def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **details: Any) -> None:
+        self._start(
+            run_id, details.get("parent_run_id"), is_effect="runstead_effect" in (details.get("metadata") or {})
+        )
+
+    def on_chat_model_start(self, serialized: Any, messages: Any, **details: Any) -> None:
+        """Some models number their calls afresh in each reply."""
+        with self._lock:
+            for scope in self._around(details.get("parent_run_id")):
+                scope.by_tool_call_id.clear()
+
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **details: Any) -> None:
+        with self._lock:
+            scope = self._scopes.pop(run_id, None)
+        if scope and scope.lost:
+            self._calls.abandon(scope.lost)
+
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
+        scope = self._scopes.get(run_id)
+        # An effect that was refused has its outcome, and a command to the parent graph is a result too.
+        if scope is None or isinstance(error, ParentCommand) or (scope.is_effect and isinstance(error, EffectRejected)):
+            self.on_chain_end(None, run_id=run_id)
+            return
+        with self._lock:
+            scope.error = error
+            # The nodes beside a failed node are no retries of it.
+            if scope.parent and scope.uses and not scope.is_node:
+                scope.parent.failures.append(scope)
+                node = next((one for one in scope.and_ancestors() if one.is_node), None)
+                if node and not isinstance(error, GraphInterrupt):
+                    node.lost += scope.uses
+
+    on_tool_end = on_chain_end  # type: ignore[assignment]
+    on_tool_error = on_chain_error
+
+    def _start(self, run_id: UUID, parent_id: UUID | None, *, is_node: bool = False, is_effect: bool = False) -> None:
+        with self._lock:
+            parent = self._scopes.get(parent_id)
+            self._scopes[run_id] = _Scope(parent, is_node, is_effect, len(parent.failures) if parent else 0)
+
+    def _around(self, run_id: UUID | None) -> list[_Scope]:
+        return list(scope.and_ancestors()) if (scope := self._scopes.get(run_id)) else []

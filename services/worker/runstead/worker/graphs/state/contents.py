@@ -1,0 +1,161 @@
+"""A thread's numbered contents: each message and each large value, stored once."""
+
+import contextlib
+import hashlib
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from runstead.internal.v1.checkpoint_pb2 import Content, ReadContentsRequest, Span
+from runstead.internal.v1.commit_pb2 import Fact
+from runstead.worker.graphs.state import messages
+from runstead.worker.graphs.state.classes import Classes
+from runstead.worker.graphs.state.messages import Snapshot
+from runstead.worker.graphs.state.values import references, unpack
+from runstead.worker.runtime.journal import Journal
+from runstead.worker.runtime.outcomes import Failed, Stop
+from runstead.worker.runtime.run_api import RunApi
+
+# A commit takes 16 MiB, and a step has other facts too.
+MAX_SAVE_BYTES = 15 * 1024 * 1024
+
+# Starts a content that is msgpack and not a message's JSON.
+_PACKED = b"\x01"
+
+
+def consecutive(numbers: Iterable[int]) -> list[list[int]]:
+    """The first and last of each stretch of numbers that count up by one."""
+    stretches: list[list[int]] = []
+    for number in numbers:
+        if stretches and stretches[-1][1] == number - 1:
+            stretches[-1][1] = number
+        else:
+            stretches.append([number, number])
+    return stretches
+
+
+class Contents:
+    """Gives numbers for one attempt, from any thread. What it has numbered or loaded keeps its number."""
+
+    def __init__(self, journal: Journal, run_api: RunApi, last_content: int) -> None:
+        self._journal = journal
+        self._run_api = run_api
+        self._last = last_content
+        self._asides: Iterator[int] = iter(())
+        self._next_reservation = 1
+        self._lock = threading.RLock()
+        self._by_digest: dict[bytes, int] = {}
+        self._snapshots: dict[str | int, tuple[Snapshot, int]] = {}
+        self._histories: dict[int, tuple[list[Snapshot], list[int]]] = {}
+        self._room_bytes: int | None = None
+
+    def spans(self, prompt: Sequence[BaseMessage]) -> list[Span]:
+        return [Span(first=first, last=last) for first, last in consecutive(self.numbers(prompt))]
+
+    def number(self, message: BaseMessage) -> int:
+        return self._look_up(message)[1]
+
+    def numbers(self, history: Sequence[BaseMessage]) -> list[int]:
+        """A history is mostly the last one that began the same way, which one comparison confirms."""
+        if not history:
+            return []
+        first = self.number(history[0])
+        snapshots, numbers = self._histories.get(first, ([], []))
+        if not messages.still_match(snapshots, history):
+            snapshots, numbers = [], []
+        added = [self._look_up(message) for message in history[len(numbers) :]]
+        numbers = numbers + [number for _, number in added]
+        self._histories[first] = (snapshots + [snapshot for snapshot, _ in added], numbers)
+        return numbers
+
+    def number_packed(self, packed: bytes) -> int:
+        return self._keep(_PACKED + packed, aside=True)
+
+    @contextlib.contextmanager
+    def one_save(self) -> Iterator[None]:
+        """What is added within the block shares one allowance."""
+        with self._lock:
+            self._room_bytes = MAX_SAVE_BYTES
+            try:
+                yield
+            finally:
+                self._room_bytes = None
+
+    def charge(self, size_bytes: int) -> None:
+        if size_bytes > (MAX_SAVE_BYTES if self._room_bytes is None else self._room_bytes):
+            raise Stop(
+                Failed(
+                    "state_too_large",
+                    f"one step added more than {MAX_SAVE_BYTES >> 20} MiB to the graph's state; "
+                    "keep large data elsewhere, and a reference to it in the state",
+                )
+            )
+        if self._room_bytes is not None:
+            self._room_bytes -= size_bytes
+
+    async def load(self, values: Sequence[bytes], classes: Classes) -> list[Any]:
+        """Unpack values, after reading all the contents that they refer to."""
+        bodies: dict[int, bytes] = {}
+        unexplored = values
+        while wanted := set().union(*map(references, unexplored)) - bodies.keys():
+            found = await self._read(wanted)
+            bodies |= found
+            unexplored = [body.removeprefix(_PACKED) for body in found.values() if not messages.is_message(body)]
+
+        def content(number: int) -> Any:
+            if not messages.is_message(bodies[number]):
+                return unpack(bodies[number].removeprefix(_PACKED), classes, content)
+            message = messages.decode(bodies[number], classes)
+            self._remember(message, number)
+            return message
+
+        return [unpack(packed, classes, content) for packed in values]
+
+    async def _read(self, numbers: set[int]) -> dict[int, bytes]:
+        read = self._run_api.checkpoints.ReadContents
+        bodies: dict[int, bytes] = {}
+        while missing := sorted(numbers - bodies.keys()):
+            spans = [Span(first=first, last=last) for first, last in consecutive(missing)]
+            page = await self._run_api.call(read, ReadContentsRequest(fence=self._journal.fence, spans=spans))
+            if not page.contents:
+                raise Stop(
+                    Failed("state_unreadable", f"content {missing[0]} of the thread's state is no longer stored")
+                )
+            for content in page.contents:
+                bodies[content.number] = content.body
+                self._by_digest.setdefault(hashlib.sha256(content.body).digest(), content.number)
+        return bodies
+
+    def _look_up(self, message: BaseMessage) -> tuple[Snapshot, int]:
+        known = self._snapshots.get(message.id or id(message))
+        if known is not None and messages.still_match([known[0]], [message]):
+            return known
+        return self._remember(message, self._keep(messages.encode(message), aside=message.type == "system"))
+
+    def _remember(self, message: BaseMessage, number: int) -> tuple[Snapshot, int]:
+        # An address may pass to another message, which the snapshot then does not match.
+        known = self._snapshots[message.id or id(message)] = (messages.snapshot(message), number)
+        return known
+
+    def _keep(self, body: bytes, *, aside: bool) -> int:
+        digest = hashlib.sha256(body).digest()
+        with self._lock:
+            if digest not in self._by_digest:
+                self.charge(len(body))
+                number = self._next_aside() if aside else self._reserve(1).start
+                self._journal.add(Fact(content=Content(number=number, body=body)))
+                self._by_digest[digest] = number
+            return self._by_digest[digest]
+
+    def _next_aside(self) -> int:
+        """What is no part of the conversation is numbered from ever larger reserves, so it seldom splits a span."""
+        while (number := next(self._asides, None)) is None:
+            self._asides = iter(self._reserve(self._next_reservation))
+            self._next_reservation *= 8
+        return number
+
+    def _reserve(self, count: int) -> range:
+        self._last += count
+        return range(self._last - count + 1, self._last + 1)

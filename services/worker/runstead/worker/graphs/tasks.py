@@ -1,0 +1,146 @@
+"""Follows a graph's tasks and their tries, and keeps the kernel's tree of calls in step with them.
+
+There is an object for each graph that is opened, each task, and each try of a task. `private/pregel.py` calls them.
+"""
+
+import itertools
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from langchain_core.runnables.config import var_child_runnable_config
+
+from runstead.sdk._guard import Request
+from runstead.worker.effects.digests import format_1_digest
+from runstead.worker.effects.identity import CallTree, Slot, Try
+from runstead.worker.graphs.checkpointer import Checkpointer
+from runstead.worker.graphs.private.pregel import Numbering, OpenedGraph, StartedTask
+from runstead.worker.graphs.scopes import Scopes
+from runstead.worker.runtime.outcomes import Failed, Stop
+
+
+def current_scope() -> UUID | None:
+    """LangChain's id for the runnable or tool that the caller is running in."""
+    return getattr((var_child_runnable_config.get() or {}).get("callbacks"), "parent_run_id", None)
+
+
+@dataclass
+class Tracking:
+    """What all of an attempt's tries share."""
+
+    calls: CallTree
+    scopes: Scopes
+    checkpointer: Checkpointer
+    unsaved_graphs: "itertools.count[int]" = field(default_factory=itertools.count)
+    # For `RunningTry.id_hint`.
+    numbers: defaultdict[tuple[str, ...], dict[tuple[str, int], int]] = field(default_factory=lambda: defaultdict(dict))
+
+
+class RunningTry:
+    """One try of a task, or the attempt itself, in which the run's own graph is opened."""
+
+    def __init__(self, tracking: Tracking, try_: Try, task: "RunningTask | None" = None, first_call: int = 0) -> None:
+        self.tracking = tracking
+        self.try_ = try_
+        self.task = task
+        self.first_call = first_call
+        self._occurrences: Counter[tuple[str, ...]] = Counter()
+
+    def before_graph(self) -> None:
+        if self.task is not None:
+            self.task.raise_if_unwinding()
+
+    def open_graph(self, opened: OpenedGraph) -> "RunningGraph":
+        tracking = self.tracking
+        is_saved = opened.checkpointer is tracking.checkpointer and (opened.is_nested or self.task is None)
+        if is_saved and opened.missing_nodes:
+            nodes = ", ".join(map(repr, opened.missing_nodes))
+            raise Stop(Failed("node_missing", f"the run was to go on with {nodes}, which its graph no longer leads to"))
+
+        def survives(slot: Slot) -> bool:
+            if opened.resumed_at is None or slot.step > opened.resumed_at:
+                return False
+            return slot.step < opened.resumed_at or slot.name in opened.nodes or slot.name.isdigit()
+
+        name = opened.namespace if is_saved else f"unsaved {next(tracking.unsaved_graphs)}"
+        tracking.scopes.add(opened.run_id, tracking.calls.open_graph(self.try_, name, survives))
+        return RunningGraph(self, name, opened.namespace, is_saved)
+
+    def call_task(self, number: int) -> None:
+        self.tracking.scopes.add(current_scope(), self.tracking.calls.call_task(self.try_, Slot(None, 0, str(number))))
+
+    def id_hint(self, request: Request) -> str:
+        """The id that format 1 gives a call, so that workers of both formats know each other's calls.
+
+        It is a digest of the task's path, the tool, its arguments, and how often the task has made that call before.
+        """
+        assert self.task is not None
+        namespace, depth = self.task.started.namespace, self.task.graph.saved_depth
+        parts = namespace.split("|")
+        if depth is not None:  # task ids do not recur inside a graph that saves nothing
+            parts[depth:] = [part.partition(":")[0] for part in parts[depth:]]
+        call = ("|".join(parts), request.name, format_1_digest(request.given).hex())
+        self._occurrences[call] += 1
+        numbers = self.tracking.numbers[call]
+        number = numbers.setdefault((namespace, self._occurrences[call]), len(numbers) + 1)
+        return format_1_digest([*call, number]).hex()[:32]
+
+
+class RunningGraph:
+    def __init__(self, opener: RunningTry, name: str, namespace: str, is_saved: bool) -> None:
+        self.opener = opener
+        self.name = name
+        self.namespace = namespace
+        self.is_saved = is_saved
+        # How many parts of a task's namespace lie outside every graph that saves nothing; None if all do.
+        self.saved_depth: int | None = opener.task.graph.saved_depth if opener.task else None
+        if self.saved_depth is None and not is_saved:
+            self.saved_depth = namespace.count("|") + 1
+
+    def start_task(self, started: StartedTask, caller: Any) -> "RunningTask":
+        if not started.is_called:
+            label = f"{started.step} {started.node} {started.position}"
+            return RunningTask(self, self.opener, started, Slot(self.name, started.step, started.position), label)
+        caller.task.raise_if_unwinding()
+        label = f"{started.node} {int(started.position) - caller.first_call}"
+        return RunningTask(self, caller, started, Slot(None, 0, started.position), label)
+
+
+class RunningTask:
+    def __init__(self, graph: RunningGraph, parent: RunningTry, started: StartedTask, slot: Slot, label: str) -> None:
+        self.graph = graph
+        self.started = started
+        # What was raised inside the task to pause or stop the run. The task's code may catch that, but cannot undo it.
+        self.unwinding: BaseException | None = None
+        self._parent = parent
+        self._tracking = tracking = parent.tracking
+        self.first_numbering = tracking.checkpointer.numbering_of(started.task_id)
+        self._try = tracking.calls.begin_task(parent.try_, slot, started.task_id, label, is_saved=graph.is_saved)
+        self._has_begun = False
+
+    def raise_if_unwinding(self) -> None:
+        if self.unwinding is not None:
+            raise self.unwinding
+
+    def begin_try(self, numbering: Numbering) -> RunningTry:
+        """LangGraph numbers a retry's subgraphs and tasks on from those of the failed try, but from zero on a resume.
+
+        A resumed task would then pick up the failed try's state. So the number at which the retry starts is saved.
+        """
+        if self._has_begun:
+            self.raise_if_unwinding()
+            if self.graph.is_saved and any(numbering):
+                self._tracking.checkpointer.save_numbering(self.graph.namespace, self.started, numbering)
+            self._try = self._tracking.calls.retry_task(self._try)
+        self._has_begun = True
+        return RunningTry(self._tracking, self._try, self, numbering.calls)
+
+    def end(self, error: BaseException | None) -> None:
+        self._tracking.calls.end_task(self._try, finished=error is None and self.unwinding is None)
+        if self.unwinding is None:
+            return
+        if self._parent.task is not None:
+            self._parent.task.unwinding = self._parent.task.unwinding or self.unwinding
+        if error is None or (isinstance(error, Exception) and not isinstance(error, type(self.unwinding))):
+            raise self.unwinding

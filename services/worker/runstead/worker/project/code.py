@@ -1,0 +1,89 @@
+"""The project's tools and graphs, imported when the worker starts."""
+
+import functools
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import ModuleType
+
+from langchain_core.tools import BaseTool
+
+from runstead.internal.project import Project, ProjectError
+from runstead.worker.graphs.discovery import find_tools
+from runstead.worker.graphs.factories import Factory, Graph, compiled
+from runstead.worker.project.importing import Importer, exit_on_failure
+
+
+@dataclass(frozen=True)
+class OwnGraph:
+    """`tools` is `None` for a factory, which must not be called before a run's manifest is recorded."""
+
+    source: Graph | Factory
+    tools: list[BaseTool] | None
+    file_hash: str | None
+
+
+@dataclass(frozen=True)
+class ProjectCode:
+    tools: dict[str, BaseTool]
+    graphs: dict[str, OwnGraph]
+
+
+def load_code(project: Project) -> ProjectCode:
+    """Import everything, or exit with the file and the cause."""
+    importer = Importer(project)
+    # In a thread, because a module may call `asyncio.run`, which refuses to start inside the worker's loop.
+    with ThreadPoolExecutor(1) as thread:
+        # Graphs first: a tool file that one of them imports is then reused, whatever name it was imported under.
+        graphs = thread.submit(_load_graphs, project, importer).result()
+        return ProjectCode(thread.submit(_load_tools, project, importer).result(), graphs)
+
+
+def tool_names(project: Project) -> list[str]:
+    """Imports no graph, since one may need a model's key, which whoever publishes the project need not have."""
+    return sorted(load_code(replace(project, graphs={})).tools)
+
+
+def _load_graphs(project: Project, importer: Importer) -> dict[str, OwnGraph]:
+    graphs = {}
+    for name, target in project.graphs.items():
+        with exit_on_failure(f"the graph {name!r} from {target}"):
+            location, _, variable = target.rpartition(":")
+            graphs[name] = _graph_in(importer.load(location), variable)
+    return graphs
+
+
+def _load_tools(project: Project, importer: Importer) -> dict[str, BaseTool]:
+    tools: dict[str, BaseTool] = {}
+    for target in project.tools:
+        with exit_on_failure(f"the tools in {target}"):
+            for tool in _tools_in(importer.load(target)):
+                if tools.setdefault(tool.name, tool) is not tool:
+                    raise ValueError(f"another tool is named {tool.name!r} too")
+    try:
+        project.check_names("tools", tools)
+    except ProjectError as error:
+        raise SystemExit(str(error)) from None
+    return tools
+
+
+def _graph_in(module: ModuleType, variable: str) -> OwnGraph:
+    found = functools.reduce(getattr, variable.split("."), module)
+    if callable(found):
+        return OwnGraph(Factory(found), None, _file_hash(module))
+    graph = compiled(found)
+    return OwnGraph(graph, find_tools(graph), _file_hash(module))
+
+
+def _file_hash(module: ModuleType) -> str | None:
+    """The same for a checkout with any line endings."""
+    if not module.__file__:
+        return None
+    return hashlib.sha256(b"\n".join(Path(module.__file__).read_bytes().splitlines())).hexdigest()
+
+
+def _tools_in(module: ModuleType) -> list[BaseTool]:
+    """Those that a variable holds, alone or in a list such as a toolkit returns."""
+    values = [value if isinstance(value, list | tuple) else [value] for value in vars(module).values()]
+    return [item for items in values for item in items if isinstance(item, BaseTool)]

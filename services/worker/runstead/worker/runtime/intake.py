@@ -1,0 +1,126 @@
+"""Takes offers from NATS, leases their runs, and decides which attempts may share this process."""
+
+import asyncio
+import contextvars
+import os
+import socket
+import time
+from collections.abc import Iterable
+
+from prometheus_client import Gauge
+
+from runstead.internal.bus import WORK, Bus
+from runstead.internal.notifier import Notifier, is_set_within
+from runstead.internal.refusals import Refusal
+from runstead.internal.rpc.channel import call, one_request
+from runstead.internal.v1.dispatch_pb2 import CancelHint, Offer
+from runstead.internal.v1.lease_pb2 import Fence, Lease, LeaseRunsRequest
+from runstead.worker.runtime.attempt import Attempt, Dependencies
+from runstead.worker.runtime.outcomes import Cancelled, Released
+
+ATTEMPTS_RUNNING = Gauge("runstead_worker_attempts_running", "Attempts that this worker holds.")
+SLOTS = Gauge("runstead_worker_slots", "Attempts that this worker may hold.")
+
+_MAX_LEASES_PER_CALL = 128
+# With this many attempts running, a worker lets offers gather, and then leases them in one call.
+_LINGER_FROM_ATTEMPTS = 8
+_LINGER_SECONDS = 0.05
+_LEASE_PATIENCE_SECONDS = 5
+_BUSY_DELAY_SECONDS = 1
+
+
+class Intake:
+    def __init__(self, bus: Bus, dependencies: Dependencies, concurrency: int, drain_seconds: float) -> None:
+        self._bus = bus
+        self._dependencies = dependencies
+        self._concurrency = concurrency
+        self._drain_seconds = drain_seconds
+        self._lease_runs = one_request(dependencies.run_api.leases.LeaseRuns)
+        self._name = f"{socket.gethostname()}-{os.getpid()}"
+        self._attempts: dict[Attempt, asyncio.Task[None]] = {}
+        self._attempt_ended = Notifier()
+        self._leasing = asyncio.Lock()
+        self._draining = False
+        # A run on its last try has the process to itself: if it is what kills workers, it kills no other run.
+        self._alone: Attempt | None = None
+        SLOTS.set(concurrency)
+        ATTEMPTS_RUNNING.set_function(lambda: len(self._attempts))
+
+    async def take_work(self) -> None:
+        if len(self._attempts) >= _LINGER_FROM_ATTEMPTS:
+            await asyncio.sleep(_LINGER_SECONDS)
+        if not (free_slots := self._free_slots()):
+            await is_set_within(self._attempt_ended.subscribe(), 1)
+            return
+        offers = await self._bus.fetch(WORK, Offer, min(free_slots, _MAX_LEASES_PER_CALL))
+        if offers:
+            await self._dependencies.graph_loop.responds()  # a worker that is blocked takes on no more
+        if not offers or self._draining:  # NATS gives what is not acknowledged to another worker
+            return
+        async with self._leasing:
+            prefetched = self._dependencies.resolver.prefetch(offer for offer, _ in offers)
+            leases, asked_at = await self._lease(offer for offer, _ in offers)
+            for lease in sorted(leases, key=lambda lease: not lease.last_try):
+                self._start(Attempt(lease, asked_at, prefetched, self._dependencies))
+        await self._bus.acknowledge([delivery for _, delivery in offers])
+
+    def cancel(self, hint: CancelHint) -> None:
+        run_ids = set(hint.run_ids)
+        for attempt in self._attempts:
+            if attempt.lease.fence.run_id in run_ids:
+                attempt.stop.request(Cancelled())
+
+    async def drain(self) -> None:
+        self._draining = True
+        await self._hand_over(list(self._attempts), "drain")
+        async with self._leasing:  # a lease that is on its way must be given back, or it counts as a crash
+            await self._hand_over(list(self._attempts), "drain")
+
+    def _free_slots(self) -> int:
+        return 0 if self._draining or self._alone else self._concurrency - len(self._attempts)
+
+    async def _lease(self, offers: Iterable[Offer]) -> tuple[list[Lease], float]:
+        runs = dict.fromkeys((offer.org_id, offer.run_id) for offer in offers)
+        fences = [Fence(org_id=org_id, run_id=run_id, token=os.urandom(16)) for org_id, run_id in runs]
+        request = LeaseRunsRequest(worker=self._name, runs=fences)
+        patience_ends = time.monotonic() + _LEASE_PATIENCE_SECONDS
+        while True:  # the same tokens recover leases whose reply was lost
+            asked_at = time.monotonic()
+            try:
+                reply = await call(self._lease_runs, request, self._dependencies.run_api.metadata)
+                return list(reply.leases), asked_at
+            except Refusal as refusal:
+                if not refusal.transient or asked_at > patience_ends:
+                    raise
+                await asyncio.sleep(0.1)
+
+    def _start(self, attempt: Attempt) -> None:
+        others_handed_over = None
+        if self._draining:
+            attempt.stop.request(Released("drain"))
+        elif self._alone:
+            attempt.stop.request(Released("worker_reserved", _BUSY_DELAY_SECONDS))
+        elif attempt.lease.last_try:
+            self._alone = attempt
+            others_handed_over = asyncio.create_task(self._hand_over(list(self._attempts), "worker_reserved"))
+        task = asyncio.create_task(attempt.run(after=others_handed_over), context=contextvars.Context())
+        self._attempts[attempt] = task
+        task.add_done_callback(lambda _: self._forget(attempt))
+
+    def _forget(self, attempt: Attempt) -> None:
+        del self._attempts[attempt]
+        if self._alone is attempt:
+            self._alone = None
+        self._attempt_ended.notify()
+
+    async def _hand_over(self, attempts: list[Attempt], reason: str) -> None:
+        """End attempts at their next step boundary, or where they are when the time is up."""
+        tasks = [self._attempts[attempt] for attempt in attempts if attempt in self._attempts]
+        if not tasks:
+            return
+        for attempt in attempts:
+            attempt.stop_after_step(reason)
+        await asyncio.wait(tasks, timeout=self._drain_seconds)
+        for attempt in attempts:
+            attempt.stop.request(Released(reason))
+        await asyncio.wait(tasks)

@@ -1,0 +1,269 @@
+"""All that an attempt has to record, sent to run-api in order."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextvars import copy_context
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import structlog
+
+from runstead.internal.batching import Batcher
+from runstead.internal.refusals import Refusal
+from runstead.internal.rpc.channel import one_request
+from runstead.internal.v1.commit_pb2 import (
+    CommitRequest,
+    CommitResponse,
+    Ending,
+    Fact,
+    Receipt,
+    ReceiptStatus,
+    RunCommit,
+)
+from runstead.internal.v1.effect_pb2 import CallPlace, Claim, Verdict
+from runstead.internal.v1.lease_pb2 import Fence
+from runstead.worker import fault_points
+from runstead.worker.runtime.outcomes import Cancelled, Failed, LeaseLost, Stop, StopSignal
+from runstead.worker.runtime.run_api import RunApi
+
+log = structlog.get_logger()
+
+# How long a fact that nobody waits for is kept, in case a commit comes along that it can share.
+LINGER_SECONDS = 0.05
+_COMMIT_BYTES = 4 * 1024 * 1024
+_MAX_ENTRY_BYTES = 48 * 1024 * 1024
+
+Commits = Batcher[RunCommit, Receipt]
+
+
+def open_commits(run_api: RunApi) -> Commits:
+    """The one queue in which the commits of all of a worker's runs are joined."""
+    rpc = one_request(run_api.commits.Commit)
+
+    async def commit(request: CommitRequest, **options: Any) -> CommitResponse:
+        reply: CommitResponse = await rpc(request, **options)
+        for one in request.commits if fault_points.are_armed() else ():
+            fault_points.reach("after_commit", one.fence.org_id)
+            if _has_effect_outcome(one.facts):
+                fault_points.reach("after_result", one.fence.org_id)
+        return reply
+
+    async def send(commits: list[RunCommit]) -> Sequence[Receipt]:
+        return (await run_api.call(commit, CommitRequest(commits=commits))).receipts
+
+    return Batcher(send, max_waiting=None, linger_seconds=0.02)  # at most one commit waits for each attempt
+
+
+@dataclass(slots=True)
+class _Entry:
+    """What must go into one commit together. `done` is there if somebody waits for it."""
+
+    facts: Sequence[Fact] = ()
+    places: Sequence[CallPlace] = ()
+    claim: Claim | None = None
+    ending: Ending | None = None
+    done: Future[Any] | None = None
+
+
+class Journal:
+    """Any thread or loop may call it. Create it, and close it, on the kernel's loop.
+
+    One commit is in flight at a time, so a claim is never recorded without the facts that were added before it. If a
+    receipt says that the attempt cannot go on, `stop` is told, and `Stop` is raised in those who wait.
+    """
+
+    def __init__(self, fence: Fence, commits: Commits, stop: StopSignal) -> None:
+        self.fence = fence
+        self.monthly_budget_left_usd: Decimal | None = None
+        self._commits = commits
+        self._stop = stop
+        self._loop = asyncio.get_running_loop()
+        self._context = copy_context()
+        self._lock = threading.Lock()
+        self._entries: deque[_Entry] = deque()
+        self._waiters = 0
+        self._in_flight: list[_Entry] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._sender: asyncio.Task[None] | None = None
+        self._number = 1
+        self._failure: Failed | None = None
+        self._closed = False
+
+    def add(self, *facts: Fact) -> None:
+        """Have facts committed together, with the next commit or after a moment."""
+        with self._lock:
+            if not self._merge_delta(facts):
+                self._append(_Entry(facts))
+
+    def add_places(self, *places: CallPlace) -> None:
+        with self._lock:
+            self._append(_Entry(places=places))
+
+    def withdraw(self, is_superseded: Callable[[Fact], bool]) -> None:
+        """Drop facts that were added alone, and have not gone out yet."""
+        with self._lock:
+            kept = (entry for entry in self._entries if len(entry.facts) != 1 or not is_superseded(entry.facts[0]))
+            self._entries = deque(kept)
+
+    def flush(self) -> Future[None]:
+        """The future is done when all that has been added is durable."""
+        return self._submit(_Entry())
+
+    async def commit(self) -> None:
+        await asyncio.wrap_future(self.flush())
+
+    async def claim(self, claim: Claim) -> Verdict:
+        verdict: Verdict = await asyncio.wrap_future(self._submit(_Entry(claim=claim)))
+        return verdict
+
+    async def end(self, ending: Ending) -> None:
+        """Commit the ending with whatever is left. After a refused commit, only a failure can still be committed."""
+        await asyncio.wrap_future(self._submit(_Entry(ending=ending)))
+
+    def close(self) -> None:
+        """Send nothing more. All who wait, now or later, are told that the lease is lost."""
+        with self._lock:
+            self._closed = True
+            entries, self._entries = self._entries, deque()
+        _refuse([*self._in_flight, *entries], Stop(LeaseLost()))
+        self._in_flight = []
+        self._cancel_timer()
+
+    def _submit(self, entry: _Entry) -> Future[Any]:
+        done = entry.done = Future()
+        done.set_running_or_notify_cancel()  # a caller that is cancelled leaves the entry as it is
+        with self._lock:
+            self._append(entry)
+        return done
+
+    def _append(self, entry: _Entry) -> None:
+        if self._closed:
+            _refuse([entry], Stop(LeaseLost()))
+            return
+        self._entries.append(entry)
+        self._waiters += entry.done is not None
+        if len(self._entries) == 1 or (entry.done and self._waiters == 1):
+            self._loop.call_soon_threadsafe(self._schedule, context=self._context)
+
+    def _merge_delta(self, facts: Sequence[Fact]) -> bool:
+        """Join the next piece of a streamed reply to the one before it, if that is still the newest fact."""
+        newest = self._entries[-1].facts if self._entries else ()
+        if not (len(facts) == 1 and facts[0].HasField("delta") and newest and newest[-1].HasField("delta")):
+            return False
+        if newest[-1].delta.model_call_id != facts[0].delta.model_call_id:
+            return False
+        newest[-1].delta.text += facts[0].delta.text
+        return True
+
+    def _schedule(self) -> None:
+        """Send at once if somebody waits, and otherwise after a moment."""
+        if self._waiters:
+            self._start_sending()
+        elif self._entries and self._timer is None:
+            self._timer = self._loop.call_later(LINGER_SECONDS, self._start_sending)
+
+    def _cancel_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+
+    def _start_sending(self) -> None:
+        self._cancel_timer()
+        if self._entries and self._sender is None:
+            self._sender = self._loop.create_task(self._send_next())
+
+    async def _send_next(self) -> None:
+        entries, commit, size = self._take()
+        self._in_flight, had_failed = entries, self._failure is not None
+        try:
+            verdicts = iter(await self._send(commit, size))
+        except Stop as stop:
+            self._stop.request(stop.outcome)
+            _refuse(entries, stop)
+            if not had_failed:
+                self._send_effect_outcomes_again(entries)
+        else:
+            for entry in entries:
+                if entry.done and not entry.done.done():
+                    entry.done.set_result(next(verdicts) if entry.claim is not None else None)
+            if commit.HasField("ending"):
+                self.close()
+        self._sender = None
+        self._schedule()
+
+    def _send_effect_outcomes_again(self, refused: list[_Entry]) -> None:
+        """What became of an effect must not be lost with the fact that was refused, nor fall behind the ending."""
+        outcomes = [_Entry(entry.facts) for entry in refused if _has_effect_outcome(entry.facts)]
+        with self._lock:
+            if not self._closed:
+                self._entries.extendleft(reversed(outcomes))
+
+    def _take(self) -> tuple[list[_Entry], RunCommit, int]:
+        entries: list[_Entry] = []
+        commit, size = RunCommit(fence=self.fence, number=self._number), 0
+        with self._lock:
+            while self._entries and size < _COMMIT_BYTES and not commit.HasField("ending"):
+                entry = self._entries.popleft()
+                self._waiters -= entry.done is not None
+                if self._failure and not (entry.ending and entry.ending.HasField("failed")):
+                    # Later facts may build on those that were lost. Only what became of an effect stands alone.
+                    _refuse([entry], Stop(self._failure))
+                    entry = _Entry(entry.facts if _has_effect_outcome(entry.facts) else ())
+                entries.append(entry)
+                size += _add_to(commit, entry)
+        return entries, commit, size
+
+    async def _send(self, commit: RunCommit, size: int) -> Sequence[Verdict]:
+        if not (commit.facts or commit.places or commit.claims or commit.HasField("ending")):
+            return ()
+        if size > _MAX_ENTRY_BYTES:
+            raise self._fail(f"one step wrote {size} bytes; the limit is {_MAX_ENTRY_BYTES}")
+        try:
+            receipt = await self._commits.submit(commit, size)
+        except Refusal as refusal:
+            raise self._fail(refusal.detail) from None
+        if receipt.status == ReceiptStatus.RECEIPT_STATUS_LEASE_LOST:
+            self.close()
+            raise Stop(LeaseLost())
+        if receipt.status != ReceiptStatus.RECEIPT_STATUS_COMMITTED:
+            raise self._fail(receipt.detail)
+        self._number += 1
+        if receipt.HasField("monthly_budget_left_usd"):
+            self.monthly_budget_left_usd = Decimal(receipt.monthly_budget_left_usd)
+        if receipt.cancel_requested:
+            self._stop.request(Cancelled())
+        return receipt.verdicts
+
+    def _fail(self, cause: str) -> Stop:
+        log.error("a commit was refused", cause=cause)
+        if self._number == 1:  # an attempt's first commit is its manifest
+            failure = Failed("manifest_persist_failed", f"the manifest could not be recorded, so nothing ran: {cause}")
+        else:
+            failure = Failed("record_failed", f"the run's progress could not be recorded: {cause}")
+        self._failure = self._failure or failure
+        return Stop(self._failure)
+
+
+def _add_to(commit: RunCommit, entry: _Entry) -> int:
+    """Returns the number of bytes added."""
+    commit.facts.extend(entry.facts)
+    commit.places.extend(entry.places)
+    if entry.claim is not None:
+        commit.claims.append(entry.claim)
+    if entry.ending is not None:
+        commit.ending.CopyFrom(entry.ending)
+    return sum(part.ByteSize() for part in (*entry.facts, *entry.places, entry.claim, entry.ending) if part is not None)
+
+
+def _has_effect_outcome(facts: Sequence[Fact]) -> bool:
+    return any(fact.HasField("effect") for fact in facts)
+
+
+def _refuse(entries: Sequence[_Entry], stop: Stop) -> None:
+    for entry in entries:
+        if entry.done and not entry.done.done():
+            entry.done.set_exception(Stop(stop.outcome))

@@ -1,0 +1,82 @@
+"""A worker has two event loops, each with a thread of its own.
+
+The kernel's loop runs the journal, the leases, the checkpointer's reads and the store. Users' code runs on the graph
+loop and in threads, so when it blocks, no commit is delayed.
+"""
+
+import asyncio
+import contextlib
+import sys
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import uvloop
+
+Result = TypeVar("Result")
+
+# Sync nodes and tools each hold a thread while they wait, perhaps for work that needs one too.
+_THREADS_PER_RUN = 16
+# The kernel waits this long for the interpreter each time that it wakes beside a busy graph. Python's default is 5 ms.
+_SWITCH_INTERVAL_SECONDS = 0.001
+
+
+class Loop:
+    """Lets any thread, and any other loop, have a coroutine run on one event loop, in the caller's context."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
+        self.loop = loop or asyncio.get_running_loop()
+
+    def submit(self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
+        return asyncio.run_coroutine_threadsafe(work, self.loop)
+
+    async def run(self, work: Coroutine[Any, Any, Result]) -> Result:
+        """Cancelling the caller cancels the work."""
+        return await (work if self.is_current() else asyncio.wrap_future(self.submit(work)))
+
+    def run_blocking(self, work: Coroutine[Any, Any, Result]) -> Result:
+        assert not self.is_current(), "a loop cannot wait for itself"
+        return self.submit(work).result()
+
+    def is_current(self) -> bool:
+        with contextlib.suppress(RuntimeError):
+            return asyncio.get_running_loop() is self.loop
+        return False
+
+    async def responds(self, within_seconds: float | None = None) -> bool:
+        """Wait for the loop to take a turn. If it does not in time, something is blocking it."""
+        turn = asyncio.Event()
+        self.loop.call_soon_threadsafe(asyncio.get_running_loop().call_soon_threadsafe, turn.set)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(turn.wait(), within_seconds)
+        return turn.is_set()
+
+
+class ProcessExit(Exception):
+    """Users' code tried to end the process."""
+
+
+def start_graph_loop(concurrency: int) -> Loop:
+    """Nothing stops this loop: after a drain, what is left on it belongs to runs that were handed over."""
+    sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
+    loop = uvloop.new_event_loop()
+    loop.set_task_factory(_make_task)
+    loop.set_default_executor(ThreadPoolExecutor(max(concurrency * _THREADS_PER_RUN, 1024), "run"))
+    threading.Thread(target=loop.run_forever, name="graphs", daemon=True).start()
+    return Loop(loop)
+
+
+def _make_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
+    task = asyncio.Task(_without_exit(work), loop=loop, **options)
+    # A task that is cancelled before it starts never awaits `work`, which would be warned of.
+    task.add_done_callback(lambda _: work.close())
+    return task
+
+
+async def _without_exit(work: Coroutine[Any, Any, Any]) -> Any:
+    """asyncio stops the whole loop when a task raises one of these."""
+    try:
+        return await work
+    except (SystemExit, KeyboardInterrupt) as error:
+        raise ProcessExit(f"the agent's code raised {error!r}") from error

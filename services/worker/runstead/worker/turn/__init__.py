@@ -1,1 +1,0 @@
-"""What goes into a run's graph, and what comes out."""
