@@ -48,7 +48,7 @@ print([name for name in sys.modules if name.startswith("lang")])
 # Each stands for a release in which the library no longer goes through what the worker wraps.
 CHANGES = {
     "langgraph": "from langgraph.pregel import _runner; del _runner.arun_with_retry",
-    "langchain-core": "from langchain_core.tools import BaseTool; BaseTool._filter_injected_args = lambda _, args: args",
+    "langchain-core": "from langchain_core.tools import BaseTool; BaseTool._filter_injected_args = lambda _, a: a",
 }
 
 

@@ -15,7 +15,7 @@ def faults(tmp_path_factory):
 @pytest.fixture(scope="package")
 def two_of_each(private_stack, faults):
     with private_stack(
-        fragments=["base", "effects", "repeats", "recovery"],
+        fragments=["base", "effects", "repeats", "recovery", "identity"],
         replicas={"worker": 2, "run-api": 2},
         env={"worker": {"FAULTS": str(faults)}},
         lease_seconds=LEASE_SECONDS,

@@ -110,3 +110,16 @@ def test_a_call_that_is_spelt_differently_after_a_crash_is_still_the_same_call(u
 
     assert payments.paid(order) == [500]
     assert [one["status"] for one in admin.trace(run["run_id"])["tool_calls"]] == ["succeeded"]
+
+
+def test_an_agent_like_the_react_template_needs_no_context_and_pays_once_through_a_kill(
+    user, approver, model, payments, order, refund, fault, outcomes
+):
+    killed = fault("after_effect", "SIGKILL")
+    run_id = user.start(ticket := refund("refund_order", order, 25_000), "react")
+    approver.decide(run_id, *user.pending(run_id), "approve").raise_for_status()
+    killed()
+
+    assert user.reach(run_id, "succeeded")["output"]["text"] == "Done."
+    assert (payments.paid(order), outcomes(run_id)) == ([25_000], ["paused", "crashed", "succeeded"])
+    assert model.requests(ticket)[0]["messages"][0]["content"] == "Help with refunds."

@@ -15,7 +15,8 @@ from runstead.worker.effects.guard import CallPaused, EffectGuard
 from runstead.worker.effects.identity import Origin, Signature, Use
 from runstead.worker.graphs.private.pregel import OBSERVER
 from runstead.worker.graphs.recording import Recorder
-from runstead.worker.graphs.tasks import RunningTask, RunningTry, current_scope
+from runstead.worker.graphs.scopes import current_scope
+from runstead.worker.graphs.tasks import RunningTask, RunningTry
 from runstead.worker.runtime.agent import AttemptContext
 from runstead.worker.runtime.outcomes import Stop
 

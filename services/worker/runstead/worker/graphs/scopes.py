@@ -13,10 +13,16 @@ from typing import Any, NamedTuple, Self
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt, ParentCommand
 
 from runstead.sdk import EffectRejected
 from runstead.worker.effects.identity import CallTree, Use
+
+
+def current_scope() -> UUID | None:
+    """LangChain's id for the runnable or tool that the caller is running in."""
+    return getattr((var_child_runnable_config.get() or {}).get("callbacks"), "parent_run_id", None)
 
 
 class Retried(NamedTuple):
@@ -132,7 +138,9 @@ class Scopes(BaseCallbackHandler):
 
     def _start(self, run_id: UUID, parent_id: UUID | None, *, is_node: bool = False, is_effect: bool = False) -> None:
         with self._lock:
-            parent = self._scopes.get(parent_id)
+            parent, running_in = self._scopes.get(parent_id), self._around(current_scope())
+            if parent in running_in:  # code that passes its own config on, as fallbacks do, names too distant a parent
+                parent = running_in[0]
             self._scopes[run_id] = _Scope(parent, is_node, is_effect, len(parent.failures) if parent else 0)
 
     def _around(self, run_id: UUID | None) -> list[_Scope]:

@@ -7,22 +7,14 @@ import itertools
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
-from uuid import UUID
-
-from langchain_core.runnables.config import var_child_runnable_config
 
 from runstead.sdk._guard import Request
 from runstead.worker.effects.digests import format_1_digest
 from runstead.worker.effects.identity import CallTree, Slot, Try
 from runstead.worker.graphs.checkpointer import Checkpointer
 from runstead.worker.graphs.private.pregel import Numbering, OpenedGraph, StartedTask
-from runstead.worker.graphs.scopes import Scopes
+from runstead.worker.graphs.scopes import Scopes, current_scope
 from runstead.worker.runtime.outcomes import Failed, Stop
-
-
-def current_scope() -> UUID | None:
-    """LangChain's id for the runnable or tool that the caller is running in."""
-    return getattr((var_child_runnable_config.get() or {}).get("callbacks"), "parent_run_id", None)
 
 
 @dataclass

@@ -1,0 +1,6 @@
+graphs:
+  identity: ./identity.py:case
+  react: ./react.py:graph
+agents:
+  identity: {graph: identity}
+  react: {graph: react}
