@@ -19,7 +19,7 @@ def test_a_short_seeded_trial_breaks_no_rule(tmp_path):
     report = json.loads(result.stdout)
     assert sum(report["runs"].values()) == 150
     assert sum(report["faults"].values()) == 12 and len(report["victims"]) == 8
-    assert report["takeovers"] > 0
+    assert report["takeovers"] > 0 and report["generated_graphs"] > 20
 
 
 def test_the_checker_fails_when_fencing_or_the_effect_ledger_is_taken_out(tmp_path):

@@ -8,6 +8,9 @@ from runstead._local.chaos import people
 from runstead._local.chaos.checker import RULES, check
 from runstead._local.chaos.evidence import Effect, Evidence, Ledger
 from runstead._local.chaos.scenario import Ticket
+from runstead._local.generated.model import Payment
+from runstead._local.generated.provider import Account, Call
+from runstead._local.generated.trial import Outcome
 from runstead._local.standins.payments import Refund
 
 TWICE, BOOKS, LOST, EVENTS, STALE, AUDIT = RULES
@@ -75,3 +78,17 @@ def test_tampering_is_noticed(rule, tamper):
 )
 def test_an_impossible_story_is_noticed(rule, story):
     assert broken_rules(approved_refund(story)) == {rule}
+
+
+@pytest.mark.parametrize(
+    ("paid", "recorded", "rules"), [(2, 2, set()), (3, 3, {TWICE}), (1, 1, {BOOKS}), (2, 1, {BOOKS}), (2, 3, {BOOKS})]
+)
+def test_a_generated_graph_is_held_to_its_model_and_its_ledger(paid, recorded, rules):
+    pays_twice = {"kind": "repeat", "times": 2, "body": [{"kind": "pay", "tool": "plain", "cents": 500}]}
+    evidence = approved_refund()
+    evidence.books.clear()
+    evidence.testimonies[0].graph = Outcome(pays_twice, None, Account([(Call("1", Payment("plain", 500)), "")] * paid))
+    evidence.ledgers["run"].effects *= recorded
+    evidence.ledgers["run"].audited["effect.succeeded"] = recorded
+
+    assert broken_rules(evidence) == rules

@@ -7,7 +7,9 @@ import typer
 
 
 def chaos(
-    runs: Annotated[int, typer.Option(min=1, max=100_000, help="How many refund tickets to send.")] = 300,
+    runs: Annotated[
+        int, typer.Option(min=1, max=100_000, help="How many runs to start: refund tickets and generated graphs.")
+    ] = 300,
     faults: Annotated[int, typer.Option(min=0, max=10_000, help="How many kills and freezes; one every 2 s.")] = 15,
     seed: Annotated[
         int | None, typer.Option(help="Decides the tickets and the faults.", show_default="a random one")

@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from runstead._local.chaos.evidence import Evidence, Ledger
 from runstead._local.chaos.people import Testimony
+from runstead._local.generated.trial import PAID_TWICE, UNAPPROVED, UNPAID
 
 _UNFINISHED = ("queued", "running", "waiting_for_user")
 # Each event that changes the status: the statuses that it may follow, and the one that it leads to.
@@ -38,23 +40,37 @@ def _double_payments(evidence: Evidence) -> Iterator[str]:
     for order_id, payments in evidence.books.items():
         if len(payments) > 1:
             yield f"{order_id} was paid {len(payments)} times"
+    yield from _graph_verdicts(evidence, PAID_TWICE)
 
 
 def _books_that_differ(evidence: Evidence) -> Iterator[str]:
     effects = [effect for ledger in evidence.ledgers.values() for effect in ledger.effects]
     recorded = Counter(effect.order_id for effect in effects if effect.status == "succeeded")
-    for order_id in sorted({*recorded, *evidence.books}):
-        if recorded[order_id] != (payments := len(evidence.books.get(order_id, ()))):
+    graphs = {seen.ticket.order_id: seen.graph for seen in evidence.testimonies if seen.graph}
+    for order_id in sorted({*recorded, *evidence.books, *graphs}):
+        graph = graphs.get(order_id)
+        payments = len(graph.account.books if graph else evidence.books.get(order_id, ()))
+        if recorded[order_id] != payments + (graph.confirmed_repeats() if graph else 0):
             yield f"{order_id} has {payments} payments, and {recorded[order_id]} in the ledger"
+    yield from _graph_verdicts(evidence, UNPAID, UNAPPROVED)
 
     approved = {seen.ticket.order_id for seen in evidence.testimonies if "approve" in seen.decisions.values()}
     for seen, ledger in _accepted(evidence):
+        if seen.graph:
+            continue
         ticket = seen.ticket
         paid = {payment.amount_cents for payment in evidence.books.get(ticket.order_id, ())}
         if paid and ticket.needs_approval and ticket.order_id not in approved:
             yield f"{ticket.order_id} was paid without an approval"
         if paid - {ticket.amount_cents} or (not paid and ticket.approve and ledger.status == "succeeded"):
             yield f"{ticket.order_id} was due {ticket.amount_cents} cents, and was paid {sorted(paid)}"
+
+
+def _graph_verdicts(evidence: Evidence, *wanted: str) -> Iterator[str]:
+    for seen, ledger in _accepted(evidence):
+        verdicts = replace(seen.graph, ending=ledger.status).verdicts() if seen.graph else {}
+        for verdict in verdicts.keys() & wanted:
+            yield f"{seen.run_id}, the graph of seed {seen.ticket.graph_seed}, {verdict}: {verdicts[verdict]}"
 
 
 def _lost_or_stuck_runs(evidence: Evidence) -> Iterator[str]:
@@ -117,11 +133,14 @@ def _audit_faults(evidence: Evidence) -> Iterator[str]:
 
 
 def _sensitive_actions(ledger: Ledger) -> Counter[str]:
-    actions = Counter(_AUDITED_AS[decision] for decision in ledger.decisions.values() if decision)
+    actions = Counter(
+        _AUDITED_AS[decision] for decision in ledger.decisions.values() if decision and decision != "answer"
+    )
     actions["run.cancel_requested"] = sum(kind == "run.cancel_requested" for _, kind in ledger.events)
     actions["effect.unknown"] = ledger.unknown_effects
-    if not actions["effect.happened"]:  # a person's word is audited in its place
-        actions["effect.succeeded"] = sum(effect.status == "succeeded" for effect in ledger.effects)
+    # Where a person has said that an effect happened, that is audited in place of its success.
+    succeeded = sum(effect.status == "succeeded" for effect in ledger.effects)
+    actions["effect.succeeded"] = max(0, succeeded - actions["effect.happened"])
     return actions
 
 

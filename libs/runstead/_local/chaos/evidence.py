@@ -68,7 +68,9 @@ async def _read(database: "asyncpg.Connection[asyncpg.Record]") -> dict[str, Led
         runs[run_id].events.append((sequence, kind))
     for run_id, outcome in await rows("outcome", "attempts ORDER BY attempt"):
         runs[run_id].attempts.append(outcome)
-    for run_id, *effect in await rows("args_json ->> 'order_id', status, tries", "effects"):
+    for run_id, *effect in await rows(
+        "coalesce(args_json ->> 'order_id', args_json ->> 'order'), status, tries", "effects"
+    ):
         runs[run_id].effects.append(Effect(*effect))
     for run_id, pending_id, decision in await rows("pending_id::text, decision", "decisions"):
         runs[run_id].decisions[pending_id] = decision

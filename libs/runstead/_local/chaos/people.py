@@ -12,6 +12,9 @@ import httpx
 
 from runstead._local.chaos.scenario import EFFECT_SECONDS, Ticket
 from runstead._local.devstack.stack import Stack
+from runstead._local.generated.programs import draw
+from runstead._local.generated.provider import Provider
+from runstead._local.generated.trial import INPUT, Outcome
 from runstead._local.standins.payments import Payments, receipt
 
 _FINAL_EVENTS = ("run.succeeded", "run.failed", "run.cancelled")
@@ -26,6 +29,8 @@ class Testimony:
     decisions: dict[str, str] = field(default_factory=dict)
     """Those that were acknowledged, by `pending_id`."""
     surprise: str | None = None
+    graph: Outcome | None = None
+    """For a generated graph: its program, its provider's books, and every decision that was sent."""
 
 
 class _Surprise(Exception):
@@ -33,17 +38,22 @@ class _Surprise(Exception):
 
 
 class People:
-    def __init__(self, stack: Stack, http: httpx.AsyncClient, payments: Payments) -> None:
+    def __init__(self, stack: Stack, http: httpx.AsyncClient, payments: Payments, provider: Provider) -> None:
         self._token = functools.cache(stack.data_dir.token)
         self._gateways = itertools.cycle(stack.gateway_urls)
         self._http = http
         self._payments = payments
+        self._provider = provider
 
     async def see_through(self, ticket: Ticket, patience_seconds: float) -> Testimony:
         testimony = Testimony(ticket)
+        body: dict[str, Any] = {"agent": "support", "input": f"{ticket.tool} {ticket.order_id} {ticket.amount_cents}"}
+        if ticket.graph_seed is not None:
+            program = draw(ticket.graph_seed)
+            testimony.graph = Outcome(program, None, self._provider.accounts[ticket.order_id])
+            body = {"agent": "generated", "input": INPUT, "context": {"order": ticket.order_id, "program": program}}
         try:
             async with asyncio.timeout(patience_seconds), asyncio.TaskGroup() as tasks:
-                body = {"agent": "support", "input": f"{ticket.tool} {ticket.order_id} {ticket.amount_cents}"}
                 run = await self._send(ticket.org_id, "user", "/runs", {**body, "idempotency_key": ticket.key})
                 testimony.run_id = run["run_id"]
                 if ticket.cancel_after_seconds is not None:
@@ -89,8 +99,11 @@ class People:
         """Decide all that the run asks until it has ended, and an unknown effect even then."""
         while True:
             run = await self._send(testimony.ticket.org_id, "approver", f"/runs/{testimony.run_id}?wait=5")
-            for pending in run["pending"]:
-                await self._decide(testimony, pending)
+            if not testimony.graph:
+                for pending in run["pending"]:
+                    await self._decide(testimony, pending)
+            elif run["status"] not in ("queued", "running"):
+                await self._decide_for_graph(testimony, testimony.graph, run["pending"])
             if f"run.{run['status']}" in _FINAL_EVENTS:
                 return
 
@@ -100,8 +113,20 @@ class People:
             answer = {"decision": "approve" if ticket.approve else "reject"}
         else:
             answer = await self._ask_provider(ticket)
+        await self._resume(testimony, pending, answer)
+
+    async def _decide_for_graph(self, testimony: Testimony, graph: Outcome, questions: list[dict[str, Any]]) -> None:
+        unknown = [question["idempotency_key"] for question in questions if question["kind"] == "unknown_effect"]
+        if not all(map(graph.account.has_paid, unknown)):
+            await asyncio.sleep(EFFECT_SECONDS)  # a request may still be on its way
+        for question, answer in zip(questions, graph.account.answers(questions), strict=True):
+            graph.decisions.append((question, answer["decision"]))
+            await self._resume(testimony, question, answer)
+
+    async def _resume(self, testimony: Testimony, pending: dict[str, Any], answer: dict[str, Any]) -> None:
+        role = "user" if pending["kind"] == "input" else "approver"
         path, body = f"/runs/{testimony.run_id}/resume", {"pending_id": pending["pending_id"], **answer}
-        if await self._send(ticket.org_id, "approver", path, body, may_be_overtaken=True):
+        if await self._send(testimony.ticket.org_id, role, path, body, may_be_overtaken=True):
             testimony.decisions[pending["pending_id"]] = answer["decision"]
 
     async def _ask_provider(self, ticket: Ticket) -> dict[str, str]:

@@ -57,6 +57,7 @@ def _new_folder(wanted: Path | None) -> Path:
 def _figures(evidence: Evidence) -> dict[str, Any]:
     """Among them, how often the faults met work in progress: a trial in which none did shows nothing."""
     ledgers = evidence.ledgers.values()
+    graphs = [seen.graph for seen in evidence.testimonies if seen.graph]
     return {
         "seconds": round(evidence.seconds),
         "runs": dict(Counter(ledger.status for ledger in ledgers)),
@@ -65,7 +66,8 @@ def _figures(evidence: Evidence) -> dict[str, Any]:
         "takeovers": sum(ledger.attempts.count("crashed") for ledger in ledgers),
         "effects_tried_again": sum(effect.tries > 1 for ledger in ledgers for effect in ledger.effects),
         "decisions": dict(Counter(word for ledger in ledgers for word in ledger.decisions.values() if word)),
-        "payments": sum(map(len, evidence.books.values())),
+        "generated_graphs": len(graphs),
+        "payments": sum(map(len, evidence.books.values())) + sum(len(graph.account.books) for graph in graphs),
         "events": sum(len(ledger.events) for ledger in ledgers),
         "audit_entries": sum(ledger.audited.total() for ledger in ledgers),
     }

@@ -19,6 +19,7 @@ _REPLICAS = {**dict.fromkeys(SERVICES, 2), "nats": 3, "postgres": 1}
 # Workers hold the effects in flight, so they get more than their share.
 _VICTIMS = (*_REPLICAS, "worker", "worker", "worker", "run-api")
 _SECONDS_PER_FAULT = 2
+_GRAPH_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Ticket:
     approve: bool = True
     cancel_after_seconds: float | None = None
     follow_events: bool = False
+    graph_seed: int | None = None
+    """If set, the ticket runs this generated graph, which makes its own payments, instead of the support agent."""
 
     @property
     def needs_approval(self) -> bool:
@@ -66,7 +69,9 @@ def draw(seed: int, runs: int, faults: int) -> Scenario:
     tickets: list[Ticket] = []
     for number in range(runs):
         ticket = _ticket(dice, number, seconds * number / runs)
-        if tickets and tickets[-1].tool == "refund_idempotent" and dice.random() < 0.2:
+        if dice.random() < _GRAPH_SHARE:
+            ticket = replace(ticket, tool="", amount_cents=0, graph_seed=dice.randrange(10**6))
+        elif tickets and tickets[-1].tool == "refund_idempotent" and dice.random() < 0.2:
             # The customer writes twice. This tool's business key makes the two runs share one refund.
             ticket = replace(tickets[-1], key=ticket.key, at_seconds=ticket.at_seconds)
         tickets.append(ticket)

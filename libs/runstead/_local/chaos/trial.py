@@ -19,6 +19,8 @@ from runstead._local.devstack import StackError
 from runstead._local.devstack.child import Child
 from runstead._local.devstack.programs import Say
 from runstead._local.devstack.stack import Plan, Stack
+from runstead._local.generated.provider import Provider
+from runstead._local.generated.trial import PROJECT as GENERATED_PROJECT
 from runstead._local.standins.model import ScriptedModel
 
 _PROJECT = Path(__file__).with_name("project")
@@ -28,21 +30,28 @@ _RESTART_SECONDS = 120
 
 def play(scenario: Scenario, home: Path, say: Say, env: Mapping[str, str] = {}) -> Evidence:
     """`env` is added to every service's variables."""
-    with ScriptedModel(play_ticket) as model, SlowPayments(scenario.seed) as payments:
+    with ScriptedModel(play_ticket) as model, SlowPayments(scenario.seed) as payments, Provider(0.5) as provider:
+        shutil.copytree(GENERATED_PROJECT, home, dirs_exist_ok=True)
         project = home / "runstead.yaml"
         project.write_text((_PROJECT / project.name).read_text().replace("$MODEL_URL", model.base_url))
         shutil.copy(_PROJECT / "tools.py", home)
-        variables = {"RUNSTEAD_LEASE_SECONDS": str(LEASE_SECONDS), "PAYMENTS_URL": payments.url, **env}
+        variables = {
+            "RUNSTEAD_LEASE_SECONDS": str(LEASE_SECONDS),
+            "PAYMENTS_URL": payments.url,
+            "PROVIDER_URL": provider.url,
+            **env,
+        }
         with Stack(Plan(project, home / "data", 0, scenario.replicas, {"*": variables}, grace_seconds=3)) as stack:
             # Not uvloop: on it, httpx raises `AttributeError` for a connection that is reset as it opens.
-            return asyncio.run(_Trial(scenario, stack, payments, say).run())
+            return asyncio.run(_Trial(scenario, stack, payments, provider, say).run())
 
 
 class _Trial:
-    def __init__(self, scenario: Scenario, stack: Stack, payments: SlowPayments, say: Say) -> None:
+    def __init__(self, scenario: Scenario, stack: Stack, payments: SlowPayments, provider: Provider, say: Say) -> None:
         self._scenario = scenario
         self._stack = stack
         self._payments = payments
+        self._provider = provider
         self._say = say
         self._started = time.monotonic()
         self._desks = asyncio.Semaphore(_MOST_OPEN_TICKETS)
@@ -54,7 +63,7 @@ class _Trial:
     async def run(self) -> Evidence:
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
         async with httpx.AsyncClient(timeout=10, limits=limits, trust_env=False) as http:
-            people = People(self._stack, http, self._payments)
+            people = People(self._stack, http, self._payments, self._provider)
             testimonies, _ = await asyncio.gather(
                 asyncio.gather(*(self._send(people, ticket) for ticket in self._scenario.tickets)),
                 asyncio.gather(*map(self._strike, self._scenario.faults)),

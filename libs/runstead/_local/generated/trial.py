@@ -63,6 +63,11 @@ class Outcome:
         }
         return {verdict: evidence for verdict, evidence in found.items() if evidence}
 
+    def confirmed_repeats(self) -> int:
+        """How many calls the person declared to be repeats of earlier ones, so that they were never sent."""
+        happened = {question["idempotency_key"] for question, decision in self.decisions if decision == "happened"}
+        return sum(not self.account.has_paid(key) for key in happened)
+
     def report(self) -> str:
         lines = [
             *(f"{verdict}: {evidence}" for verdict, evidence in self.verdicts().items()),
