@@ -26,6 +26,7 @@ _WORKERS_EVENTS = {*_OPENS, *_CLOSES, "manifest.recorded", "model.delta", "tool.
 _AUDITED_AS = {
     "approve": "approval.granted",
     "reject": "approval.rejected",
+    "answer": "question.answered",
     "happened": "effect.happened",
     "not_happened": "effect.not_happened",
 }
@@ -133,9 +134,7 @@ def _audit_faults(evidence: Evidence) -> Iterator[str]:
 
 
 def _sensitive_actions(ledger: Ledger) -> Counter[str]:
-    actions = Counter(
-        _AUDITED_AS[decision] for decision in ledger.decisions.values() if decision and decision != "answer"
-    )
+    actions = Counter(_AUDITED_AS[decision] for decision in ledger.decisions.values() if decision)
     actions["run.cancel_requested"] = sum(kind == "run.cancel_requested" for _, kind in ledger.events)
     actions["effect.unknown"] = ledger.unknown_effects
     # Where a person has said that an effect happened, that is audited in place of its success.
