@@ -1,0 +1,34 @@
+"""A quick set of generated graphs on a real stack. `docs/chaos.md` has the command that runs one seed again."""
+
+import pytest
+
+from runstead._local.generated.programs import draw, draw_kill
+from runstead._local.generated.trial import ASKED, MOST_ASKED, open_trial
+
+
+@pytest.fixture(scope="module")
+def trial(tmp_path_factory):
+    with open_trial(tmp_path_factory.mktemp("generated")) as opened:
+        yield opened
+
+
+async def faultless_outcomes(trial, cases):
+    outcomes = {seed: outcome async for seed, outcome in trial.run_all(cases, concurrency=24)}
+    faults = [f"seed {seed}\n{one.report()}" for seed, one in outcomes.items() if one.verdicts().keys() - {ASKED}]
+    assert not faults, "\n".join(faults)
+    return outcomes
+
+
+async def test_each_graph_pays_what_its_author_meant_and_few_ask_a_person(trial):
+    outcomes = await faultless_outcomes(trial, {seed: (draw(seed), None) for seed in range(100)})
+
+    asking = [f"seed {seed}\n{outcome.report()}" for seed, outcome in outcomes.items() if ASKED in outcome.verdicts()]
+    assert len(asking) <= MOST_ASKED * len(outcomes), "\n".join(asking)
+
+
+async def test_kills_of_the_worker_change_no_payment(trial):
+    cases = {seed: (draw(seed), draw_kill(seed) if seed % 10 == 0 else None) for seed in range(100, 140)}
+
+    outcomes = await faultless_outcomes(trial, cases)
+
+    assert trial.kills() >= 2 and sum(outcome.met_kill for outcome in outcomes.values()) >= 20
