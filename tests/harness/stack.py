@@ -92,6 +92,38 @@ class Stack(devstack.Stack):
         with ThreadPoolExecutor(1) as thread:  # the test's own thread may be running a loop
             return thread.submit(asyncio.run, fetch()).result()
 
+    @contextlib.contextmanager
+    def locked(self, rows, *arguments):
+        """Keep rows of run-api's locked throughout the block. `rows` is a table with a condition."""
+
+        async def lock():
+            connection = await asyncpg.connect(self.wiring["ADMIN_DATABASE_URL"], ssl=False)
+            await connection.execute("BEGIN")
+            assert await connection.fetch(f"SELECT FROM run_api.{rows} FOR UPDATE", *arguments)
+            return connection
+
+        with ThreadPoolExecutor(1) as thread, contextlib.closing(asyncio.new_event_loop()) as loop:
+            connection = thread.submit(loop.run_until_complete, lock()).result()
+            try:
+                yield
+            finally:
+                thread.submit(loop.run_until_complete, connection.execute("ROLLBACK")).result()
+                thread.submit(loop.run_until_complete, connection.close()).result()
+
+    @contextlib.contextmanager
+    def failing(self, table, org):
+        """Throughout the block, the org's inserts into a table of run-api's fail as on a damaged disk."""
+        self.sql("""
+            CREATE OR REPLACE FUNCTION public.fail() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN RAISE data_corrupted; END'
+        """)
+        when = f"FOR EACH ROW WHEN (new.org_id = '{org}') EXECUTE FUNCTION public.fail()"
+        self.sql(f"CREATE TRIGGER failing BEFORE INSERT ON run_api.{table} {when}")
+        try:
+            yield
+        finally:
+            self.sql(f"DROP TRIGGER failing ON run_api.{table}")
+
     def cli(self, *arguments, **options):
         """Run `runstead` where it finds this stack. Returns the completed process."""
         home = self.data_dir.path.parent

@@ -63,8 +63,9 @@ class Puppet:
         assert attempt.commit(manifest(**limits)).status == commit_pb2.RECEIPT_STATUS_COMMITTED
         return attempt
 
-    def send(self, *commits):
-        [reply] = self._commits.Commit(iter([commit_pb2.CommitRequest(commits=commits)]), metadata=self._as_worker)
+    def send(self, *commits, accepts_retry=True):
+        request = commit_pb2.CommitRequest(commits=commits, accepts_retry=accepts_retry)
+        [reply] = self._commits.Commit(iter([request]), metadata=self._as_worker)
         return list(reply.receipts)
 
     def renew(self, *fences):

@@ -34,13 +34,13 @@ async def test_each_request_is_answered_while_the_stream_stays_open(stack, chann
 
 
 async def test_a_refusal_reaches_its_caller(stack, channel):
-    async def commit(*attempts, holder="worker"):
-        fences = [{"org_id": "nobody", "run_id": "0" * 32, "attempt": attempt} for attempt in attempts]
-        request = CommitRequest(commits=[{"fence": fence} for fence in fences])
-        return await call(one_request(CommitServiceStub(channel).Commit), request, stack.credentials(holder))
+    async def lease(token, holder="worker"):
+        request = LeaseRunsRequest(runs=[{"org_id": "nobody", "run_id": "0" * 32, "token": token}])
+        return await call(one_request(LeaseServiceStub(channel).LeaseRuns), request, stack.credentials(holder))
 
-    for refused, code in (commit(1, holder="dispatcher"), Code.UNAUTHENTICATED), (commit(1, 1), Code.INVALID_REQUEST):
+    token = bytes(16)
+    for refused, code in (lease(token, "dispatcher"), Code.UNAUTHENTICATED), (lease(b"short"), Code.INVALID_REQUEST):
         with pytest.raises(Refusal) as refusal:
             await refused
         assert refusal.value.code is code
-    assert len((await commit(1, 2)).receipts) == 2
+    assert await lease(token) == LeaseRunsResponse()

@@ -13,7 +13,9 @@ from runstead.worker import fault_points
 
 
 def misbehave_as_told(point, org_id):
-    """A file named `<org>.<point>` holds the name of a signal, which is sent once; or `lose`, for every other reply."""
+    """A file named `<org>.<point>` holds the name of a signal, which is sent once; or `lose`, for every other reply;
+    or `raise`, for one error in the worker's own code.
+    """
     order = Path(os.environ["FAULTS"], f"{org_id}.{point}")
     try:
         what = order.read_text()
@@ -22,6 +24,9 @@ def misbehave_as_told(point, org_id):
     if what.startswith("SIG"):
         order.rename(order.with_suffix(".pid")).write_text(str(os.getpid()))
         os.kill(os.getpid(), signal.Signals[what])
+    elif what == "raise":
+        order.unlink()
+        raise RuntimeError("a bug")
     else:
         order.write_text("deliver" if what == "lose" else "lose")
         if what == "lose":

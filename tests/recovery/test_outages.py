@@ -25,6 +25,26 @@ def test_a_commit_whose_reply_is_lost_is_recorded_once(user, admin, payments, re
     assert (payments.paid(order), audited(admin, run["run_id"])) == ([500], ["effect.succeeded"])
 
 
+def test_an_error_in_the_workers_own_code_releases_the_run(user, admin, model, fault):
+    fault("before_manifest", "raise")
+    run_id = user.finish(model.script("Done."), "recovering")["run_id"]
+    assert user.event(run_id, "run.requeued").data["reason"] == "platform_fault"
+    assert [attempt["outcome"] for attempt in admin.trace(run_id)["attempts"]] == ["released", "succeeded"]
+
+
+def test_a_replica_with_another_worker_token_fails_no_run(stack, user, refund):
+    stack.restart("run-api", 1, env={"RUNSTEAD_WORKER_TOKEN": "rolled" * 8})
+    try:
+        runs = [user.start(refund("refund_blind", fresh("order")), "recovering") for _ in range(4)]
+        for run_id in runs:
+            user.reach(run_id, "succeeded", 60)
+        assert stack.metric(
+            "run-api", "runstead_rpc_calls_total", method="CommitService/Commit", code="UNAUTHENTICATED"
+        )
+    finally:
+        stack.restart("run-api", 1, env={"RUNSTEAD_WORKER_TOKEN": stack.wiring["WORKER_TOKEN"]})
+
+
 def test_of_twenty_decisions_through_two_replicas_one_stands(stack, user, approver, admin, model, payments):
     orders = [fresh("order"), fresh("order")]
     ticket = model.script(*(call("refund_order", order_id=order, amount_cents=90_000) for order in orders), "Done.")

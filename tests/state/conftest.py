@@ -14,7 +14,7 @@ from runstead.v1.run_service_pb2_grpc import RunServiceStub
 from runstead.worker.graphs.checkpointer import Checkpointer
 from runstead.worker.graphs.state.contents import Contents
 from runstead.worker.graphs.store import Store
-from runstead.worker.runtime.journal import Journal, open_commits
+from runstead.worker.runtime.journal import Commits, Journal
 from runstead.worker.runtime.outcomes import Stop, StopSignal
 from runstead.worker.runtime.run_api import RunApi
 from tests.harness import fresh
@@ -25,20 +25,20 @@ class WatchedRunApi(RunApi):
         super().__init__(*arguments)
         self.requests = []
 
-    async def call(self, method, request):
+    async def call_with_retries(self, method, request):
         self.requests.append(request)
-        return await super().call(method, request)
+        return await super().call_with_retries(method, request)
 
 
 class Held:
     """A leased run. `run_api.requests` has all that it has sent since its manifest."""
 
     def __init__(self, run_api, lease, graph):
-        self.run_api, self.lease = run_api, lease
-        self.journal = Journal(lease.fence, open_commits(run_api), StopSignal())
+        self.run_api, self.lease, self.stop = run_api, lease, StopSignal()
+        self.journal = Journal(lease.fence, Commits(run_api), self.stop)
         self.contents = Contents(self.journal, run_api, lease.last_content)
         self.checkpointer = Checkpointer(self.journal, run_api, self.contents, lease, graph)
-        self.store = Store(run_api, lease.fence)
+        self.store = Store(run_api, lease.fence, self.stop)
         self.graph = graph and graph.copy({"checkpointer": self.checkpointer, "store": self.store})
         self.config = {"configurable": {"thread_id": lease.thread_id}, "recursion_limit": 5000}
 

@@ -34,6 +34,7 @@ TABLE = [
     ),
     ("RunService.ListRuns", "+ + + + + - +", {}),
     ("RunService.GetRun", "+ ? + + + ? ?", RUN),
+    ("RunService.ListPending", "+ ? + + + ? ?", RUN),
     ("RunService.WatchRun", "+ ? + + + ? ?", RUN),
     ("RunService.CreateTicket", "+ ? + + + ? ?", RUN),
     ("RunService.CancelRun", "+ ? - - + ? ?", RUN),

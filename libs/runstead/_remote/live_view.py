@@ -7,7 +7,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from runstead._remote.options import Json
-from runstead._remote.run_views import question
+from runstead._remote.run_views import questions
 from runstead._remote.tables import console, status
 from runstead._remote.text import duration, harmless, local_time, one_line
 
@@ -47,7 +47,7 @@ def _lines(run_id: str, kind: str, data: Json, said: dict[str, str]) -> list[Tex
             # Indented, so that a reply cannot pass one of its lines off as an event.
             return [Text(harmless(text).replace("\n", _INDENT), "bold")] if text else []
         case "run.waiting":
-            return [question(run_id, pending) for pending in data["pending"]]
+            return questions(run_id, data)
         case "run.succeeded" | "run.cancelled":
             return [status(kind.removeprefix("run."))]
         case "run.failed":

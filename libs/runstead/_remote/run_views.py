@@ -43,8 +43,21 @@ def print_run(run: Json) -> None:
             "Error": run["error"] and f"{run['error']['code']}: {run['error']['message']}",
         }
     )
-    for pending in run["pending"]:
-        console().print(Text("\n") + question(run["run_id"], pending), soft_wrap=True)
+    for line in questions(run["run_id"], run):
+        console().print(Text("\n") + line, soft_wrap=True)
+
+
+def questions(run_id: str, page: Json) -> list[Text]:
+    """The `pending` of a run, an event or a listing, and how many more there are."""
+    lines = [question(run_id, pending) for pending in page["pending"]]
+    if more := unlisted(page):
+        lines.append(Text(f"{more} more pending: runstead runs pending {run_id} --limit {page['pending_total']}"))
+    return lines
+
+
+def unlisted(page: Json) -> int:
+    """An older server sends no total."""
+    return max(int(page.get("pending_total", 0)) - len(page["pending"]), 0)
 
 
 def question(run_id: str, pending: Json) -> Text:

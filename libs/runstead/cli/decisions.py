@@ -1,13 +1,16 @@
-"""The commands of `runstead runs` that settle what a run waits for."""
+"""The commands of `runstead runs` that list and settle what a run waits for."""
 
 from typing import Annotated, Any
 
 import typer
+from rich.text import Text
 
 from runstead._remote.exits import Exit, Failure
-from runstead._remote.options import AsJson, RunId, run_path, text_or_json
-from runstead._remote.run_views import report_run, subject
+from runstead._remote.options import AsJson, Limit, RunId, run_path, text_or_json
+from runstead._remote.run_views import questions, report_run, subject, unlisted
 from runstead._remote.server import Server, calls_api
+from runstead._remote.tables import console
+from runstead._remote.text import print_json
 
 PendingId = Annotated[str | None, typer.Option("--pending", help="Which one. Default: the only one of its kind.")]
 Comment = Annotated[str | None, typer.Option(help="Kept with the decision.")]
@@ -20,6 +23,16 @@ _KINDS = {
     "happened": "unknown_effect",
     "not_happened": "unknown_effect",
 }
+
+
+@calls_api
+def pending(server: Server, run_id: RunId, limit: Limit = 100, as_json: AsJson = False) -> None:
+    """List what a run waits for, oldest first."""
+    page = server.api().listing(f"{run_path(run_id)}/pending", "pending", limit)
+    if as_json:
+        print_json(page)
+    else:
+        console().print(Text("\n\n").join(questions(run_id, page)) or "Nothing is pending.", soft_wrap=True)
 
 
 @calls_api
@@ -75,8 +88,10 @@ def _decide(
     kind, path = _KINDS[decision], run_path(run_id)
     api = server.api("admin" if kind == "input" else "approver")
     run = api.get(path)
-    candidates = {pending["pending_id"]: pending for pending in run["pending"] if pending["kind"] == kind}
+    candidates = {one["pending_id"]: one for one in run["pending"] if one["kind"] == kind}
     if pending_id is None:
+        if unlisted(run):
+            raise Failure(Exit.USAGE, f"many are pending; choose with --pending from `runstead runs pending {run_id}`")
         if not candidates:
             raise Failure(Exit.REFUSED, f"the run is {run['status']}, and has no pending {kind}")
         if len(candidates) > 1:

@@ -129,7 +129,14 @@ def watch(
     _watch(server.api(), run_id, after, as_json)
 
 
-for _command in (decisions.approve, decisions.reject, decisions.answer, decisions.resolve, feedback.feedback):
+for _command in (
+    decisions.pending,
+    decisions.approve,
+    decisions.reject,
+    decisions.answer,
+    decisions.resolve,
+    feedback.feedback,
+):
     app.command()(_command)
 
 

@@ -14,7 +14,7 @@ from typing import Any, Self, TypeVar
 import grpc
 from google.protobuf.message import Message
 
-from runstead.client._records import Decision, Event, Record, Run, RunStatus, ToolApprovalMode, Trace
+from runstead.client._records import Decision, Event, Pending, Record, Run, RunStatus, ToolApprovalMode, Trace
 from runstead.internal.following import follow
 from runstead.internal.json_view import fields_of, read_object, to_json
 from runstead.internal.limits import invalid
@@ -121,6 +121,17 @@ class Client:
         """A running run stops at its next safe point, so it may still be `running` in the reply."""
         request = _request(api.CancelRunRequest, run_id=run_id)
         return _record(Run, (await self._call(self._runs.CancelRun, request)).run)
+
+    async def pending(self, run_id: str) -> AsyncGenerator[Pending, None]:
+        """Yield all that the run has pending, oldest first. `Run.pending` has only the first page of it."""
+        request = _request(api.ListPendingRequest, run_id=run_id)
+        while True:
+            page = await self._call(self._runs.ListPending, request)
+            for pending in page.pending:
+                yield _record(Pending, pending)
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
 
     async def resume(
         self, run_id: str, pending_id: str, decision: Decision, *, value: Any = None, comment: str | None = None

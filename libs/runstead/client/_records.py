@@ -53,6 +53,7 @@ class Run(Record):
     output: Any
     error: RunError | None
     pending: list[Pending]
+    pending_total: int = 0
     attempt: int
     cancel_requested: bool
     manifest: dict[str, Any] | None

@@ -27,7 +27,7 @@ from runstead.v1 import run_pb2 as runstead_dot_v1_dot_run__pb2
 from runstead.v1 import trace_pb2 as runstead_dot_v1_dot_trace__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17runstead/v1/event.proto\x12\x0brunstead.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15runstead/v1/run.proto\x1a\x17runstead/v1/trace.proto\"\xa0\t\n\x05\x45vent\x12\x10\n\x08sequence\x18\x01 \x01(\x05\x12\x0c\n\x04type\x18\x02 \x01(\t\x12&\n\x02\x61t\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\x0brun_created\x18\x04 \x01(\x0b\x32\x17.runstead.v1.RunCreatedH\x00\x12.\n\x0brun_started\x18\x05 \x01(\x0b\x32\x17.runstead.v1.RunStartedH\x00\x12.\n\x0brun_waiting\x18\x06 \x01(\x0b\x32\x17.runstead.v1.RunWaitingH\x00\x12.\n\x0brun_resumed\x18\x07 \x01(\x0b\x32\x17.runstead.v1.RunResumedH\x00\x12\x30\n\x0crun_requeued\x18\x08 \x01(\x0b\x32\x18.runstead.v1.RunRequeuedH\x00\x12?\n\x14run_cancel_requested\x18\t \x01(\x0b\x32\x1f.runstead.v1.RunCancelRequestedH\x00\x12\x32\n\rrun_succeeded\x18\n \x01(\x0b\x32\x19.runstead.v1.RunSucceededH\x00\x12,\n\nrun_failed\x18\x0b \x01(\x0b\x32\x16.runstead.v1.RunFailedH\x00\x12\x32\n\rrun_cancelled\x18\x0c \x01(\x0b\x32\x19.runstead.v1.RunCancelledH\x00\x12:\n\x11manifest_recorded\x18\r \x01(\x0b\x32\x1d.runstead.v1.ManifestRecordedH\x00\x12\x38\n\x10manifest_drifted\x18\x0e \x01(\x0b\x32\x1c.runstead.v1.ManifestDriftedH\x00\x12\x30\n\x0cstep_started\x18\x0f \x01(\x0b\x32\x18.runstead.v1.StepStartedH\x00\x12\x34\n\x0estep_completed\x18\x10 \x01(\x0b\x32\x1a.runstead.v1.StepCompletedH\x00\x12\x32\n\rmodel_started\x18\x11 \x01(\x0b\x32\x19.runstead.v1.ModelStartedH\x00\x12.\n\x0bmodel_delta\x18\x12 \x01(\x0b\x32\x17.runstead.v1.ModelDeltaH\x00\x12\x36\n\x0fmodel_completed\x18\x13 \x01(\x0b\x32\x1b.runstead.v1.ModelCompletedH\x00\x12\x30\n\x0cmodel_failed\x18\x14 \x01(\x0b\x32\x18.runstead.v1.ModelFailedH\x00\x12\x30\n\x0ctool_started\x18\x15 \x01(\x0b\x32\x18.runstead.v1.ToolStartedH\x00\x12\x34\n\x0etool_completed\x18\x16 \x01(\x0b\x32\x1a.runstead.v1.ToolCompletedH\x00\x12.\n\x0btool_failed\x18\x17 \x01(\x0b\x32\x17.runstead.v1.ToolFailedH\x00\x12:\n\x11\x64\x65\x63ision_recorded\x18\x18 \x01(\x0b\x32\x1d.runstead.v1.DecisionRecordedH\x00\x42\x06\n\x04\x64\x61ta\"\x1b\n\nRunCreated\x12\r\n\x05\x61gent\x18\x01 \x01(\t\"\x1d\n\nRunStarted\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x05\"3\n\nRunWaiting\x12%\n\x07pending\x18\x01 \x03(\x0b\x32\x14.runstead.v1.Pending\"\x0c\n\nRunResumed\"\x1d\n\x0bRunRequeued\x12\x0e\n\x06reason\x18\x01 \x01(\t\"*\n\x12RunCancelRequested\x12\x14\n\x0crequested_by\x18\x01 \x01(\t\"#\n\x0cRunSucceeded\x12\x13\n\x0boutput_json\x18\x01 \x01(\t\"1\n\tRunFailed\x12$\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x15.runstead.v1.RunError\"\x0e\n\x0cRunCancelled\"\'\n\x10ManifestRecorded\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\"[\n\x0fManifestDrifted\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\x12\x1c\n\x14recorded_fingerprint\x18\x02 \x01(\t\x12\x15\n\rcode_revision\x18\x03 \x01(\t\")\n\x0bStepStarted\x12\x0c\n\x04step\x18\x01 \x01(\x05\x12\x0c\n\x04node\x18\x02 \x01(\t\"T\n\rStepCompleted\x12\x0c\n\x04step\x18\x01 \x01(\x05\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\'\n\x06status\x18\x03 \x01(\x0e\x32\x17.runstead.v1.CallStatus\"4\n\x0cModelStarted\x12\x15\n\rmodel_call_id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\"1\n\nModelDelta\x12\x15\n\rmodel_call_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x9f\x01\n\x0eModelCompleted\x12\x15\n\rmodel_call_id\x18\x01 \x01(\t\x12\x1a\n\rprompt_tokens\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x1e\n\x11\x63ompletion_tokens\x18\x03 \x01(\x05H\x01\x88\x01\x01\x12\x12\n\nlatency_ms\x18\x04 \x01(\x05\x42\x10\n\x0e_prompt_tokensB\x14\n\x12_completion_tokens\"M\n\x0bModelFailed\x12\x15\n\rmodel_call_id\x18\x01 \x01(\t\x12\'\n\x06status\x18\x02 \x01(\x0e\x32\x17.runstead.v1.CallStatus\",\n\x0bToolStarted\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"B\n\rToolCompleted\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x12\n\nlatency_ms\x18\x03 \x01(\x05\"T\n\nToolFailed\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\'\n\x06status\x18\x03 \x01(\x0e\x32\x17.runstead.v1.CallStatus\"c\n\x10\x44\x65\x63isionRecorded\x12\x12\n\npending_id\x18\x01 \x01(\t\x12\'\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0e\x32\x15.runstead.v1.Decision\x12\x12\n\ndecided_by\x18\x03 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17runstead/v1/event.proto\x12\x0brunstead.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15runstead/v1/run.proto\x1a\x17runstead/v1/trace.proto\"\xa0\t\n\x05\x45vent\x12\x10\n\x08sequence\x18\x01 \x01(\x05\x12\x0c\n\x04type\x18\x02 \x01(\t\x12&\n\x02\x61t\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\x0brun_created\x18\x04 \x01(\x0b\x32\x17.runstead.v1.RunCreatedH\x00\x12.\n\x0brun_started\x18\x05 \x01(\x0b\x32\x17.runstead.v1.RunStartedH\x00\x12.\n\x0brun_waiting\x18\x06 \x01(\x0b\x32\x17.runstead.v1.RunWaitingH\x00\x12.\n\x0brun_resumed\x18\x07 \x01(\x0b\x32\x17.runstead.v1.RunResumedH\x00\x12\x30\n\x0crun_requeued\x18\x08 \x01(\x0b\x32\x18.runstead.v1.RunRequeuedH\x00\x12?\n\x14run_cancel_requested\x18\t \x01(\x0b\x32\x1f.runstead.v1.RunCancelRequestedH\x00\x12\x32\n\rrun_succeeded\x18\n \x01(\x0b\x32\x19.runstead.v1.RunSucceededH\x00\x12,\n\nrun_failed\x18\x0b \x01(\x0b\x32\x16.runstead.v1.RunFailedH\x00\x12\x32\n\rrun_cancelled\x18\x0c \x01(\x0b\x32\x19.runstead.v1.RunCancelledH\x00\x12:\n\x11manifest_recorded\x18\r \x01(\x0b\x32\x1d.runstead.v1.ManifestRecordedH\x00\x12\x38\n\x10manifest_drifted\x18\x0e \x01(\x0b\x32\x1c.runstead.v1.ManifestDriftedH\x00\x12\x30\n\x0cstep_started\x18\x0f \x01(\x0b\x32\x18.runstead.v1.StepStartedH\x00\x12\x34\n\x0estep_completed\x18\x10 \x01(\x0b\x32\x1a.runstead.v1.StepCompletedH\x00\x12\x32\n\rmodel_started\x18\x11 \x01(\x0b\x32\x19.runstead.v1.ModelStartedH\x00\x12.\n\x0bmodel_delta\x18\x12 \x01(\x0b\x32\x17.runstead.v1.ModelDeltaH\x00\x12\x36\n\x0fmodel_completed\x18\x13 \x01(\x0b\x32\x1b.runstead.v1.ModelCompletedH\x00\x12\x30\n\x0cmodel_failed\x18\x14 \x01(\x0b\x32\x18.runstead.v1.ModelFailedH\x00\x12\x30\n\x0ctool_started\x18\x15 \x01(\x0b\x32\x18.runstead.v1.ToolStartedH\x00\x12\x34\n\x0etool_completed\x18\x16 \x01(\x0b\x32\x1a.runstead.v1.ToolCompletedH\x00\x12.\n\x0btool_failed\x18\x17 \x01(\x0b\x32\x17.runstead.v1.ToolFailedH\x00\x12:\n\x11\x64\x65\x63ision_recorded\x18\x18 \x01(\x0b\x32\x1d.runstead.v1.DecisionRecordedH\x00\x42\x06\n\x04\x64\x61ta\"\x1b\n\nRunCreated\x12\r\n\x05\x61gent\x18\x01 \x01(\t\"\x1d\n\nRunStarted\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x05\"J\n\nRunWaiting\x12%\n\x07pending\x18\x01 \x03(\x0b\x32\x14.runstead.v1.Pending\x12\x15\n\rpending_total\x18\x02 \x01(\x05\"\x0c\n\nRunResumed\"\x1d\n\x0bRunRequeued\x12\x0e\n\x06reason\x18\x01 \x01(\t\"*\n\x12RunCancelRequested\x12\x14\n\x0crequested_by\x18\x01 \x01(\t\"#\n\x0cRunSucceeded\x12\x13\n\x0boutput_json\x18\x01 \x01(\t\"1\n\tRunFailed\x12$\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x15.runstead.v1.RunError\"\x0e\n\x0cRunCancelled\"\'\n\x10ManifestRecorded\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\"[\n\x0fManifestDrifted\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\x12\x1c\n\x14recorded_fingerprint\x18\x02 \x01(\t\x12\x15\n\rcode_revision\x18\x03 \x01(\t\")\n\x0bStepStarted\x12\x0c\n\x04step\x18\x01 \x01(\x05\x12\x0c\n\x04node\x18\x02 \x01(\t\"T\n\rStepCompleted\x12\x0c\n\x04step\x18\x01 \x01(\x05\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\'\n\x06status\x18\x03 \x01(\x0e\x32\x17.runstead.v1.CallStatus\"4\n\x0cModelStarted\x12\x15\n\rmodel_call_id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\"1\n\nModelDelta\x12\x15\n\rmodel_call_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x9f\x01\n\x0eModelCompleted\x12\x15\n\rmodel_call_id\x18\x01 \x01(\t\x12\x1a\n\rprompt_tokens\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x1e\n\x11\x63ompletion_tokens\x18\x03 \x01(\x05H\x01\x88\x01\x01\x12\x12\n\nlatency_ms\x18\x04 \x01(\x05\x42\x10\n\x0e_prompt_tokensB\x14\n\x12_completion_tokens\"M\n\x0bModelFailed\x12\x15\n\rmodel_call_id\x18\x01 \x01(\t\x12\'\n\x06status\x18\x02 \x01(\x0e\x32\x17.runstead.v1.CallStatus\",\n\x0bToolStarted\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"B\n\rToolCompleted\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x12\n\nlatency_ms\x18\x03 \x01(\x05\"T\n\nToolFailed\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\'\n\x06status\x18\x03 \x01(\x0e\x32\x17.runstead.v1.CallStatus\"c\n\x10\x44\x65\x63isionRecorded\x12\x12\n\npending_id\x18\x01 \x01(\t\x12\'\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0e\x32\x15.runstead.v1.Decision\x12\x12\n\ndecided_by\x18\x03 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,41 +41,41 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RUNSTARTED']._serialized_start=1337
   _globals['_RUNSTARTED']._serialized_end=1366
   _globals['_RUNWAITING']._serialized_start=1368
-  _globals['_RUNWAITING']._serialized_end=1419
-  _globals['_RUNRESUMED']._serialized_start=1421
-  _globals['_RUNRESUMED']._serialized_end=1433
-  _globals['_RUNREQUEUED']._serialized_start=1435
-  _globals['_RUNREQUEUED']._serialized_end=1464
-  _globals['_RUNCANCELREQUESTED']._serialized_start=1466
-  _globals['_RUNCANCELREQUESTED']._serialized_end=1508
-  _globals['_RUNSUCCEEDED']._serialized_start=1510
-  _globals['_RUNSUCCEEDED']._serialized_end=1545
-  _globals['_RUNFAILED']._serialized_start=1547
-  _globals['_RUNFAILED']._serialized_end=1596
-  _globals['_RUNCANCELLED']._serialized_start=1598
-  _globals['_RUNCANCELLED']._serialized_end=1612
-  _globals['_MANIFESTRECORDED']._serialized_start=1614
-  _globals['_MANIFESTRECORDED']._serialized_end=1653
-  _globals['_MANIFESTDRIFTED']._serialized_start=1655
-  _globals['_MANIFESTDRIFTED']._serialized_end=1746
-  _globals['_STEPSTARTED']._serialized_start=1748
-  _globals['_STEPSTARTED']._serialized_end=1789
-  _globals['_STEPCOMPLETED']._serialized_start=1791
-  _globals['_STEPCOMPLETED']._serialized_end=1875
-  _globals['_MODELSTARTED']._serialized_start=1877
-  _globals['_MODELSTARTED']._serialized_end=1929
-  _globals['_MODELDELTA']._serialized_start=1931
-  _globals['_MODELDELTA']._serialized_end=1980
-  _globals['_MODELCOMPLETED']._serialized_start=1983
-  _globals['_MODELCOMPLETED']._serialized_end=2142
-  _globals['_MODELFAILED']._serialized_start=2144
-  _globals['_MODELFAILED']._serialized_end=2221
-  _globals['_TOOLSTARTED']._serialized_start=2223
-  _globals['_TOOLSTARTED']._serialized_end=2267
-  _globals['_TOOLCOMPLETED']._serialized_start=2269
-  _globals['_TOOLCOMPLETED']._serialized_end=2335
-  _globals['_TOOLFAILED']._serialized_start=2337
-  _globals['_TOOLFAILED']._serialized_end=2421
-  _globals['_DECISIONRECORDED']._serialized_start=2423
-  _globals['_DECISIONRECORDED']._serialized_end=2522
+  _globals['_RUNWAITING']._serialized_end=1442
+  _globals['_RUNRESUMED']._serialized_start=1444
+  _globals['_RUNRESUMED']._serialized_end=1456
+  _globals['_RUNREQUEUED']._serialized_start=1458
+  _globals['_RUNREQUEUED']._serialized_end=1487
+  _globals['_RUNCANCELREQUESTED']._serialized_start=1489
+  _globals['_RUNCANCELREQUESTED']._serialized_end=1531
+  _globals['_RUNSUCCEEDED']._serialized_start=1533
+  _globals['_RUNSUCCEEDED']._serialized_end=1568
+  _globals['_RUNFAILED']._serialized_start=1570
+  _globals['_RUNFAILED']._serialized_end=1619
+  _globals['_RUNCANCELLED']._serialized_start=1621
+  _globals['_RUNCANCELLED']._serialized_end=1635
+  _globals['_MANIFESTRECORDED']._serialized_start=1637
+  _globals['_MANIFESTRECORDED']._serialized_end=1676
+  _globals['_MANIFESTDRIFTED']._serialized_start=1678
+  _globals['_MANIFESTDRIFTED']._serialized_end=1769
+  _globals['_STEPSTARTED']._serialized_start=1771
+  _globals['_STEPSTARTED']._serialized_end=1812
+  _globals['_STEPCOMPLETED']._serialized_start=1814
+  _globals['_STEPCOMPLETED']._serialized_end=1898
+  _globals['_MODELSTARTED']._serialized_start=1900
+  _globals['_MODELSTARTED']._serialized_end=1952
+  _globals['_MODELDELTA']._serialized_start=1954
+  _globals['_MODELDELTA']._serialized_end=2003
+  _globals['_MODELCOMPLETED']._serialized_start=2006
+  _globals['_MODELCOMPLETED']._serialized_end=2165
+  _globals['_MODELFAILED']._serialized_start=2167
+  _globals['_MODELFAILED']._serialized_end=2244
+  _globals['_TOOLSTARTED']._serialized_start=2246
+  _globals['_TOOLSTARTED']._serialized_end=2290
+  _globals['_TOOLCOMPLETED']._serialized_start=2292
+  _globals['_TOOLCOMPLETED']._serialized_end=2358
+  _globals['_TOOLFAILED']._serialized_start=2360
+  _globals['_TOOLFAILED']._serialized_end=2444
+  _globals['_DECISIONRECORDED']._serialized_start=2446
+  _globals['_DECISIONRECORDED']._serialized_end=2545
 # @@protoc_insertion_point(module_scope)

@@ -182,16 +182,21 @@ class RunWaiting(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PENDING_FIELD_NUMBER: _builtins.int
+    PENDING_TOTAL_FIELD_NUMBER: _builtins.int
+    pending_total: _builtins.int
     @_builtins.property
-    def pending(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Pending]: ...
+    def pending(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Pending]:
+        """The first page and the total, as in `Run`."""
+
     def __init__(
         self,
         *,
         pending: _abc.Iterable[_run_pb2.Pending] | None = ...,
+        pending_total: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["pending", b"pending"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pending", b"pending", "pending_total", b"pending_total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -157,6 +157,7 @@ class Run(_message.Message):
     REPLAY_OF_FIELD_NUMBER: _builtins.int
     LAST_SEQUENCE_FIELD_NUMBER: _builtins.int
     ERASED_AT_FIELD_NUMBER: _builtins.int
+    PENDING_TOTAL_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     org_id: _builtins.str
     agent: _builtins.str
@@ -181,13 +182,17 @@ class Run(_message.Message):
     """The run that this one replays."""
     last_sequence: _builtins.int
     """The sequence number of the newest event."""
+    pending_total: _builtins.int
+    """How many are pending, counting those that `pending` has no room for."""
     @_builtins.property
     def error(self) -> Global___RunError:
         """Set when the run has failed."""
 
     @_builtins.property
     def pending(self) -> _containers.RepeatedCompositeFieldContainer[Global___Pending]:
-        """All that a waiting run needs. An unknown effect stays here after its run has ended."""
+        """What a waiting run needs, oldest first: at most 100, and fewer if they are large. Each that is settled makes room
+        for the next, and `ListPending` has them all. An unknown effect stays here after its run has ended.
+        """
 
     @_builtins.property
     def manifest_recorded_at(self) -> _timestamp_pb2.Timestamp: ...
@@ -230,10 +235,11 @@ class Run(_message.Message):
         replay_of: _builtins.str | None = ...,
         last_sequence: _builtins.int = ...,
         erased_at: _timestamp_pb2.Timestamp | None = ...,
+        pending_total: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_manifest_fingerprint", b"_manifest_fingerprint", "_replay_of", b"_replay_of", "created_at", b"created_at", "erased_at", b"erased_at", "error", b"error", "finished_at", b"finished_at", "manifest_fingerprint", b"manifest_fingerprint", "manifest_recorded_at", b"manifest_recorded_at", "replay_of", b"replay_of", "started_at", b"started_at", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_manifest_fingerprint", b"_manifest_fingerprint", "_replay_of", b"_replay_of", "agent", b"agent", "attempt", b"attempt", "cancel_requested", b"cancel_requested", "created_at", b"created_at", "created_by", b"created_by", "erased_at", b"erased_at", "error", b"error", "finished_at", b"finished_at", "idempotency_key", b"idempotency_key", "input_json", b"input_json", "last_sequence", b"last_sequence", "manifest_fingerprint", b"manifest_fingerprint", "manifest_json", b"manifest_json", "manifest_recorded_at", b"manifest_recorded_at", "metadata_json", b"metadata_json", "org_id", b"org_id", "output_json", b"output_json", "pending", b"pending", "replay_of", b"replay_of", "run_id", b"run_id", "started_at", b"started_at", "status", b"status", "thread_id", b"thread_id", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_manifest_fingerprint", b"_manifest_fingerprint", "_replay_of", b"_replay_of", "agent", b"agent", "attempt", b"attempt", "cancel_requested", b"cancel_requested", "created_at", b"created_at", "created_by", b"created_by", "erased_at", b"erased_at", "error", b"error", "finished_at", b"finished_at", "idempotency_key", b"idempotency_key", "input_json", b"input_json", "last_sequence", b"last_sequence", "manifest_fingerprint", b"manifest_fingerprint", "manifest_json", b"manifest_json", "manifest_recorded_at", b"manifest_recorded_at", "metadata_json", b"metadata_json", "org_id", b"org_id", "output_json", b"output_json", "pending", b"pending", "pending_total", b"pending_total", "replay_of", b"replay_of", "run_id", b"run_id", "started_at", b"started_at", "status", b"status", "thread_id", b"thread_id", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__manifest_fingerprint: _TypeAlias = _typing.Literal["manifest_fingerprint"]  # noqa: Y015
     _WhichOneofArgType__manifest_fingerprint: _TypeAlias = _typing.Literal["_manifest_fingerprint", b"_manifest_fingerprint"]  # noqa: Y015

@@ -64,6 +64,11 @@ class RunServiceStub(object):
                 request_serializer=runstead_dot_v1_dot_run__service__pb2.CancelRunRequest.SerializeToString,
                 response_deserializer=runstead_dot_v1_dot_run__service__pb2.CancelRunResponse.FromString,
                 _registered_method=True)
+        self.ListPending = channel.unary_unary(
+                '/runstead.v1.RunService/ListPending',
+                request_serializer=runstead_dot_v1_dot_run__service__pb2.ListPendingRequest.SerializeToString,
+                response_deserializer=runstead_dot_v1_dot_run__service__pb2.ListPendingResponse.FromString,
+                _registered_method=True)
         self.ResumeRun = channel.unary_unary(
                 '/runstead.v1.RunService/ResumeRun',
                 request_serializer=runstead_dot_v1_dot_run__service__pb2.ResumeRunRequest.SerializeToString,
@@ -137,6 +142,13 @@ class RunServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListPending(self, request, context):
+        """Lists all that a run has pending, oldest first. Questions may be settled between pages.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ResumeRun(self, request, context):
         """Settles one pending question. The run is queued again when none is left. The same decision again changes nothing.
 
@@ -196,6 +208,11 @@ def add_RunServiceServicer_to_server(servicer, server):
                     servicer.CancelRun,
                     request_deserializer=runstead_dot_v1_dot_run__service__pb2.CancelRunRequest.FromString,
                     response_serializer=runstead_dot_v1_dot_run__service__pb2.CancelRunResponse.SerializeToString,
+            ),
+            'ListPending': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPending,
+                    request_deserializer=runstead_dot_v1_dot_run__service__pb2.ListPendingRequest.FromString,
+                    response_serializer=runstead_dot_v1_dot_run__service__pb2.ListPendingResponse.SerializeToString,
             ),
             'ResumeRun': grpc.unary_unary_rpc_method_handler(
                     servicer.ResumeRun,
@@ -358,6 +375,33 @@ class RunService(object):
             '/runstead.v1.RunService/CancelRun',
             runstead_dot_v1_dot_run__service__pb2.CancelRunRequest.SerializeToString,
             runstead_dot_v1_dot_run__service__pb2.CancelRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPending(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runstead.v1.RunService/ListPending',
+            runstead_dot_v1_dot_run__service__pb2.ListPendingRequest.SerializeToString,
+            runstead_dot_v1_dot_run__service__pb2.ListPendingResponse.FromString,
             options,
             channel_credentials,
             insecure,

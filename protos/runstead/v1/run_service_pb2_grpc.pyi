@@ -59,6 +59,8 @@ class RunServiceStub:
     """Cancels a queued or waiting run at once. A running one is flagged, ends when its worker can stop safely, and starts
     no new effect once this has returned. An ended one stays as it is.
     """
+    ListPending: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.ListPendingRequest, _run_service_pb2.ListPendingResponse]
+    """Lists all that a run has pending, oldest first. Questions may be settled between pages."""
     ResumeRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.ResumeRunRequest, _run_service_pb2.ResumeRunResponse]
     """Settles one pending question. The run is queued again when none is left. The same decision again changes nothing.
 
@@ -105,6 +107,8 @@ class RunServiceAsyncStub(RunServiceStub):
     """Cancels a queued or waiting run at once. A running one is flagged, ends when its worker can stop safely, and starts
     no new effect once this has returned. An ended one stays as it is.
     """
+    ListPending: _aio.UnaryUnaryMultiCallable[_run_service_pb2.ListPendingRequest, _run_service_pb2.ListPendingResponse]  # type: ignore[assignment]
+    """Lists all that a run has pending, oldest first. Questions may be settled between pages."""
     ResumeRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.ResumeRunRequest, _run_service_pb2.ResumeRunResponse]  # type: ignore[assignment]
     """Settles one pending question. The run is queued again when none is left. The same decision again changes nothing.
 
@@ -178,6 +182,14 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         """Cancels a queued or waiting run at once. A running one is flagged, ends when its worker can stop safely, and starts
         no new effect once this has returned. An ended one stays as it is.
         """
+
+    @_abc_1.abstractmethod
+    def ListPending(
+        self,
+        request: _run_service_pb2.ListPendingRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_service_pb2.ListPendingResponse, _abc.Awaitable[_run_service_pb2.ListPendingResponse]]:
+        """Lists all that a run has pending, oldest first. Questions may be settled between pages."""
 
     @_abc_1.abstractmethod
     def ResumeRun(

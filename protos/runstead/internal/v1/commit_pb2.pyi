@@ -37,6 +37,8 @@ class _ReceiptStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Receipt
     """Nothing was written, and nothing more will be."""
     RECEIPT_STATUS_INVALID: _ReceiptStatus.ValueType  # 3
     """Nothing was written, and sending it again will not help. The lease stands, and the number is still free."""
+    RECEIPT_STATUS_RETRY: _ReceiptStatus.ValueType  # 4
+    """Nothing was written, through no fault of the commit: a row is locked, or the platform has failed. Send it again."""
 
 class ReceiptStatus(_ReceiptStatus, metaclass=_ReceiptStatusEnumTypeWrapper): ...
 
@@ -46,6 +48,8 @@ RECEIPT_STATUS_LEASE_LOST: ReceiptStatus.ValueType  # 2
 """Nothing was written, and nothing more will be."""
 RECEIPT_STATUS_INVALID: ReceiptStatus.ValueType  # 3
 """Nothing was written, and sending it again will not help. The lease stands, and the number is still free."""
+RECEIPT_STATUS_RETRY: ReceiptStatus.ValueType  # 4
+"""Nothing was written, through no fault of the commit: a row is locked, or the platform has failed. Send it again."""
 Global___ReceiptStatus: _TypeAlias = ReceiptStatus  # noqa: Y015
 
 @_typing.final
@@ -53,16 +57,22 @@ class CommitRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     COMMITS_FIELD_NUMBER: _builtins.int
+    ACCEPTS_RETRY_FIELD_NUMBER: _builtins.int
+    accepts_retry: _builtins.bool
+    """Whether the worker knows `RECEIPT_STATUS_RETRY`. One that does not is refused as `UNAVAILABLE` instead, and so
+    sends the whole request again.
+    """
     @_builtins.property
     def commits(self) -> _containers.RepeatedCompositeFieldContainer[Global___RunCommit]: ...
     def __init__(
         self,
         *,
         commits: _abc.Iterable[Global___RunCommit] | None = ...,
+        accepts_retry: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["commits", b"commits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepts_retry", b"accepts_retry", "commits", b"commits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -405,17 +415,21 @@ class Released(_message.Message):
 
     REASON_FIELD_NUMBER: _builtins.int
     DELAY_SECONDS_FIELD_NUMBER: _builtins.int
+    FACTS_WERE_DROPPED_FIELD_NUMBER: _builtins.int
     reason: _builtins.str
     delay_seconds: _builtins.float
+    facts_were_dropped: _builtins.bool
+    """The worker has given up on a commit, so steps and calls may be on record as running. They are marked abandoned."""
     def __init__(
         self,
         *,
         reason: _builtins.str = ...,
         delay_seconds: _builtins.float = ...,
+        facts_were_dropped: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delay_seconds", b"delay_seconds", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delay_seconds", b"delay_seconds", "facts_were_dropped", b"facts_were_dropped", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -430,12 +444,15 @@ class Receipt(_message.Message):
     VERDICTS_FIELD_NUMBER: _builtins.int
     CANCEL_REQUESTED_FIELD_NUMBER: _builtins.int
     MONTHLY_BUDGET_LEFT_USD_FIELD_NUMBER: _builtins.int
+    ERROR_CODE_FIELD_NUMBER: _builtins.int
     status: Global___ReceiptStatus.ValueType
     detail: _builtins.str
-    """Why the commit was invalid."""
+    """Why the commit was not applied."""
     cancel_requested: _builtins.bool
     monthly_budget_left_usd: _builtins.str
     """Set if the org has a monthly budget: what is left of it after this commit, which may be negative."""
+    error_code: _builtins.str
+    """With `INVALID`, if the run has passed a limit: the `RunError.code` to fail it with."""
     @_builtins.property
     def verdicts(self) -> _containers.RepeatedCompositeFieldContainer[_effect_pb2.Verdict]:
         """One for each claim."""
@@ -448,10 +465,11 @@ class Receipt(_message.Message):
         verdicts: _abc.Iterable[_effect_pb2.Verdict] | None = ...,
         cancel_requested: _builtins.bool = ...,
         monthly_budget_left_usd: _builtins.str | None = ...,
+        error_code: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_monthly_budget_left_usd", b"_monthly_budget_left_usd", "monthly_budget_left_usd", b"monthly_budget_left_usd"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_monthly_budget_left_usd", b"_monthly_budget_left_usd", "cancel_requested", b"cancel_requested", "detail", b"detail", "monthly_budget_left_usd", b"monthly_budget_left_usd", "status", b"status", "verdicts", b"verdicts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_monthly_budget_left_usd", b"_monthly_budget_left_usd", "cancel_requested", b"cancel_requested", "detail", b"detail", "error_code", b"error_code", "monthly_budget_left_usd", b"monthly_budget_left_usd", "status", b"status", "verdicts", b"verdicts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__monthly_budget_left_usd: _TypeAlias = _typing.Literal["monthly_budget_left_usd"]  # noqa: Y015
     _WhichOneofArgType__monthly_budget_left_usd: _TypeAlias = _typing.Literal["_monthly_budget_left_usd", b"_monthly_budget_left_usd"]  # noqa: Y015

@@ -47,8 +47,9 @@ class CommitServiceServicer(object):
     """
 
     def Commit(self, request_iterator, context):
-        """Applies the commits of many runs, at most one each, and replies in the same order. Each is applied whole or not
-        at all, and none fails another. A repeat records nothing twice, and its claims are answered again.
+        """Applies the commits of many runs, and replies in the same order. Each is applied whole or not at all, and none
+        fails or waits for another. A repeat records nothing twice, and its claims are answered again. An attempt's second
+        commit in one request is `INVALID`.
 
         Each request on the stream gets one reply, in order. A refusal ends the stream.
         """

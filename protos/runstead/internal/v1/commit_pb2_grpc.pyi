@@ -34,8 +34,9 @@ class CommitServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> CommitServiceAsyncStub: ...
     Commit: _grpc.StreamStreamMultiCallable[_commit_pb2.CommitRequest, _commit_pb2.CommitResponse]
-    """Applies the commits of many runs, at most one each, and replies in the same order. Each is applied whole or not
-    at all, and none fails another. A repeat records nothing twice, and its claims are answered again.
+    """Applies the commits of many runs, and replies in the same order. Each is applied whole or not at all, and none
+    fails or waits for another. A repeat records nothing twice, and its claims are answered again. An attempt's second
+    commit in one request is `INVALID`.
 
     Each request on the stream gets one reply, in order. A refusal ends the stream.
     """
@@ -46,8 +47,9 @@ class CommitServiceAsyncStub(CommitServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Commit: _aio.StreamStreamMultiCallable[_commit_pb2.CommitRequest, _commit_pb2.CommitResponse]  # type: ignore[assignment]
-    """Applies the commits of many runs, at most one each, and replies in the same order. Each is applied whole or not
-    at all, and none fails another. A repeat records nothing twice, and its claims are answered again.
+    """Applies the commits of many runs, and replies in the same order. Each is applied whole or not at all, and none
+    fails or waits for another. A repeat records nothing twice, and its claims are answered again. An attempt's second
+    commit in one request is `INVALID`.
 
     Each request on the stream gets one reply, in order. A refusal ends the stream.
     """
@@ -61,8 +63,9 @@ class CommitServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_commit_pb2.CommitRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_commit_pb2.CommitResponse], _abc.AsyncIterator[_commit_pb2.CommitResponse]]:
-        """Applies the commits of many runs, at most one each, and replies in the same order. Each is applied whole or not
-        at all, and none fails another. A repeat records nothing twice, and its claims are answered again.
+        """Applies the commits of many runs, and replies in the same order. Each is applied whole or not at all, and none
+        fails or waits for another. A repeat records nothing twice, and its claims are answered again. An attempt's second
+        commit in one request is `INVALID`.
 
         Each request on the stream gets one reply, in order. A refusal ends the stream.
         """

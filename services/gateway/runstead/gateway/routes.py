@@ -10,6 +10,7 @@ ROUTES = [
     Route("GET", "/runs/{run_id}/events", "RunService.WatchRun", reply="events", style=Style.EVENTS),
     Route("POST", "/runs/{run_id}/cancel", "RunService.CancelRun", reply="run"),
     Route("POST", "/runs/{run_id}/resume", "RunService.ResumeRun", reply="run"),
+    Route("GET", "/runs/{run_id}/pending", "RunService.ListPending"),
     Route("GET", "/runs/{run_id}/trace", "RunService.GetTrace"),
     Route("POST", "/runs/{run_id}/ticket", "RunService.CreateTicket"),
     Route("GET", "/runs/{run_id}/manifest-diff", "RunService.DiffManifests"),

@@ -23,7 +23,7 @@ from runstead.worker.redaction import learn_secrets, redact_stderr
 from runstead.worker.runtime.attempt import Dependencies
 from runstead.worker.runtime.heartbeat import Heartbeat
 from runstead.worker.runtime.intake import Intake
-from runstead.worker.runtime.journal import Journal, open_commits
+from runstead.worker.runtime.journal import Commits, Journal
 from runstead.worker.runtime.loops import start_graph_loop
 from runstead.worker.runtime.outcomes import StopSignal
 from runstead.worker.runtime.resolver import Resolver
@@ -87,7 +87,7 @@ def _load_project(settings: WorkerSettings) -> Assembler:
 
 
 def _journals(run_api: RunApi, process: Process) -> Callable[[Lease, StopSignal], Journal]:
-    commits = open_commits(run_api)
+    commits = Commits(run_api)
     if process.tracer is None:
         return lambda lease, stop: Journal(lease.fence, commits, stop)
     from runstead.worker.tracing.journal import TracedJournal  # OpenTelemetry is loaded only when it is turned on

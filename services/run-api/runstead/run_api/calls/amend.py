@@ -1,8 +1,10 @@
 """Changes recorded calls: when their worker can no longer report how they ended, and when their run is erased."""
 
-from sqlalchemy import Table, Update, literal, null
+from collections.abc import Sequence
 
-from runstead.internal.postgres import Query, Transaction, for_each, matching, parameters
+from sqlalchemy import Table, Update, any_, bindparam, literal, null
+
+from runstead.internal.postgres import Query, Transaction, for_each, parameters
 from runstead.run_api.calls.tables import agent_steps, model_calls, tool_calls
 from runstead.run_api.ledger import Change, LockedRun, RunKey
 from runstead.run_api.ledger.tables import of_run, run_key
@@ -24,7 +26,7 @@ _ABANDON_WAITING = Query(_abandon(tool_calls, "waiting"))
 
 _AMEND = Query(
     tool_calls.update()
-    .where(matching(*tool_calls.primary_key))
+    .where(of_run(tool_calls), tool_calls.c.call_id == any_(bindparam("call_ids")))
     .values(**parameters(tool_calls.c.status, tool_calls.c.result_json), latency_ms=null())
 )
 
@@ -52,10 +54,10 @@ async def abandon_waiting_calls(change: Change, run: LockedRun) -> None:
     await change.sql.fetch(_ABANDON_WAITING, **run.key._asdict())
 
 
-async def amend_tool_call(
-    change: Change, key: RunKey, call_id: str, status: str, result_json: str | None = None
+async def amend_tool_calls(
+    change: Change, key: RunKey, call_ids: Sequence[str], status: str, result_json: str | None = None
 ) -> None:
-    await change.sql.fetch(_AMEND, **key._asdict(), call_id=call_id, status=status, result_json=result_json)
+    await change.sql.fetch(_AMEND, **key._asdict(), call_ids=call_ids, status=status, result_json=result_json)
 
 
 def erase_calls(transaction: Transaction, key: RunKey) -> None:

@@ -60,17 +60,17 @@ _REPLAYED = Query(
 )
 
 # A call that a person says happened has no latency until its worker has reported it.
-_REPORTED_STATUS = Query(
-    select(tool_calls.c.status)
-    .where(matching(*tool_calls.primary_key))
+_REPORTED_STATUSES = Query(
+    select(tool_calls.c.call_id, tool_calls.c.status)
+    .where(of_run(tool_calls), tool_calls.c.call_id == any_(bindparam("call_ids")))
     .where((tool_calls.c.status != "succeeded") | tool_calls.c.latency_ms.is_not(None))
 )
 
 
-async def has_ended_so(change: Change, run: LockedRun, call: ToolCall) -> bool:
-    """Whether a worker has already reported the call with this status."""
-    reported: str | None = await change.sql.scalar(_REPORTED_STATUS, **run.key._asdict(), call_id=call.call_id)
-    return reported == CALL_STATUS.name(call.status)
+async def reported_statuses(change: Change, run: LockedRun, call_ids: Sequence[str]) -> dict[str, str]:
+    """The status with which a worker has last reported each of these calls, if one has."""
+    rows = await change.sql.fetch(_REPORTED_STATUSES, **run.key._asdict(), call_ids=call_ids) if call_ids else []
+    return {row["call_id"]: row["status"] for row in rows}
 
 
 def _tool_call(row: Row) -> ToolCall:

@@ -5,17 +5,19 @@ from collections.abc import Iterator, Sequence
 import structlog
 
 from runstead.internal.limits import invalid
+from runstead.internal.refusals import Code, Refusal
 from runstead.internal.v1 import commit_pb2 as api
 from runstead.internal.v1.effect_pb2 import Verdict
 from runstead.run_api.calls.amend import abandon_running_calls
-from runstead.run_api.calls.read import has_ended_so
-from runstead.run_api.calls.record import record_model_call, record_step, record_tool_call
+from runstead.run_api.calls.read import reported_statuses
+from runstead.run_api.calls.record import CALL_STATUS, record_model_call, record_step, record_tool_call
 from runstead.run_api.checkpoints.save import forget_thread, save_checkpoint, save_content, save_write
 from runstead.run_api.commits.manifest import record_manifest
-from runstead.run_api.decisions.questions import ask, find_unused_approval, read_pending
+from runstead.run_api.decisions.pending import check_pending_limit, count_pending
+from runstead.run_api.decisions.questions import ask, find_unused_approval
 from runstead.run_api.decisions.recorded import answer_as_recorded
-from runstead.run_api.effects.claims import answer_claim
-from runstead.run_api.effects.outcomes import describe_call, doubt_effects_in_flight, record_outcome
+from runstead.run_api.effects.claims import answer_claims
+from runstead.run_api.effects.outcomes import describe_call, doubt_effects_in_flight, record_outcomes
 from runstead.run_api.effects.places import save_place
 from runstead.run_api.effects.rows import LockedEffects, Wanted
 from runstead.run_api.endings import transitions
@@ -48,6 +50,8 @@ async def apply_commits(change: Change, commits: Sequence[api.RunCommit]) -> lis
     for run, commit, _ in accepted:
         if commit.HasField("ending"):
             await _end(change, run, commit.ending)
+    asking = [run for run, commit, _ in accepted if commit.claims or commit.ending.paused.questions]
+    await check_pending_limit(change, asking)
 
     budgets = await budgets_left(change, [run for run, _, _ in accepted])
     for run, _, receipt in accepted:
@@ -61,15 +65,24 @@ async def _apply(change: Change, effects: LockedEffects, run: LockedRun, commit:
     """A repeated commit records nothing, but its claims are answered again."""
     if commit.number > run.last_commit:
         run.last_commit = commit.number
+        reported = await _reported_before(change, run, commit)
         for fact in commit.facts:
-            await _record(change, effects, run, fact)
+            await _record(change, run, fact, reported)
+        await record_outcomes(change, effects, run, [fact.effect for fact in commit.facts if fact.HasField("effect")])
         for place in commit.places:
             save_place(change, run, place)
     if commit.claims:
         _require_manifest(run)
     if len({claim.call.call_id for claim in commit.claims}) < len(commit.claims):
         raise invalid("a commit claims each call at most once")  # the second would pass for a repeated commit
-    return [await answer_claim(change, effects, run, claim) for claim in commit.claims]
+    return await answer_claims(change, effects, run, commit.claims)
+
+
+async def _reported_before(change: Change, run: LockedRun, commit: api.RunCommit) -> dict[str, str]:
+    """A resumed node makes all its calls of effects again. These are the statuses that they have on record."""
+    if run.attempt == 1:
+        return {}
+    return await reported_statuses(change, run, [one.tool_call.call_id for one in commit.facts if one.tool_call.effect])
 
 
 async def _requeue_after_lost_commits(change: Change, run: LockedRun) -> None:
@@ -102,7 +115,7 @@ def _require_manifest(run: LockedRun) -> None:
         raise invalid("nothing is executed before the manifest is recorded")
 
 
-async def _record(change: Change, effects: LockedEffects, run: LockedRun, fact: api.Fact) -> None:
+async def _record(change: Change, run: LockedRun, fact: api.Fact, reported: dict[str, str]) -> None:
     kind = fact.WhichOneof("fact")
     if kind != "manifest":
         _require_manifest(run)
@@ -116,9 +129,9 @@ async def _record(change: Change, effects: LockedEffects, run: LockedRun, fact: 
         case "delta":
             change.emit(run, fact.delta)
         case "tool_call":
-            await _record_tool_call(change, run, fact.tool_call)
+            _record_tool_call(change, run, fact.tool_call, reported)
         case "effect":
-            await record_outcome(change, effects, run, fact.effect)
+            pass  # a commit's outcomes are recorded together
         case "content":
             save_content(change, run, fact.content)
         case "checkpoint":
@@ -128,12 +141,18 @@ async def _record(change: Change, effects: LockedEffects, run: LockedRun, fact: 
         case "forget_thread":
             await forget_thread(change, run)
         case _:
-            raise invalid("a fact is of a kind that this release does not know")
+            raise _from_newer_worker("a fact")
 
 
-async def _record_tool_call(change: Change, run: LockedRun, call: ToolCall) -> None:
-    if call.effect and run.attempt > 1 and await has_ended_so(change, run, call):
-        return  # a resumed node makes all its calls again, and those that had ended are answered from the record
+def _from_newer_worker(part: str) -> Refusal:
+    """It is not the run's fault, and a newer replica will take the commit."""
+    return Refusal(Code.INTERNAL, f"{part} is of a kind that this release does not know")
+
+
+def _record_tool_call(change: Change, run: LockedRun, call: ToolCall, reported: dict[str, str]) -> None:
+    if call.call_id in reported and reported[call.call_id] == CALL_STATUS.name(call.status):
+        return  # it had ended, and was answered from the record
+    reported.pop(call.call_id, None)
     record_tool_call(change, run, call)
     if call.status == CALL_STATUS_DENIED:
         change.audit(run, run.created_by, "effect.denied", describe_call(call.name, call.args_json))
@@ -144,9 +163,9 @@ async def _end(change: Change, run: LockedRun, ending: api.Ending) -> None:
         ending = await _objection_to_success(change, run) or ending
     kind = ending.WhichOneof("ending")
     if kind is None:
-        raise invalid("an ending is of a kind that this release does not know")
+        raise _from_newer_worker("an ending")
     end_attempt(change, run, kind)
-    if kind in ("failed", "cancelled"):
+    if kind in ("failed", "cancelled") or ending.released.facts_were_dropped:
         await abandon_running_calls(change, run)  # the commit that closed them may be what failed
     match kind:
         case "succeeded":
@@ -166,7 +185,7 @@ async def _objection_to_success(change: Change, run: LockedRun) -> api.Ending | 
     await doubt_effects_in_flight(change, run)
     if not run.has_asked:
         return None
-    if (await read_pending(change.sql, [run.key]))[run.run_id]:
+    if await count_pending(change, run):
         return api.Ending(paused=api.Paused())
     if tool := await find_unused_approval(change, run):
         message = f"a call of {tool} was approved, but the graph finished without making it"
@@ -176,7 +195,7 @@ async def _objection_to_success(change: Change, run: LockedRun) -> api.Ending | 
 
 async def _pause(change: Change, run: LockedRun, paused: api.Paused) -> None:
     for question in paused.questions:
-        await ask(change, run, "input", question.key, question_json=question.value_json or "null")
+        ask(change, run, "input", question.key, question_json=question.value_json or "null")
     if run.is_replay and not await answer_as_recorded(change, run):
         await transitions.fail(change, run, "replay_diverged", "the graph asked something that the original did not")
     else:

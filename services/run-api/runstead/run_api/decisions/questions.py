@@ -1,17 +1,17 @@
 """The rows of `decisions`. They change only under their run's lock."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import bindparam, func, null, select
+from sqlalchemy import any_, bindparam, func, null, select
 from sqlalchemy.dialects import postgresql
 
 from runstead.internal.enum_names import EnumNames
-from runstead.internal.postgres import Query, Row, Transaction, for_each, matching, parameters, unnest
+from runstead.internal.postgres import BulkWrite, Query, Row, Transaction, bulk_update, for_each, matching
 from runstead.run_api.decisions.tables import decisions
-from runstead.run_api.ledger import FINAL, Change, LockedRun, RunKey, key_columns
-from runstead.run_api.ledger.tables import of_run, run_key, same_run
+from runstead.run_api.ledger import FINAL, Change, LockedRun, RunKey
+from runstead.run_api.ledger.tables import of_run, run_key
 from runstead.v1 import run_pb2
 from runstead.v1.event_pb2 import DecisionRecorded
 
@@ -30,30 +30,32 @@ _DETAILS = decisions.c[
     "idempotency_key",
 ]
 _IS_OPEN = decisions.c.closed_at.is_(None)
-_THIS_ONE = matching(*decisions.primary_key)
+_SUBJECT = [*run_key(decisions), decisions.c.kind, decisions.c.subject]
 
-_ASK = Query(
-    postgresql.insert(decisions)
-    .values(parameters(*run_key(decisions), decisions.c.kind, decisions.c.subject, *_DETAILS))
-    .on_conflict_do_nothing()
+_ASK = BulkWrite(
+    [*_SUBJECT, *_DETAILS],
+    lambda given: postgresql.insert(decisions).from_select(given.c.keys(), select(given)).on_conflict_do_nothing(),
+    key=_SUBJECT,
+    keeps_first=True,
 )
 
-_FIND = Query(select(decisions).where(_THIS_ONE))
+_FIND = Query(select(decisions).where(matching(*decisions.primary_key)))
 
 _SHARING = Query("""
     WITH owner AS (
-        SELECT effect_run_id AS run_id FROM decisions
+        SELECT effect_run_id AS run_id, effect_call_id AS call_id FROM decisions
         WHERE org_id = :org_id AND run_id = :run_id AND pending_id = :pending_id
     )
     SELECT run_id FROM owner WHERE run_id IS NOT NULL
     UNION ALL
     SELECT run_id FROM decisions
     WHERE org_id = :org_id AND closed_at IS NULL AND effect_run_id = (SELECT run_id FROM owner)
+      AND effect_call_id = (SELECT call_id FROM owner)
 """)
 
-_FIND_APPROVAL = Query(
-    select(decisions).where(
-        of_run(decisions), decisions.c.kind == "approval", decisions.c.subject == bindparam("call_id")
+_FIND_APPROVALS = Query(
+    select(*decisions.c["subject", "args_digest", "exact_args_digest", "decision", "comment", "decided_by"]).where(
+        of_run(decisions), decisions.c.kind == "approval", decisions.c.subject == any_(bindparam("call_ids"))
     )
 )
 
@@ -68,38 +70,25 @@ _ABOUT_EFFECT = Query(
     select(decisions).where(matching(*decisions.c["org_id", "effect_run_id", "effect_call_id"]), _IS_OPEN)
 )
 
-_RUNS = unnest(*run_key(decisions))
-_OPEN = Query(
-    select(
-        *decisions.c[
-            "run_id", "pending_id", "kind", "tool", "args_json", "created_at", "expires_at", "idempotency_key"
-        ],
-        decisions.c.question_json.label("value_json"),
-    )
-    .join_from(_RUNS, decisions, same_run(decisions, _RUNS))
-    .where(_IS_OPEN)
-    .order_by(decisions.c.created_at)
-)
-
 _ANSWERS = Query(
     select(decisions.c.subject.label("key"), decisions.c.value_json)
     .where(of_run(decisions), decisions.c.decision == "answer")
     .order_by(decisions.c.created_at)
 )
 
+# Runs take turns, so that one with thousands of expired approvals does not keep the others waiting.
 _EXPIRED = Query(
     select(*decisions.primary_key)
     .where(_IS_OPEN, decisions.c.expires_at < func.now())
-    .order_by(decisions.c.expires_at)
+    .order_by(func.row_number().over(partition_by=run_key(decisions)), decisions.c.expires_at)
     .limit(bindparam("limit"))
 )
 
-_CLOSING = decisions.update().values(closed_at=bindparam("now"))
-_CLOSE = Query(
-    _CLOSING.where(_THIS_ONE).values(parameters(*decisions.c["decision", "value_json", "comment", "decided_by"]))
-)
+_CLOSE = bulk_update(decisions, list(decisions.c["closed_at", "decision", "value_json", "comment", "decided_by"]))
 _WITHDRAW = Query(
-    _CLOSING.where(of_run(decisions), _IS_OPEN, decisions.c.effect_run_id.is_distinct_from(decisions.c.run_id))
+    decisions.update()
+    .where(of_run(decisions), _IS_OPEN, decisions.c.effect_run_id.is_distinct_from(decisions.c.run_id))
+    .values(closed_at=bindparam("now"))
 )
 
 _ERASE = for_each(
@@ -110,15 +99,14 @@ _ERASE = for_each(
 )
 
 
-async def ask(change: Change, run: LockedRun, kind: str, subject: str, **details: Any) -> None:
+def ask(change: Change, run: LockedRun, kind: str, subject: str, **details: Any) -> None:
     """Open a question, unless the run has asked it already."""
     run.has_asked = True
-    blank = dict.fromkeys(_DETAILS.keys())
-    await change.sql.fetch(_ASK, **run.key._asdict(), kind=kind, subject=subject, **{**blank, **details})
+    change.sql.defer(_ASK, **run.key._asdict(), kind=kind, subject=subject, **details)
 
 
-async def find_question(change: Change, run: LockedRun, pending_id: str) -> Row | None:
-    return await change.sql.first(_FIND, **run.key._asdict(), pending_id=pending_id)
+async def find_question(transaction: Transaction, key: RunKey, pending_id: str) -> Row | None:
+    return await transaction.first(_FIND, **key._asdict(), pending_id=pending_id)
 
 
 async def runs_sharing(change: Change, key: RunKey, pending_id: str) -> list[RunKey]:
@@ -127,8 +115,10 @@ async def runs_sharing(change: Change, key: RunKey, pending_id: str) -> list[Run
     return [RunKey(key.org_id, row["run_id"]) for row in rows]
 
 
-async def find_approval(change: Change, run: LockedRun, call_id: str) -> Row | None:
-    return await change.sql.first(_FIND_APPROVAL, **run.key._asdict(), call_id=call_id) if run.has_asked else None
+async def find_approvals(change: Change, run: LockedRun, call_ids: Sequence[str]) -> dict[str, Row]:
+    """The approvals that these calls have asked for, decided or not, by call id."""
+    rows = await change.sql.fetch(_FIND_APPROVALS, **run.key._asdict(), call_ids=call_ids) if run.has_asked else []
+    return {row["subject"]: row for row in rows}
 
 
 async def find_unused_approval(change: Change, run: LockedRun) -> str | None:
@@ -143,15 +133,6 @@ async def questions_about_effect(change: Change, owner: RunKey, call_id: str) ->
     )
 
 
-async def read_pending(transaction: Transaction, keys: Collection[RunKey]) -> dict[str, list[run_pb2.Pending]]:
-    """The open questions, by run id."""
-    pending: dict[str, list[run_pb2.Pending]] = {key.run_id: [] for key in keys}
-    for row in await transaction.fetch(_OPEN, **key_columns(keys)) if keys else ():
-        fields = {**row, "kind": KIND.number(row["kind"])}
-        pending[fields.pop("run_id")].append(run_pb2.Pending(**fields))
-    return pending
-
-
 async def read_answers(change: Change, run: LockedRun) -> list[Row]:
     return await change.sql.fetch(_ANSWERS, **run.key._asdict()) if run.has_asked else []
 
@@ -164,15 +145,15 @@ def has_expired(question: Row, now: datetime) -> bool:
     return question["expires_at"] is not None and question["expires_at"] < now
 
 
-async def close(
+def close(
     change: Change, run: LockedRun, question: Row, decision: str, decided_by: str, value_json: str, comment: str
 ) -> None:
     pending_id = question["pending_id"]
-    await change.sql.fetch(
+    change.sql.defer(
         _CLOSE,
         **run.key._asdict(),
         pending_id=pending_id,
-        now=change.now,
+        closed_at=change.now,
         decision=decision,
         value_json=value_json or None,
         comment=comment or None,

@@ -30,5 +30,5 @@ async def answer_as_recorded(change: Change, replay: LockedRun) -> bool:
     if any(question["decided_by"] is None for question in questions):
         return False
     for question in questions:
-        await close(change, replay, question, "answer", PLATFORM, question["value_json"], "")
+        close(change, replay, question, "answer", PLATFORM, question["value_json"], "")
     return True

@@ -67,15 +67,15 @@ async def sweep_approvals(ledger: Ledger) -> bool:
     """Returns whether there may be more."""
     async with ledger.database.transaction(ALL_ORGS) as transaction:
         expired = await find_expired(transaction, _BATCH)
-    await ledger.change_each(expired, lambda row: row["org_id"], _reject)
-    return len(expired) == _BATCH
+    refusals = await ledger.change_each(expired, lambda row: row["org_id"], _reject)
+    return len(expired) == _BATCH and not all(refusals)
 
 
 async def _reject(change: Change, expired: Sequence[Row]) -> list[None]:
     runs = await change.lock([RunKey(org_id, run_id) for org_id, run_id, _ in expired])
     for org_id, run_id, pending_id in expired:
         run = runs[RunKey(org_id, run_id)]
-        question = await find_question(change, run, pending_id)
+        question = await find_question(change.sql, run.key, pending_id)
         if question and question["closed_at"] is None:
             await settle(change, run, question, _EXPIRY)
     return [None] * len(expired)

@@ -2,14 +2,16 @@
 
 import json
 import uuid
+from collections.abc import Sequence
 from datetime import timedelta
 
 from runstead.internal.limits import invalid
+from runstead.internal.postgres import Row
 from runstead.internal.v1 import effect_pb2 as api
-from runstead.run_api.calls.amend import amend_tool_call
+from runstead.run_api.calls.amend import amend_tool_calls
 from runstead.run_api.calls.record import record_tool_call
-from runstead.run_api.decisions.questions import ask, find_approval
-from runstead.run_api.effects.outcomes import ask_whether_it_happened, audit_outcome, record_outcome
+from runstead.run_api.decisions.questions import ask, find_approvals
+from runstead.run_api.effects.outcomes import ask_whether_it_happened, audit_outcome, record_outcomes
 from runstead.run_api.effects.rows import Effect, EffectStatus, LockedEffects
 from runstead.run_api.ledger import Change, LockedRun
 from runstead.v1 import trace_pb2 as trace
@@ -18,19 +20,27 @@ from runstead.v1 import trace_pb2 as trace
 _BUSINESS_KEYS = uuid.UUID("6f1d3c0e-7b0a-4d56-9a43-52f0c1b8e7d4")
 
 
-async def answer_claim(change: Change, effects: LockedEffects, run: LockedRun, claim: api.Claim) -> api.Verdict:
+async def answer_claims(
+    change: Change, effects: LockedEffects, run: LockedRun, claims: Sequence[api.Claim]
+) -> list[api.Verdict]:
+    if not claims:
+        return []
     if run.is_replay:
         raise invalid("a replay calls no effect")
-    return await _ClaimHandler(change, effects, run, claim).verdict()
+    approvals = await find_approvals(change, run, [claim.call.call_id for claim in claims])
+    return [await _ClaimHandler(change, effects, run, one, approvals.get(one.call.call_id)).verdict() for one in claims]
 
 
 class _ClaimHandler:
-    def __init__(self, change: Change, effects: LockedEffects, run: LockedRun, claim: api.Claim) -> None:
+    def __init__(
+        self, change: Change, effects: LockedEffects, run: LockedRun, claim: api.Claim, approval: Row | None
+    ) -> None:
         self._change = change
         self._effects = effects
         self._run = run
         self._claim = claim
         self._call = claim.call
+        self._approval = approval
         self._newest = effects.newest_with(run.org_id, claim.call.name, claim.exact_key_digest)
         self._format_1_holder = effects.holder_of(run.org_id, claim.call.name, claim.key_digest)
 
@@ -39,11 +49,11 @@ class _ClaimHandler:
         if self._claim.look_up_only:
             return await self._look_up(own)
         if own:
-            return await self._about_own(own)
+            return self._about_own(own)
         holder = self._holder()
         if holder and not (holder.status == EffectStatus.CLEARED and holder.run_has_ended):
             return await self._about_holder(holder)
-        return await self._about_new(abandoned=holder)
+        return self._about_new(abandoned=holder)
 
     def _holder(self) -> Effect | None:
         """The effect that has the business key. Format 1's digest decides only where an exact one is missing."""
@@ -71,17 +81,17 @@ class _ClaimHandler:
         if effect is None or effect.status == EffectStatus.CLEARED:
             return api.Verdict(kind=api.VERDICT_KIND_NOT_MADE)
         lost = api.EffectOutcome(call_id=effect.call_id, doubt="its worker was lost, and it may not be tried again")
-        await record_outcome(self._change, self._effects, self._run, lost)  # only if it has no outcome yet
-        return await self._about_own(effect)
+        await record_outcomes(self._change, self._effects, self._run, [lost])  # only if it has no outcome yet
+        return self._about_own(effect)
 
-    async def _about_own(self, effect: Effect) -> api.Verdict:
+    def _about_own(self, effect: Effect) -> api.Verdict:
         """This very call has been claimed before."""
         if effect.status == EffectStatus.SUCCEEDED:
             return self._say(api.VERDICT_KIND_RECORDED, effect)
         if effect.status == EffectStatus.REFUSED:
             return self._say(api.VERDICT_KIND_REFUSED, effect)
         if effect.status == EffectStatus.UNKNOWN:
-            return await self._pause_on(effect)
+            return self._pause_on(effect)
         if not self._has_args(effect.args_digest, effect.exact_args_digest):  # new code has filled in other defaults
             return api.Verdict(kind=api.VERDICT_KIND_CONFLICT)
         if (effect.attempt, effect.commit_number) == (self._run.attempt, self._run.last_commit):
@@ -103,34 +113,34 @@ class _ClaimHandler:
         if holder.status == EffectStatus.SUCCEEDED:
             return self._say(api.VERDICT_KIND_RECORDED, holder)
         if holder.run_id == self._run.run_id and holder.attempt < self._run.attempt:  # it would wait for itself
-            await amend_tool_call(self._change, self._run.key, self._call.call_id, "abandoned")  # if it had a row
+            await amend_tool_calls(self._change, self._run.key, [self._call.call_id], "abandoned")  # if it had a row
             return api.Verdict(kind=api.VERDICT_KIND_CLAIMED_BEFORE, call_id=holder.call_id)
         if self._run.cancel_requested:
             return api.Verdict(kind=api.VERDICT_KIND_CANCELLED)
         if holder.status == EffectStatus.UNKNOWN:
-            return await self._pause_on(holder)
+            return self._pause_on(holder)
         return api.Verdict(kind=api.VERDICT_KIND_WAIT)
 
-    async def _about_new(self, abandoned: Effect | None) -> api.Verdict:
+    def _about_new(self, abandoned: Effect | None) -> api.Verdict:
         """The key is free, or its holder did not happen and has no run left to try again."""
         if self._run.cancel_requested:
             return api.Verdict(kind=api.VERDICT_KIND_CANCELLED)
 
         # An approval that was once asked for stays binding, even if new code would not ask.
-        approval = await find_approval(self._change, self._run, self._call.call_id)
+        approval = self._approval
         if approval and not self._has_args(approval["args_digest"], approval["exact_args_digest"]):
             return api.Verdict(kind=api.VERDICT_KIND_CONFLICT)
         if approval and approval["decision"] == "reject":
             return api.Verdict(kind=api.VERDICT_KIND_DECLINED, message=approval["comment"])
         is_undecided = approval is not None and approval["decision"] is None
         if is_undecided or (approval is None and self._claim.needs_approval):
-            return await self._pause_for_approval()
+            return self._pause_for_approval()
 
         if abandoned and abandoned.try_deadline > self._change.now:
             return self._say(api.VERDICT_KIND_WAIT, abandoned)
         effect = self._new_effect(abandoned, approval["decided_by"] if approval else None)
         if twin := self._possible_twin():
-            return await self._doubt(effect, twin)
+            return self._doubt(effect, twin)
         return self._start_try(effect)
 
     def _new_effect(self, abandoned: Effect | None, approved_by: str | None) -> Effect:
@@ -190,7 +200,7 @@ class _ClaimHandler:
         self._effects.save(effect)
         return self._say(api.VERDICT_KIND_GO, effect)
 
-    async def _doubt(self, effect: Effect, twin: Effect) -> api.Verdict:
+    def _doubt(self, effect: Effect, twin: Effect) -> api.Verdict:
         """If the person says that it happened and gives no result, the twin's result stands for it."""
         effect.status, effect.result_json = EffectStatus.UNKNOWN, twin.result_json
         effect.reason = (
@@ -199,11 +209,11 @@ class _ClaimHandler:
         )
         self._effects.save(effect)
         audit_outcome(self._change, self._run, effect)
-        return await self._pause_on(effect)
+        return self._pause_on(effect)
 
-    async def _pause_for_approval(self) -> api.Verdict:
+    def _pause_for_approval(self) -> api.Verdict:
         timeout = timedelta(seconds=self._claim.approval_timeout_seconds)
-        await ask(
+        ask(
             self._change,
             self._run,
             "approval",
@@ -217,8 +227,8 @@ class _ClaimHandler:
         self._record_call(trace.CALL_STATUS_WAITING)
         return api.Verdict(kind=api.VERDICT_KIND_PAUSE)
 
-    async def _pause_on(self, effect: Effect) -> api.Verdict:
-        await ask_whether_it_happened(self._change, self._run, self._call.call_id, effect)
+    def _pause_on(self, effect: Effect) -> api.Verdict:
+        ask_whether_it_happened(self._change, self._run, effect)
         self._record_call(trace.CALL_STATUS_UNKNOWN, effect.idempotency_key)
         return self._say(api.VERDICT_KIND_PAUSE, effect)
 

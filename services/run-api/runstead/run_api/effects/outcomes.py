@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from prometheus_client import Counter, Gauge
@@ -9,7 +10,7 @@ from sqlalchemy import func, select
 
 from runstead.internal.postgres import ALL_ORGS, Database, Query
 from runstead.internal.v1.effect_pb2 import EffectOutcome
-from runstead.run_api.calls.amend import amend_tool_call
+from runstead.run_api.calls.amend import amend_tool_calls
 from runstead.run_api.decisions.questions import ask
 from runstead.run_api.decisions.tables import decisions
 from runstead.run_api.effects.rows import Effect, EffectStatus, LockedEffects, calls_in_flight
@@ -33,10 +34,22 @@ def describe_call(tool: str, args_json: str | None) -> dict[str, Any]:
     return {"tool": tool, "args": json.loads(text)}
 
 
-async def record_outcome(change: Change, effects: LockedEffects, run: LockedRun, outcome: EffectOutcome) -> None:
-    effect = effects.of_call(run.run_id, outcome.call_id)
-    if effect is None or effect.status != EffectStatus.IN_FLIGHT:
-        return
+async def record_outcomes(
+    change: Change, effects: LockedEffects, run: LockedRun, outcomes: Iterable[EffectOutcome]
+) -> None:
+    """An effect that has an outcome already keeps it."""
+    unknown = []
+    for outcome in outcomes:
+        effect = effects.of_call(run.run_id, outcome.call_id)
+        if effect and effect.status == EffectStatus.IN_FLIGHT:
+            _end_effect(change, effects, run, effect, outcome)
+            if effect.status == EffectStatus.UNKNOWN:
+                unknown.append(effect.call_id)
+    if unknown:
+        await amend_tool_calls(change, run.key, unknown, "unknown")
+
+
+def _end_effect(change: Change, effects: LockedEffects, run: LockedRun, effect: Effect, outcome: EffectOutcome) -> None:
     match outcome.WhichOneof("outcome"):
         case "result_json":
             effect.status, effect.result_json = EffectStatus.SUCCEEDED, outcome.result_json or "null"
@@ -44,8 +57,7 @@ async def record_outcome(change: Change, effects: LockedEffects, run: LockedRun,
             effect.status, effect.reason = EffectStatus.REFUSED, outcome.refusal
         case _:
             effect.status, effect.reason = EffectStatus.UNKNOWN, outcome.doubt
-            await ask_whether_it_happened(change, run, effect.call_id, effect)
-            await amend_tool_call(change, run.key, effect.call_id, "unknown")
+            ask_whether_it_happened(change, run, effect)
     run.effects_in_flight -= 1
     effects.save(effect)
     audit_outcome(change, run, effect)
@@ -62,17 +74,17 @@ async def doubt_effects_in_flight(change: Change, run: LockedRun) -> None:
         return
     calls = await calls_in_flight(change, run.key)
     effects = await LockedEffects.lock(change, calls)
-    for call in calls:
-        outcome = EffectOutcome(call_id=call.call_id, doubt="the run ended before the outcome was recorded")
-        await record_outcome(change, effects, run, outcome)
+    doubt = "the run ended before the outcome was recorded"
+    await record_outcomes(change, effects, run, [EffectOutcome(call_id=call.call_id, doubt=doubt) for call in calls])
 
 
-async def ask_whether_it_happened(change: Change, run: LockedRun, call_id: str, effect: Effect) -> None:
-    await ask(
+def ask_whether_it_happened(change: Change, run: LockedRun, effect: Effect) -> None:
+    """A run asks once about an effect, however many of its calls wait for the answer."""
+    ask(
         change,
         run,
         "unknown_effect",
-        call_id,
+        effect.call_id if effect.run_id == run.run_id else f"{effect.run_id} {effect.call_id}",
         tool=effect.tool,
         args_json=effect.args_json,
         # Without this, a person would look for a request that was never sent.

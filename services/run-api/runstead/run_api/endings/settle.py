@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from runstead.internal.postgres import Row
-from runstead.run_api.calls.amend import amend_tool_call
+from runstead.run_api.calls.amend import amend_tool_calls
 from runstead.run_api.decisions.questions import close, questions_about_effect
 from runstead.run_api.effects.outcomes import describe_call
 from runstead.run_api.effects.rows import EffectStatus, LockedEffects, Wanted
@@ -32,7 +32,7 @@ async def settle(change: Change, run: LockedRun, question: Row, decision: Decisi
     runs = await change.lock([RunKey(run.org_id, one["run_id"]) for one in questions])
     for one in questions:
         waiter = runs[RunKey(run.org_id, one["run_id"])]
-        await close(change, waiter, one, decision.choice, decision.decided_by, decision.value_json, decision.comment)
+        close(change, waiter, one, decision.choice, decision.decided_by, decision.value_json, decision.comment)
         details = describe_call(one["tool"], one["args_json"]) if one["tool"] else {}
         details |= {
             "pending_id": one["pending_id"],
@@ -52,9 +52,9 @@ async def _settle_effect(change: Change, question: Row, decision: Decision) -> l
     if decision.choice == "happened":
         effect.status, effect.reason = EffectStatus.SUCCEEDED, None
         effect.result_json = decision.value_json or effect.result_json or "null"
-        await amend_tool_call(change, owner, call_id, "succeeded", effect.result_json)
+        await amend_tool_calls(change, owner, [call_id], "succeeded", effect.result_json)
     else:
         effect.status, effect.result_json = EffectStatus.CLEARED, None
-        await amend_tool_call(change, owner, call_id, "abandoned")
+        await amend_tool_calls(change, owner, [call_id], "abandoned")
     effects.save(effect)
     return await questions_about_effect(change, owner, call_id)

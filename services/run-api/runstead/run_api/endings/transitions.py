@@ -4,7 +4,8 @@ from google.protobuf.message import Message
 from prometheus_client import Counter
 
 from runstead.run_api.calls.amend import abandon_waiting_calls
-from runstead.run_api.decisions.questions import read_pending, withdraw_questions
+from runstead.run_api.decisions.pending import count_pending, read_pending
+from runstead.run_api.decisions.questions import withdraw_questions
 from runstead.run_api.effects.outcomes import doubt_effects_in_flight
 from runstead.run_api.ledger import Change, LockedRun, Status
 from runstead.run_api.queue.entries import dequeue, enqueue, enqueue_next_of_thread
@@ -24,15 +25,15 @@ for _outcome in ("succeeded", "failed", "platform_failed", "cancelled"):
 
 async def park(change: Change, run: LockedRun) -> None:
     """Wait for people, unless they have already answered."""
-    pending = (await read_pending(change.sql, [run.key]))[run.run_id]
-    if pending and not run.cancel_requested:
-        change.move(run, Status.WAITING, events.RunWaiting(pending=pending))
+    page = (await read_pending(change.sql, [run.key]))[run.run_id]
+    if page.pending and not run.cancel_requested:
+        change.move(run, Status.WAITING, events.RunWaiting(pending=page.pending, pending_total=page.pending_total))
     else:
         await _queue_again(change, run, events.RunResumed())
 
 
 async def resume_if_settled(change: Change, run: LockedRun) -> None:
-    if run.status == Status.WAITING and not (await read_pending(change.sql, [run.key]))[run.run_id]:
+    if run.status == Status.WAITING and not await count_pending(change, run):
         await _queue_again(change, run, events.RunResumed())
 
 

@@ -2,12 +2,15 @@ from collections.abc import AsyncIterator, Sequence
 
 from runstead.internal.limits import check_text, invalid
 from runstead.internal.postgres import Database
+from runstead.internal.refusals import Refusal
 from runstead.internal.rpc.server import Context
 from runstead.internal.v1 import lease_pb2 as api
 from runstead.internal.v1.lease_pb2_grpc import LeaseServiceServicer
+from runstead.run_api.leases.fence import key_of
 from runstead.run_api.leases.grant import grant_leases
 from runstead.run_api.leases.renew import renew_leases
 from runstead.run_api.ledger import Change, Ledger
+from runstead.run_api.queue.offers import postpone_offers
 
 _TOKEN_BYTES = 16
 
@@ -35,6 +38,8 @@ class LeaseService(LeaseServiceServicer):
             return await grant_leases(change, fences, worker, self._lease_seconds)
 
         results = await self._ledger.change_each(list(request.runs), lambda fence: fence.org_id, grant)
+        refused = [key_of(fence) for fence, one in zip(request.runs, results, strict=True) if isinstance(one, Refusal)]
+        await postpone_offers(self._ledger.database, refused)
         return api.LeaseRunsResponse(leases=[lease for lease in results if isinstance(lease, api.Lease)])
 
     async def RenewLeases(self, request: api.RenewLeasesRequest, _: Context) -> api.RenewLeasesResponse:

@@ -1,15 +1,17 @@
 """One transaction on the ledger, over any number of runs."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
+import asyncpg
 import structlog
 from google.protobuf.message import Message
 
 from runstead.internal.outbox import add_action
-from runstead.internal.postgres import Database, Transaction
+from runstead.internal.postgres import Database, Query, Transaction
 from runstead.internal.refusals import Code, Refusal
 from runstead.internal.v1.dispatch_pb2 import CancelHint, Hint
 from runstead.run_api.ledger.events import add_event
@@ -20,6 +22,36 @@ log = structlog.get_logger()
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# How long a batch waits for a lock: long enough for most other transactions to end. While it searches for the item
+# that needs the lock, it does not wait again.
+_LOCK_WAIT = "50ms"
+_NO_LOCK_WAIT = "1ms"
+_LIMIT_LOCK_WAIT = Query("SELECT set_config('lock_timeout', :wait, true)")
+# After this many of an org's transactions have met a lock or a fault in one batch, its items are not halved further.
+_MAX_SETBACKS_PER_ORG = 12
+
+# What a value or a rule of the schema causes, and would cause again. Any other error is a fault of the platform.
+_DATA_ERRORS = (
+    asyncpg.DataError,
+    asyncpg.IntegrityConstraintViolationError,
+    asyncpg.ProgramLimitExceededError,
+    asyncpg.RaiseError,
+    ArithmeticError,
+    RecursionError,
+    ValueError,
+)
+
+
+class Busy(Refusal):
+    """Another transaction has locked a row that an item of a batch needs. Try the item again."""
+
+    def __init__(self) -> None:
+        super().__init__(Code.UNAVAILABLE, "a row that it needs is locked; try again", retry_after_seconds=1)
+
+
+class Unstorable(Refusal):
+    """The database refuses an item's own data, and would do so again."""
 
 
 class Change:
@@ -114,24 +146,63 @@ class Ledger:
         org_of: Callable[[Item], str],
         work: Callable[[Change, Sequence[Item]], Awaitable[Sequence[Result | Refusal]]],
     ) -> list[Result | Refusal]:
-        """Do a batch in one transaction. If that fails, halve it until the item to blame stands alone."""
-        if not items:
-            return []
-        try:
-            return list(await self.change({org_of(item) for item in items}, lambda change: work(change, items)))
-        except Exception as error:
-            if isinstance(error, Refusal) and error.transient:
-                raise
-            if len(items) == 1:
-                return [_as_refusal(error, org_of(items[0]))]
-        half = len(items) // 2
-        return await self.change_each(items[:half], org_of, work) + await self.change_each(items[half:], org_of, work)
+        """Do a batch in one transaction. If that fails, halve it until the item to blame stands alone.
+
+        That item's result is a refusal: the one that `work` raised, `Busy`, `Unstorable`, or else `INTERNAL` for a
+        fault of the platform. Only an outage of the database is raised.
+        """
+        results: dict[int, Result | Refusal] = {}
+        setbacks: Counter[str] = Counter()
+        orgs = [org_of(item) for item in items]
+
+        async def do(places: list[int], lock_wait: str) -> None:
+            async def work_on_part(change: Change) -> Sequence[Result | Refusal]:
+                await change.sql.fetch(_LIMIT_LOCK_WAIT, wait=lock_wait)
+                return await work(change, [items[place] for place in places])
+
+            own_orgs = sorted({orgs[place] for place in places})
+            try:
+                results.update(zip(places, await self.change(own_orgs, work_on_part), strict=True))
+                return
+            except Exception as error:  # noqa: BLE001 - it becomes the result of the item that caused it
+                refusal, cause = _as_refusal(error), error
+            if len(own_orgs) > 1:  # by org first, so that one org's many locked runs cannot hide another's
+                first_orgs = set(own_orgs[: len(own_orgs) // 2])
+                first = [place for place in places if orgs[place] in first_orgs]
+            else:
+                [org_id] = own_orgs
+                setbacks[org_id] += is_retryable(refusal)
+                if len(places) == 1 or (is_retryable(refusal) and setbacks[org_id] > _MAX_SETBACKS_PER_ORG):
+                    results.update(dict.fromkeys(places, refusal))
+                    _log_error(cause, org_id)
+                    return
+                first = places[: len(places) // 2]
+            await do(first, _NO_LOCK_WAIT)
+            await do([place for place in places if place not in results], _NO_LOCK_WAIT)
+
+        if items:
+            await do(list(range(len(items))), _LOCK_WAIT)
+        return [results[place] for place in range(len(items))]
 
 
-def _as_refusal(error: Exception, org_id: str) -> Refusal:
+def is_retryable(refusal: Refusal) -> bool:
+    """Whether an item of a batch was refused through no fault of its own."""
+    return refusal.transient or (refusal.code is Code.INTERNAL and not isinstance(refusal, Unstorable))
+
+
+def _as_refusal(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
+        if isinstance(error.__cause__, asyncpg.LockNotAvailableError):
+            return Busy()
+        if error.transient:
+            raise error
         return error
-    # Only the first line: PostgreSQL's details quote the row.
-    cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:300]}"
-    log.error("a change cannot be recorded", org_id=org_id, cause=cause)
-    return Refusal(Code.INTERNAL, f"it cannot be recorded ({type(error).__name__})")
+    kind = Unstorable if isinstance(error, _DATA_ERRORS) else Refusal
+    return kind(Code.INTERNAL, f"it cannot be recorded ({type(error).__name__})")
+
+
+def _log_error(error: Exception, org_id: str) -> None:
+    if not isinstance(error, Refusal):
+        # Only the first line: PostgreSQL's details quote the row.
+        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:300]}"
+        log.error("a change cannot be recorded", org_id=org_id, cause=cause)

@@ -93,6 +93,7 @@ run_counters = Table(
     Column("last_commit", Integer, FetchedValue(), nullable=False),
     Column("crashes", Integer, FetchedValue(), nullable=False),
     Column("effects_in_flight", Integer, FetchedValue(), nullable=False),
+    Column("open_questions", Integer, FetchedValue(), nullable=False),
     belongs_to_run(),
 )
 

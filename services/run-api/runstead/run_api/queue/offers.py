@@ -5,10 +5,13 @@ has only as many runs on offer as it has running. All offers together then numbe
 slots, and take about one run-length to clear; yet the window of an org that is alone doubles until it fills them all.
 """
 
+from collections.abc import Collection
+
 from prometheus_client import Gauge
 
 from runstead.internal.postgres import ALL_ORGS, Database, Query
 from runstead.internal.v1.dispatch_pb2 import Offer
+from runstead.run_api.ledger import RunKey, key_columns
 
 _OFFER = Query("""
     WITH RECURSIVE backlogged AS (  -- one index probe for each org, however long its backlog
@@ -52,6 +55,18 @@ _REPEAT = Query("""
     SELECT offer_id, org_id, run_id FROM repeated ORDER BY offered_at
 """)
 
+_POSTPONE = Query("""
+    WITH unlocked AS MATERIALIZED (
+        SELECT entry.* FROM unnest(CAST(:org_ids AS text[]), CAST(:run_ids AS uuid[])) AS given (org_id, run_id),
+        LATERAL (
+            SELECT org_id, run_id FROM run_queue WHERE (org_id, run_id) = (given.org_id, given.run_id)
+            FOR UPDATE SKIP LOCKED
+        ) AS entry
+    )
+    UPDATE run_queue SET offer_id = NULL, offered_at = NULL, due_at = greatest(due_at, now() + interval '0.5 seconds')
+    FROM unlocked WHERE (run_queue.org_id, run_queue.run_id) = (unlocked.org_id, unlocked.run_id)
+""")
+
 _BACKLOG = Query("""
     SELECT count(*), coalesce(extract(epoch FROM now() - min(due_at)), 0), (SELECT count(*) FROM leases)
     FROM run_queue WHERE due_at <= now()
@@ -73,6 +88,13 @@ async def repeat_offers(database: Database) -> list[Offer]:
     """The offers that have led to no lease. NATS drops the repeat of a message that it has not lost."""
     async with database.transaction(ALL_ORGS, durable=False) as transaction:
         return [Offer(**row) for row in await transaction.fetch(_REPEAT)]
+
+
+async def postpone_offers(database: Database, keys: Collection[RunKey]) -> None:
+    """For runs that could not be leased just now. They make way for their orgs' other runs, and are offered again."""
+    if keys:
+        async with database.transaction({key.org_id for key in keys}, durable=False) as transaction:
+            await transaction.fetch(_POSTPONE, **key_columns(keys))
 
 
 async def measure_queue(database: Database) -> None:

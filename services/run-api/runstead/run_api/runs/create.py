@@ -1,5 +1,8 @@
 """Creates a batch of runs, each with its thread, its first event and its place in the queue."""
 
+import asyncio
+import contextlib
+import time
 import uuid
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,7 +11,7 @@ from runstead.internal.batching import Batcher
 from runstead.internal.limits import dump_json
 from runstead.internal.postgres import Query
 from runstead.internal.refusals import Code, Refusal
-from runstead.run_api.ledger import Change, Ledger, RunKey
+from runstead.run_api.ledger import Busy, Change, Ledger, RunKey
 from runstead.run_api.ledger.events import add_event
 from runstead.run_api.ledger.ids import new_run_id
 from runstead.run_api.ledger.rows import add_run
@@ -19,6 +22,10 @@ from runstead.run_api.runs.requests import NewRun
 from runstead.run_api.usage.quotas import room_to_queue
 from runstead.v1.event_pb2 import RunCreated
 from runstead.v1.run_pb2 import RUN_STATUS_QUEUED, Run, Usage
+
+# How long a creation waits for its thread or its org's quota to be unlocked, before its caller is told to try again.
+_LOCK_PATIENCE_SECONDS = 5
+_RETRY_SECONDS = 0.05
 
 _LOOK_UP = Query("""
     SELECT clock_timestamp() AS now, made.run_id, made.request_digest, made.created_by,
@@ -46,15 +53,24 @@ class _Made(NamedTuple):
 
 
 class Creator:
+    """A creation that met a lock is repeated in a batch of its kind, so that it delays the others only once."""
+
     def __init__(self, ledger: Ledger) -> None:
-        self._batcher: Batcher[NewRun, Creation] = Batcher(
-            lambda requests: ledger.change_each(requests, lambda new: new.caller.org_id, create_runs),
-            max_waiting=5000,
-            linger_seconds=0.01,
-        )
+        async def create_all(requests: list[NewRun]) -> list[Creation | Refusal]:
+            return await ledger.change_each(requests, lambda new: new.caller.org_id, create_runs)
+
+        self._first_tries: Batcher[NewRun, Creation] = Batcher(create_all, max_waiting=5000, linger_seconds=0.01)
+        self._retries: Batcher[NewRun, Creation] = Batcher(create_all, max_waiting=5000)
 
     async def create(self, new: NewRun) -> Creation:
-        return await self._batcher.submit(new, len(new.input) + len(new.context or "") + len(new.metadata or ""))
+        size = len(new.input) + len(new.context or "") + len(new.metadata or "")
+        batcher, patience_ends = self._first_tries, time.monotonic() + _LOCK_PATIENCE_SECONDS
+        while time.monotonic() < patience_ends:
+            with contextlib.suppress(Busy):
+                return await batcher.submit(new, size)
+            batcher = self._retries
+            await asyncio.sleep(_RETRY_SECONDS)
+        raise Busy
 
 
 async def create_runs(change: Change, requests: Sequence[NewRun]) -> list[Creation | Refusal]:

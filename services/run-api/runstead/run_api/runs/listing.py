@@ -10,11 +10,12 @@ from runstead.internal.identity import Caller, Role
 from runstead.internal.limits import MAX_PAGE_BYTES, check_page_size, check_text, invalid, time_range
 from runstead.internal.postgres import Database, QueryVariants, matching
 from runstead.run_api.calls.tables import tool_calls
+from runstead.run_api.decisions.pending import FIRST_PAGE_BYTES
 from runstead.run_api.decisions.tables import decisions
 from runstead.run_api.ledger import RunKey
 from runstead.run_api.ledger.ids import first_id_at
 from runstead.run_api.ledger.rows import IS_AT_REST
-from runstead.run_api.ledger.tables import agent_runs, same_run, threads
+from runstead.run_api.ledger.tables import agent_runs, threads
 from runstead.run_api.runs.access import reads_all_runs
 from runstead.run_api.runs.read import STATUS, read_runs
 from runstead.v1.run_pb2 import RunFilter
@@ -50,12 +51,7 @@ def select_runs(filters: Sequence[str]) -> Select[Any]:
     return select(agent_runs.c.run_id).where(_in_range(agent_runs), *conditions).order_by(agent_runs.c.run_id.desc())
 
 
-_PENDING_BYTES = (
-    select(func.coalesce(func.sum(func.octet_length(func.concat(decisions.c.args_json, decisions.c.question_json))), 0))
-    .where(agent_runs.c.has_asked, same_run(decisions, agent_runs), decisions.c.closed_at.is_(None))
-    .scalar_subquery()
-)
-_BYTES = func.octet_length(func.concat(*agent_runs.c["input", "output", "metadata", "manifest"])) + _PENDING_BYTES
+_BYTES = func.octet_length(func.concat(*agent_runs.c["input", "output", "metadata", "manifest"])) + FIRST_PAGE_BYTES
 
 _LIST = QueryVariants(
     lambda filters: select_runs(filters).add_columns(_BYTES).limit(bindparam("limit")), RUN_FILTERS, replan=True

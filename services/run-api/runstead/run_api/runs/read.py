@@ -11,7 +11,7 @@ from runstead.internal.identity import Caller
 from runstead.internal.limits import invalid
 from runstead.internal.notifier import is_set_within
 from runstead.internal.postgres import Query, Row, Transaction, unnest
-from runstead.run_api.decisions.questions import read_pending
+from runstead.run_api.decisions.pending import read_pending
 from runstead.run_api.ledger import Ledger, RunKey, Status, key_columns
 from runstead.run_api.ledger.events import LAST_SEQUENCE
 from runstead.run_api.ledger.tables import agent_runs, run_key, same_run
@@ -20,6 +20,7 @@ from runstead.run_api.runs.concurrency import ConcurrencyLimit
 from runstead.run_api.usage.records import USAGE_OF_RUN, totals_of
 from runstead.v1 import run_pb2
 from runstead.v1.run_pb2 import Run
+from runstead.v1.run_service_pb2 import ListPendingResponse
 
 STATUS = EnumNames(run_pb2.RunStatus.DESCRIPTOR)
 
@@ -61,14 +62,14 @@ _READ = Query(
 async def read_runs(transaction: Transaction, keys: Collection[RunKey], *, again: bool = True) -> dict[RunKey, Run]:
     rows = {RunKey(row["org_id"], row["run_id"]): row for row in await transaction.fetch(_READ, **key_columns(keys))}
     at_rest = [key for key, row in rows.items() if row["has_asked"] and row["status"] not in _UNDER_WAY]
-    pending = await read_pending(transaction, at_rest)
-    runs = {key: _run(row, pending.get(key.run_id)) for key, row in rows.items()}
+    pages = await read_pending(transaction, at_rest)
+    runs = {key: _run(row, pages.get(key.run_id)) for key, row in rows.items()}
     # A decision may have come between the two statements.
-    decided = [key for key in at_rest if rows[key]["status"] == Status.WAITING and not pending[key.run_id]]
+    decided = [key for key in at_rest if rows[key]["status"] == Status.WAITING and not pages[key.run_id].pending]
     return runs | await read_runs(transaction, decided, again=False) if again and decided else runs
 
 
-def _run(row: Row, pending: list[run_pb2.Pending] | None) -> Run:
+def _run(row: Row, page: ListPendingResponse | None) -> Run:
     return Run(
         **{name: row[name] for name in (*_SHOWN, "last_sequence")},
         status=STATUS.number(row["status"]),
@@ -78,7 +79,8 @@ def _run(row: Row, pending: list[run_pb2.Pending] | None) -> Run:
         manifest_json=row["manifest"],
         error=row["error_code"] and run_pb2.RunError(code=row["error_code"], message=row["error_message"]),
         usage=run_pb2.Usage(**totals_of(row)),
-        pending=pending,
+        pending=page.pending if page else None,
+        pending_total=page.pending_total if page else 0,
     )
 
 

@@ -7,6 +7,7 @@ from runstead.internal.identity import Caller, Role, Verifier
 from runstead.internal.limits import check_text
 from runstead.internal.rpc.server import Context, header
 from runstead.internal.tracing import TRACEPARENT
+from runstead.run_api.decisions.pending import list_pending
 from runstead.run_api.ledger import Ledger, RunKey
 from runstead.run_api.runs.access import key_for
 from runstead.run_api.runs.agents import Agents
@@ -59,6 +60,13 @@ class RunService(RunServiceServicer):
         caller, key = await self._identify(request.run_id, context)
         await self._ledger.change(key.org_id, lambda change: cancel_run(change, caller, key))
         return api.CancelRunResponse(run=await self._reader.get(caller, key))
+
+    async def ListPending(self, request: api.ListPendingRequest, context: Context) -> api.ListPendingResponse:
+        caller, key = await self._identify(request.run_id, context)
+        run = await self._reader.get(caller, key)
+        page = await list_pending(self._ledger.database, key, request)
+        page.pending_total = run.pending_total
+        return page if run.pending else api.ListPendingResponse()  # a run shows its questions once it is at rest
 
     async def ResumeRun(self, request: api.ResumeRunRequest, context: Context) -> api.ResumeRunResponse:
         caller, key = await self._identify(request.run_id, context)

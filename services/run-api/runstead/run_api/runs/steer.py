@@ -39,7 +39,7 @@ async def resume_run(change: Change, caller: Caller, key: RunKey, request: Resum
     # All at once and so in order, or decisions that come through different runs would deadlock.
     await change.lock([key, *await runs_sharing(change, key, pending_id)])
     run = await lock_readable(change, caller, key)
-    question = await find_question(change, run, pending_id)
+    question = await find_question(change.sql, key, pending_id)
     if question is None:
         raise Refusal(Code.PENDING_NOT_FOUND, "there is nothing with that pending_id")
     await _check_may_decide(change, caller, run, question)

@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import structlog
 from pydantic import ValidationError
 
 from runstead.internal.enum_names import EnumNames
@@ -26,6 +27,8 @@ from runstead.worker.runtime.outcomes import Failed, Stop
 
 if TYPE_CHECKING:
     from runstead.worker.mcp.client import Listing, McpClient
+
+log = structlog.get_logger()
 
 _CACHED_AGENTS = 256
 _MODES = EnumNames(ToolApprovalMode.DESCRIPTOR)
@@ -79,7 +82,11 @@ class Assembler:
         skills = [(skill.content_hash, skill.version) for skill in resolved.skills]
         key = (lease.agent, resolved.pin.version, choices, *skills, *(listing.digest for listing in listings))
         if key not in self._cache:
-            self._cache[key] = self._build(lease.agent, resolved, definition, listings)
+            try:
+                self._cache[key] = self._build(lease.agent, resolved, definition, listings)
+            except Exception:  # the agent's own tools or settings, which another attempt would find the same
+                log.exception("the agent cannot be put together")
+                raise Stop(Failed("agent_error", "the agent cannot be put together; see the worker's log")) from None
             if len(self._cache) > _CACHED_AGENTS:
                 self._cache.popitem(last=False)
         self._cache.move_to_end(key)

@@ -120,7 +120,7 @@ class GraphExecution:
             self._recorder.close()  # an effect's function may itself have called a tool or a model
 
     async def _run_graph(self, calls: CallTree) -> Outcome:
-        attempt, store = self._attempt, Store(self._attempt.run_api, self._lease.fence)
+        attempt, store = self._attempt, Store(self._attempt.run_api, self._lease.fence, self._attempt.stop)
         try:
             async with self._agent.open_graph(self._config, store, self._context) as bare:
                 checkpointer = Checkpointer(attempt.journal, attempt.run_api, self._contents, self._lease, bare)

@@ -13,24 +13,29 @@ from runstead.internal.refusals import Refusal
 from runstead.internal.v1 import store_pb2
 from runstead.internal.v1.lease_pb2 import Fence
 from runstead.internal.v1.store_pb2 import StoreItem, StoreNamespace
+from runstead.worker.runtime.outcomes import Stop, StopSignal
 from runstead.worker.runtime.run_api import RunApi
 
 log = structlog.get_logger()
 
 
 class Store(BaseStore):
-    def __init__(self, run_api: RunApi, fence: Fence) -> None:
+    def __init__(self, run_api: RunApi, fence: Fence, stop: StopSignal) -> None:
         self._run_api = run_api
         self._fence = fence
+        self._stop = stop
         self._warned = False
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         return self._run_api.loop.run_blocking(self.abatch(ops))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        """In order, so that each operation sees those before it."""
+        """In order, so that each operation sees those before it. Only a wrong request raises an `Exception`."""
         try:
             return [await self._perform(op) for op in ops]
+        except Stop as stop:  # the attempt ends even if the caller swallows this, as `return_exceptions=True` does
+            self._run_api.loop.loop.call_soon_threadsafe(self._stop.request, stop.outcome)
+            raise
         except Refusal as refusal:
             raise ValueError(f"the store refused: {refusal.detail}") from None
 

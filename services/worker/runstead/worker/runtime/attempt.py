@@ -29,6 +29,7 @@ from runstead.worker.runtime.outcomes import (
     Stop,
     StopSignal,
     Succeeded,
+    after_platform_fault,
 )
 from runstead.worker.runtime.resolver import Prefetched, Resolver
 from runstead.worker.runtime.run_api import RunApi
@@ -100,9 +101,9 @@ class Attempt:
             return await self._execute(journal)
         except Stop as stop:
             return stop.outcome
-        except Exception:  # a fault of ours must not leave the run leased for ever
+        except Exception:  # what users' code raises has become an outcome by now, so this fault is ours
             log.exception("the attempt failed")
-            return Failed("internal_error", "the worker failed; its log has the cause")
+            return after_platform_fault(self.lease.fence.attempt)
 
     async def _execute(self, journal: Journal) -> Outcome:
         lease, dependencies = self.lease, self._dependencies

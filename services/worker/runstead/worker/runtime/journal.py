@@ -1,7 +1,9 @@
 """All that an attempt has to record, sent to run-api in order."""
 
 import asyncio
+import itertools
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -27,35 +29,59 @@ from runstead.internal.v1.commit_pb2 import (
 from runstead.internal.v1.effect_pb2 import CallPlace, Claim, Verdict
 from runstead.internal.v1.lease_pb2 import Fence
 from runstead.worker import fault_points
-from runstead.worker.runtime.outcomes import Cancelled, Failed, LeaseLost, Stop, StopSignal
-from runstead.worker.runtime.run_api import RunApi
+from runstead.worker.runtime.outcomes import (
+    Cancelled,
+    Failed,
+    LeaseLost,
+    Released,
+    Stop,
+    StopSignal,
+    after_platform_fault,
+)
+from runstead.worker.runtime.run_api import RunApi, back_off
 
 log = structlog.get_logger()
 
 # How long a fact that nobody waits for is kept, in case a commit comes along that it can share.
 LINGER_SECONDS = 0.05
+# A commit is full at this many bytes, or this many parts: facts, places and claims.
 _COMMIT_BYTES = 4 * 1024 * 1024
+_COMMIT_PARTS = 200
 _MAX_ENTRY_BYTES = 48 * 1024 * 1024
+# What a part counts for in a batch beside its own bytes. So a batch's 4 MiB hold at most 2,048 parts.
+_PART_BYTES = 2048
+# How long a commit is sent again before the run is released, to go on from what has been recorded.
+_RETRY_SECONDS = 60
 
-Commits = Batcher[RunCommit, Receipt]
 
+class Commits:
+    """Joins the commits of all of a worker's runs. Repeats have batches of their own, and so delay no other run."""
 
-def open_commits(run_api: RunApi) -> Commits:
-    """The one queue in which the commits of all of a worker's runs are joined."""
-    rpc = one_request(run_api.commits.Commit)
+    def __init__(self, run_api: RunApi) -> None:
+        self._run_api = run_api
+        self._rpc = one_request(run_api.commits.Commit)
+        # Neither needs a bound, since at most one commit waits for each attempt.
+        self._first_tries: Batcher[RunCommit, Receipt] = Batcher(self._send, max_waiting=None, linger_seconds=0.02)
+        self._retries: Batcher[RunCommit, Receipt] = Batcher(self._send, max_waiting=None)
 
-    async def commit(request: CommitRequest, **options: Any) -> CommitResponse:
-        reply: CommitResponse = await rpc(request, **options)
+    async def submit(self, commit: RunCommit, size: int, *, is_retry: bool) -> Receipt:
+        batcher = self._retries if is_retry else self._first_tries
+        return await batcher.submit(commit, size + _parts_of(commit) * _PART_BYTES)
+
+    async def _send(self, commits: list[RunCommit]) -> Sequence[Receipt]:
+        request = CommitRequest(commits=commits, accepts_retry=True)
+        try:
+            return (await self._run_api.call_with_retries(self._commit, request)).receipts
+        except Refusal as refusal:  # only its own receipt can say that a commit is wrong
+            return [Receipt(status=ReceiptStatus.RECEIPT_STATUS_RETRY, detail=refusal.detail)] * len(commits)
+
+    async def _commit(self, request: CommitRequest, **options: Any) -> CommitResponse:
+        reply: CommitResponse = await self._rpc(request, **options)
         for one in request.commits if fault_points.are_armed() else ():
             fault_points.reach("after_commit", one.fence.org_id)
             if _has_effect_outcome(one.facts):
                 fault_points.reach("after_result", one.fence.org_id)
         return reply
-
-    async def send(commits: list[RunCommit]) -> Sequence[Receipt]:
-        return (await run_api.call(commit, CommitRequest(commits=commits))).receipts
-
-    return Batcher(send, max_waiting=None, linger_seconds=0.02)  # at most one commit waits for each attempt
 
 
 @dataclass(slots=True)
@@ -90,7 +116,7 @@ class Journal:
         self._timer: asyncio.TimerHandle | None = None
         self._sender: asyncio.Task[None] | None = None
         self._number = 1
-        self._failure: Failed | None = None
+        self._failure: Failed | Released | None = None  # set once a commit has been dropped
         self._closed = False
 
     def add(self, *facts: Fact) -> None:
@@ -121,7 +147,7 @@ class Journal:
         return verdict
 
     async def end(self, ending: Ending) -> None:
-        """Commit the ending with whatever is left. After a refused commit, only a failure can still be committed."""
+        """Commit the ending with whatever is left. After a dropped commit, the run can only fail or be released."""
         await asyncio.wrap_future(self._submit(_Entry(ending=ending)))
 
     def close(self) -> None:
@@ -206,31 +232,34 @@ class Journal:
         entries: list[_Entry] = []
         commit, size = RunCommit(fence=self.fence, number=self._number), 0
         with self._lock:
-            while self._entries and size < _COMMIT_BYTES and not commit.HasField("ending"):
+            while self._entries and not _is_full(commit, size):
                 entry = self._entries.popleft()
                 self._waiters -= entry.done is not None
-                if self._failure and not (entry.ending and entry.ending.HasField("failed")):
+                if self._failure and not self._may_follow_failure(entry):
                     # Later facts may build on those that were lost. Only what became of an effect stands alone.
                     _refuse([entry], Stop(self._failure))
                     entry = _Entry(entry.facts if _has_effect_outcome(entry.facts) else ())
                 entries.append(entry)
                 size += _add_to(commit, entry)
+        if self._failure and commit.ending.HasField("released"):
+            commit.ending.released.facts_were_dropped = True
         return entries, commit, size
 
+    def _may_follow_failure(self, entry: _Entry) -> bool:
+        kind = entry.ending.WhichOneof("ending") if entry.ending else None
+        return kind == "failed" or (kind == "released" and isinstance(self._failure, Released))
+
     async def _send(self, commit: RunCommit, size: int) -> Sequence[Verdict]:
-        if not (commit.facts or commit.places or commit.claims or commit.HasField("ending")):
+        if not (_parts_of(commit) or commit.HasField("ending")):
             return ()
         if size > _MAX_ENTRY_BYTES:
             raise self._fail(f"one step wrote {size} bytes; the limit is {_MAX_ENTRY_BYTES}")
-        try:
-            receipt = await self._commits.submit(commit, size)
-        except Refusal as refusal:
-            raise self._fail(refusal.detail) from None
+        receipt = await self._deliver(commit, size)
         if receipt.status == ReceiptStatus.RECEIPT_STATUS_LEASE_LOST:
             self.close()
             raise Stop(LeaseLost())
         if receipt.status != ReceiptStatus.RECEIPT_STATUS_COMMITTED:
-            raise self._fail(receipt.detail)
+            raise self._fail(receipt.detail, receipt.error_code)
         self._number += 1
         if receipt.HasField("monthly_budget_left_usd"):
             self.monthly_budget_left_usd = Decimal(receipt.monthly_budget_left_usd)
@@ -238,14 +267,42 @@ class Journal:
             self._stop.request(Cancelled())
         return receipt.verdicts
 
-    def _fail(self, cause: str) -> Stop:
+    async def _deliver(self, commit: RunCommit, size: int) -> Receipt:
+        """Send the commit until it is applied or refused for good. If that takes too long, drop it and release the run.
+
+        What is sent after a dropped commit is the least that must be recorded, so that is never given up.
+        """
+        patience_ends = time.monotonic() + _RETRY_SECONDS
+        for tries in itertools.count(1):
+            receipt = await self._commits.submit(commit, size, is_retry=tries > 1)
+            if receipt.status != ReceiptStatus.RECEIPT_STATUS_RETRY:
+                break
+            if self._failure is None and time.monotonic() > patience_ends:
+                self._failure = after_platform_fault(self.fence.attempt)
+                raise Stop(self._failure)
+            await back_off(tries, "RunCommit", receipt.detail)
+            if self._closed:
+                raise Stop(LeaseLost())
+        return receipt
+
+    def _fail(self, cause: str, code: str = "") -> Stop:
         log.error("a commit was refused", cause=cause)
-        if self._number == 1:  # an attempt's first commit is its manifest
+        if code:
+            failure = Failed(code, cause)
+        elif self._number == 1:  # an attempt's first commit is its manifest
             failure = Failed("manifest_persist_failed", f"the manifest could not be recorded, so nothing ran: {cause}")
         else:
             failure = Failed("record_failed", f"the run's progress could not be recorded: {cause}")
         self._failure = self._failure or failure
         return Stop(self._failure)
+
+
+def _parts_of(commit: RunCommit) -> int:
+    return len(commit.facts) + len(commit.places) + len(commit.claims)
+
+
+def _is_full(commit: RunCommit, size: int) -> bool:
+    return size >= _COMMIT_BYTES or _parts_of(commit) >= _COMMIT_PARTS or commit.HasField("ending")
 
 
 def _add_to(commit: RunCommit, entry: _Entry) -> int:

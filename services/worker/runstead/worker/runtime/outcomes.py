@@ -60,6 +60,11 @@ class Stop(BaseException):
         self.outcome = outcome
 
 
+def after_platform_fault(attempt: int = 1) -> Released:
+    """A fault that is not the run's own never fails it. It is tried again, later each time if the attempt is given."""
+    return Released("platform_fault", min(5 * attempt, 300))
+
+
 class StopSignal:
     """Ends an attempt from outside, as a cancel, a drain or a lost lease does. Use it on the kernel's loop."""
 

@@ -43,6 +43,7 @@ class Resolver:
         """Most runs of a batch want the same agent, whose skills may be large."""
         keys = [agent.SerializeToString() for agent in agents]
         distinct = dict(zip(keys, agents, strict=True))
-        reply = await self._run_api.call(self._stub.ResolveAgents, ResolveAgentsRequest(agents=distinct.values()))
+        request = ResolveAgentsRequest(agents=distinct.values())
+        reply = await self._run_api.call_with_retries(self._stub.ResolveAgents, request)
         resolved = dict(zip(distinct, reply.agents, strict=True))
         return [resolved[key] for key in keys]

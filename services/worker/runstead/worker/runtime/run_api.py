@@ -1,7 +1,6 @@
 """The worker's connection to run-api."""
 
 import asyncio
-import itertools
 import random
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -17,11 +16,16 @@ from runstead.internal.v1.effect_pb2_grpc import EffectServiceStub
 from runstead.internal.v1.lease_pb2_grpc import LeaseServiceStub
 from runstead.internal.v1.store_pb2_grpc import StoreServiceStub
 from runstead.worker.runtime.loops import Loop
-from runstead.worker.runtime.outcomes import LeaseLost, Stop
+from runstead.worker.runtime.outcomes import LeaseLost, Stop, after_platform_fault
 
 log = structlog.get_logger()
 
 Reply = TypeVar("Reply")
+
+# Refusals that say nothing against the request: a replica has another token, is too old to have the method, or failed.
+_PLATFORM_FAULTS = (Code.UNAUTHENTICATED, Code.FORBIDDEN, Code.NOT_FOUND, Code.INTERNAL)
+# Calls go to the replicas in turn, so a few tries reach a sound one if there is any.
+_TRIES_AFTER_FAULT = 10
 
 
 class RunApi:
@@ -37,19 +41,30 @@ class RunApi:
         self.store = StoreServiceStub(channel)
 
     async def call(self, method: Callable[..., Awaitable[Reply]], request: object) -> Reply:
-        """Make a call that is safe to repeat, from any loop, waiting out any outage. Other refusals are raised."""
-        return await self.loop.run(self._call(method, request))
+        """Make a call for one attempt, from any loop. A `Refusal` is raised only if the request itself is wrong."""
+        try:
+            return await self.loop.run(self.call_with_retries(method, request))
+        except Refusal as refusal:
+            if refusal.code is Code.LEASE_LOST:
+                raise Stop(LeaseLost()) from None
+            if refusal.code in _PLATFORM_FAULTS:
+                raise Stop(after_platform_fault()) from None
+            raise
 
-    async def _call(self, method: Callable[..., Awaitable[Reply]], request: object) -> Reply:
-        failures = itertools.count(1)
+    async def call_with_retries(self, method: Callable[..., Awaitable[Reply]], request: object) -> Reply:
+        """Make a call that is safe to repeat. It waits out any outage, and tries a few times after another fault."""
+        failures = faults = 0
         while True:
             try:
                 return await call(method, request, self.metadata)
             except Refusal as refusal:
-                if refusal.code is Code.LEASE_LOST:
-                    raise Stop(LeaseLost()) from None
-                if not refusal.transient:
+                failures, faults = failures + 1, faults + (not refusal.transient)
+                if not (refusal.transient or (refusal.code in _PLATFORM_FAULTS and faults < _TRIES_AFTER_FAULT)):
                     raise
-                if (count := next(failures)).bit_count() == 1:  # ever less often in a long outage
-                    log.warning("call failed", request=type(request).__name__, failures=count, cause=refusal.detail)
-                await asyncio.sleep(min(0.05 * count, 0.5) * random.uniform(0.5, 1))
+                await back_off(failures, type(request).__name__, refusal.detail)
+
+
+async def back_off(failures: int, request: str, cause: str) -> None:
+    if failures.bit_count() == 1:  # ever less often in a long outage
+        log.warning("call failed", request=request, failures=failures, cause=cause)
+    await asyncio.sleep(min(0.05 * failures, 0.5) * random.uniform(0.5, 1))

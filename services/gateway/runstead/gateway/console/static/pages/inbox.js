@@ -2,7 +2,7 @@
 
 import { get } from "../api/client.js";
 import { useRead } from "../api/hooks.js";
-import { Pending, maySettle } from "../run/pending.js";
+import { MorePending, Pending, maySettle } from "../run/pending.js";
 import { headline } from "../ui/format.js";
 import { link } from "../ui/navigation.js";
 import { Card, Page } from "../ui/page.js";
@@ -41,6 +41,7 @@ function Items({ runs, onSettled }) {
     ${mine.map(card)}
     ${others.length > 0 && html`<h2 class="muted">Waiting for somebody else</h2>`}
     ${others.map(card)}
+    ${runs.map((run) => html`<${MorePending} key=${run.run_id} run=${run}><${Origin} run=${run} /><//>`)}
   `;
 }
 

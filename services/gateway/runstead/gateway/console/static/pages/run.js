@@ -8,7 +8,7 @@ import { Conversation } from "../run/conversation.js";
 import { EventsTab } from "../run/event-log.js";
 import { FeedbackTab } from "../run/feedback.js";
 import { ManifestTab } from "../run/manifest.js";
-import { Pending } from "../run/pending.js";
+import { MorePending, Pending } from "../run/pending.js";
 import { ReplaysTab } from "../run/replays.js";
 import { Timeline } from "../run/timeline.js";
 import { between, count, duration, headline, moment, money, plural, sentence, tokens } from "../ui/format.js";
@@ -49,6 +49,7 @@ function Run({ run, reload, tab, query }) {
     <${Problem} error=${cancel.error} />
     <${Notices} run=${run} activity=${activity} />
     ${run.pending.map((pending) => html`<${Pending} key=${pending.pending_id} run=${run} pending=${pending} />`)}
+    <${MorePending} run=${run} />
     <${Choices} label="Parts of the run" kind="tabs"
       choices=${tabs.map((name) => ({ name: sentence(name), href: tabLink(name), current: name === tab }))} />
     <${TABS[tab]} run=${run} activity=${activity} query=${query} />

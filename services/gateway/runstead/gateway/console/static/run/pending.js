@@ -3,6 +3,7 @@
 import { post } from "../api/client.js";
 import { useChange } from "../api/hooks.js";
 import { has, may, session } from "../api/session.js";
+import { count } from "../ui/format.js";
 import { Field, Form, ValueField, valueIn } from "../ui/forms.js";
 import { Icon } from "../ui/icons.js";
 import { html } from "../ui/preact.js";
@@ -36,6 +37,14 @@ const KINDS = {
 };
 
 export const maySettle = (run, pending) => (pending.kind === "input" ? may.steer(run) : may.decide(run));
+
+/** A run shows only its oldest questions. */
+export function MorePending({ run, children }) {
+  const more = run.pending_total - run.pending.length;
+  return more > 0 && html`<${Notice} icon="person">
+    <span>${count(more)} more pending. They appear as these are settled.</span>${children}
+  <//>`;
+}
 
 export function Pending({ run, pending, context, onSettled }) {
   const kind = KINDS[pending.kind];
