@@ -65,6 +65,16 @@ def test_an_mcp_server_that_dies_in_a_call_leaves_an_unknown_effect_and_comes_ba
     assert model.tool_results(ticket) == ["Ada is a plain customer"]
 
 
+def test_an_mcp_error_after_the_handler_has_run_leaves_an_unknown_effect(admin, model):
+    customer = fresh("customer")
+    ticket = model.script(call("add_note", customer=customer, text="paid"))
+    run_id = admin.start(ticket, "strict-crm-clerk", tool_approval_mode="always_trust")
+    assert [one["kind"] for one in admin.pending(run_id)] == ["unknown_effect"]
+    reading = model.script(call("list_notes", customer=customer), "Done.")
+    admin.finish(reading, "strict-crm-clerk")
+    assert model.tool_results(reading) == ['["paid"]']
+
+
 def test_a_run_whose_mcp_server_cannot_start_gives_its_slot_back(user, model):
     ticket = model.script("Never.")
     run_id = user.start(ticket, "absent-crm-clerk")

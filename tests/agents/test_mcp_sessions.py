@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 
+import httpx
 import psutil
 import pytest
 from langchain_core.tools import ToolException
@@ -109,6 +110,17 @@ async def test_an_http_server_may_restart_die_in_a_call_and_stay_dead(connect, h
             await tools["crm_crash"].coroutine()
     with pytest.raises(EffectRejected, match="'crm' is unavailable"):
         await tools["add_note"].coroutine(customer="Ada", text="never sent")
+
+
+@pytest.mark.parametrize("failure", ["429", "502", "404", "cut"])
+async def test_one_failed_request_harms_no_call_in_flight(connect, http, failure):
+    http.start(CRM_EDITION="unreliable")
+    tools = await tools_of(connect(url=http.url))
+    in_flight = asyncio.create_task(tools["wait"].coroutine())
+    async with asyncio.timeout(20), httpx.AsyncClient(trust_env=False) as control:
+        (await control.get(http.url.replace("/mcp", f"/fail/{failure}"))).raise_for_status()
+        assert await tools["release"].coroutine() == "done"  # its ping fails, and is sent again
+        assert await in_flight == "released"
 
 
 async def test_a_dead_server_delays_its_runs_and_then_fails_them(connect, http, monkeypatch):

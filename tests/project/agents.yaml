@@ -22,6 +22,7 @@ mcp_servers:
     args: [./agents_crm.py]
     env: {CRM_REGION: north}
     read_only: [find_customer, list_notes, describe_process]
+  strict-crm: {command: python, args: [./agents_crm.py], env: {CRM_EDITION: strict}, read_only: [list_notes]}
   absent-crm: {command: ./no-such-program}
 agents:
   own-compiled: {graph: own-compiled}
@@ -36,5 +37,6 @@ agents:
   own-raising: {graph: own-raising}
   own-raising-factory: {graph: own-raising-factory}
   crm-clerk: {mcps: [crm], tools: [refund_order, lookup_order]}
+  strict-crm-clerk: {mcps: [strict-crm]}
   absent-crm-clerk: {mcps: [absent-crm]}
   returns-clerk: {prompt: You handle returns., skills: [./agents_skill/returns]}

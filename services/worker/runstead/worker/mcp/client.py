@@ -18,6 +18,7 @@ from mcp import McpError, types
 
 from runstead.internal.project import McpServer
 from runstead.sdk import EffectRejected
+from runstead.worker.mcp.http import http_client
 from runstead.worker.mcp.session import McpSession, SessionLost
 from runstead.worker.mcp.tools import as_tool
 from runstead.worker.redaction import learn_secrets
@@ -125,7 +126,12 @@ class McpClient:
     def _connection(self) -> Connection:
         settings = self._settings
         if settings.url:
-            return {"transport": "streamable_http", "url": settings.url, "headers": self._filled(settings.headers)}
+            return {
+                "transport": "streamable_http",
+                "url": settings.url,
+                "headers": self._filled(settings.headers),
+                "httpx_client_factory": http_client,
+            }
         # Of the worker's environment the SDK passes on only HOME, PATH and the like. `python` should be the worker's
         # own, even if its virtual environment was never activated.
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])

@@ -1,6 +1,7 @@
 """One session with an MCP server, shared by all of a worker's runs."""
 
 import asyncio
+import contextlib
 import contextvars
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -10,11 +11,9 @@ import httpx
 from langchain_mcp_adapters.sessions import Connection, create_session
 from mcp import ClientSession, McpError, types
 
-Reply = TypeVar("Reply")
+from runstead.worker.mcp.http import HTTP_FAILED
 
-# The SDK's code for an HTTP server that does not know the session, as after a restart.
-_SESSION_TERMINATED = 32600
-_PING_SECONDS = 2
+Reply = TypeVar("Reply")
 
 
 class SessionLost(Exception):
@@ -24,10 +23,13 @@ class SessionLost(Exception):
 class McpSession:
     """The SDK's session must be closed by the task that opened it, and cancels that task when its transport breaks.
     So it lives in a task of its own, and no run's.
+
+    After a request has failed on its way, the session takes no new calls. Those in flight are left to finish.
     """
 
     def __init__(self, connection: Connection) -> None:
         self.calls_in_flight = 0
+        self._retired = False
         self._closing = asyncio.Event()
         self._client: asyncio.Future[ClientSession] = asyncio.get_running_loop().create_future()
         self._cause = "the connection was closed"
@@ -35,7 +37,7 @@ class McpSession:
 
     @property
     def lost(self) -> bool:
-        return self._holder.done() or self._closing.is_set()
+        return self._retired or self._holder.done() or self._closing.is_set()
 
     @property
     def ended(self) -> asyncio.Future[None]:
@@ -56,29 +58,23 @@ class McpSession:
 
     async def ping(self) -> None:
         client = await self._opened()
-        try:
+        with contextlib.suppress(McpError):  # a refusal is a sign of life too
             await self._unless_lost(client.send_ping())
-        except McpError:
-            return  # a refusal is a sign of life too
+        if self.lost:
+            raise SessionLost(self._cause)
 
     async def call_tool(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
         client = await self._opened()
         self.calls_in_flight += 1
-        watch = asyncio.create_task(self._ping_until_lost())
         try:
             return await self._unless_lost(client.call_tool(name, arguments))
         finally:
-            watch.cancel()
             self.calls_in_flight -= 1
+            self._close_if_retired()
 
-    async def _ping_until_lost(self) -> None:
-        """The SDK does not notice an HTTP server that dies in the middle of a reply."""
-        try:
-            while True:
-                await asyncio.sleep(_PING_SECONDS)
-                await self.ping()
-        except SessionLost:
-            return
+    def _close_if_retired(self) -> None:
+        if self._retired and not self.calls_in_flight:
+            self.close()
 
     async def _hold(self, connection: Connection) -> None:
         try:
@@ -107,14 +103,16 @@ class McpSession:
             if reply.done():
                 return reply.result()
         except McpError as error:
-            if error.error.code != _SESSION_TERMINATED and error.error.message != "Connection closed":
+            if error.error.code != HTTP_FAILED and error.error.message != "Connection closed":
                 raise
+            self._cause = error.error.message
         except (anyio.ClosedResourceError, anyio.BrokenResourceError):
             pass
         finally:
             reply.cancel()
             closing.cancel()
-        self.close()
+        self._retired = True
+        self._close_if_retired()
         raise SessionLost(self._cause)
 
 
