@@ -73,9 +73,6 @@ async def serve(
 
         interceptors.insert(0, TracedCalls(process.tracer))
     server = grpc.aio.server(interceptors=interceptors, options=SERVER_OPTIONS)
-    # Generated code adds each method twice: as a generic handler, and as a registered one. With the second kind,
-    # grpc.aio sets up a wait on every method for each call that it serves.
-    server.add_registered_method_handlers = lambda *_: None  # type: ignore[method-assign]
     register(server)
     names = [f"runstead.v1.{name}" for name in public]
     health_pb2_grpc.add_HealthServicer_to_server(_Health(process, names), server)
