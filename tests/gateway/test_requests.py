@@ -138,6 +138,16 @@ def test_publishing_says_whether_it_made_a_version(admin):
     assert_problem(admin.put("/agents/brief?shared=true", definition), 403, "FORBIDDEN")
 
 
+@pytest.mark.parametrize("piece", [1000, 60_000, 10_000_000])
+@pytest.mark.parametrize(("size", "status"), [(65_536, 200), (65_537, 431), (100_000, 431), (3_000_000, 431)])
+def test_headers_are_bounded_however_they_are_split(stack, size, status, piece):
+    request = b"GET /healthz HTTP/1.1\r\nHost: x\r\nX-Filler: ".ljust(size - 4, b"x") + b"\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", stack.children["gateway"][0].port), timeout=4) as connection:
+        for start in range(0, size, piece):
+            connection.sendall(request[start : start + piece])
+        assert connection.recv(4096).startswith(b"HTTP/1.1 %d" % status)
+
+
 def test_five_mebibytes_are_refused_however_they_are_sent(user):
     body = with_input(b'"%s"' % (b"x" * 5 * MIB))
     assert_problem(post_bytes(user, body), 413, "TOO_LARGE")

@@ -1,5 +1,6 @@
 """The store, through gRPC and PostgreSQL."""
 
+import asyncio
 from datetime import date
 
 import pytest
@@ -7,7 +8,7 @@ from langgraph.store.base import PutOp
 from structlog.testing import capture_logs
 
 from runstead.worker.runtime.outcomes import LeaseLost
-from tests.harness import fresh
+from tests.harness import fresh, until
 from tests.harness.outcomes import stops_as
 
 
@@ -138,3 +139,24 @@ async def test_a_ttl_is_refused_and_a_semantic_query_is_warned_about(store):
     with capture_logs() as logs:
         assert await keys(store, query="anything") == ["k"]
     assert "no semantic index" in logs[0]["event"]
+
+
+async def test_a_search_that_cannot_finish_is_refused_and_holds_up_nothing_of_its_run(idle_stack, hold_run):
+    store = (await hold_run()).store
+    org, run_id = store._fence.org_id, store._fence.run_id
+    fill = """
+        INSERT INTO run_api.store_items
+        SELECT $1, 'wide.', n::text, '', wide, now(), now() FROM generate_series(1, 2000) AS n,
+        (SELECT json_build_object('zeros', array_fill(0, ARRAY[10000])) AS wide) AS item
+    """
+    idle_stack.sql(fill, org)
+    passed_by_all = {f"absent-{number}": None for number in range(100)}
+    search = asyncio.create_task(store.asearch(("wide",), filter=passed_by_all))
+    searching = "SELECT FROM pg_stat_activity WHERE state = 'active' AND usename = 'run_api' AND query ~ 'AS found'"
+    await asyncio.to_thread(until, lambda: idle_stack.sql(searching))
+
+    assert idle_stack.sql("SELECT FROM run_api.leases WHERE run_id = $1 FOR UPDATE NOWAIT", run_id)
+    assert await store.aget(("wide",), "1")
+    with pytest.raises(ValueError, match="did not finish in 5 s"):
+        await asyncio.wait_for(search, 9)
+    assert not idle_stack.sql(searching)

@@ -71,12 +71,12 @@ class Batcher(Generic[Item, Result]):
             await self._linger()
             items, futures = self._take()
             try:
-                results = await self._process(items)
+                results = list(zip(futures, await self._process(items), strict=True))
             except Exception as error:  # noqa: BLE001 - raised again in each caller
-                results = [error] * len(items)
+                results = [(future, error) for future in futures]
             if len(items) >= _LINGER_AFTER_ITEMS:
                 self._linger_until = time.monotonic() + self._linger_seconds
-            for future, result in zip(futures, results, strict=True):
+            for future, result in results:
                 if future.cancelled():
                     continue
                 if isinstance(result, Exception):

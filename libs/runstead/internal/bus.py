@@ -19,6 +19,7 @@ from nats.js import JetStreamContext, api
 from nats.js.errors import NotFoundError
 from pydantic import Field, FilePath, SecretStr
 
+from runstead.internal.notifier import is_set_within
 from runstead.internal.process import Process, Settings
 from runstead.internal.refusals import Code, Refusal
 
@@ -32,6 +33,8 @@ CANCELS = "runstead.cancels"
 # A stream is stalled after this many checks that find no delivery, each within that many seconds of a publication.
 _STALLED_CHECKS = 10
 _RECENT_SECONDS = 10
+
+_RECONNECT_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ class BusSettings(Settings):
 class Bus:
     """One connection. It connects and reconnects in the background, so no service waits for NATS to start."""
 
-    def __init__(self, settings: BusSettings, process: Process, name: str) -> None:
+    def __init__(self, settings: BusSettings, process: Process, name: str, *, vital: bool = False) -> None:
         self._settings = settings
         self._name = name
         self._client = Client()
@@ -90,7 +93,10 @@ class Bus:
         self._stall_detectors: defaultdict[Stream, _StallDetector] = defaultdict(_StallDetector)
         self._last_error = ""
         process.resources.push_async_callback(self._close)
-        process.repeat("connect to NATS", self._stay_connected, pause_seconds=0.2)
+        process.repeat(
+            "connect to NATS", self._stay_connected, pause_seconds=0.2, hung_after_seconds=math.inf, vital=False
+        )
+        process.ready_when("nats", self.is_connected, vital=vital)
 
     async def is_connected(self) -> bool:
         return self._client.is_connected
@@ -187,7 +193,10 @@ class Bus:
         return self._client.jetstream(timeout=2)
 
     async def _stay_connected(self) -> None:
-        """nats-py reconnects by itself, but gives up for good on some errors, such as a refused password."""
+        """nats-py reconnects by itself, but gives up for good on some errors, such as a refused password.
+
+        Nor does it watch its own tasks, so a client that stays disconnected is replaced too.
+        """
         closed, settings = asyncio.Event(), self._settings
 
         async def on_close() -> None:
@@ -212,10 +221,16 @@ class Bus:
             )
             for subject in self._listeners:
                 await self._client.subscribe(subject, cb=self._deliver)
-        await closed.wait()
+        checks_failed = 0
+        while checks_failed < _RECONNECT_SECONDS and not await is_set_within(closed, 1):
+            checks_failed = 0 if self._client.is_connected else checks_failed + 1
+        await self._close()
 
     async def _deliver(self, delivery: Msg) -> None:
-        self._listeners[delivery.subject](delivery.data)
+        try:
+            self._listeners[delivery.subject](delivery.data)
+        except Exception:
+            log.exception("a broadcast was not handled", subject=delivery.subject)
 
     async def _log_error(self, error: Exception) -> None:
         if (cause := type(error).__name__) != self._last_error:
@@ -223,7 +238,7 @@ class Bus:
         self._last_error = cause
 
     async def _close(self) -> None:
-        if self._client.is_connected:
+        if self._client.is_connected or self._client.is_reconnecting:
             with contextlib.suppress(nats.errors.Error, OSError):
                 await asyncio.wait_for(self._client.close(), 1)
 

@@ -104,14 +104,24 @@ class Supervisor:
             # A child that gives up at once, such as a worker whose project is being edited, must not spin.
             gave_up = process.returncode > 0 and time.monotonic() - started < _STEADY_SECONDS
             pause_seconds = min(2 * pause_seconds + 0.1, _LONGEST_PAUSE_SECONDS) if gave_up else 0
-            with self._changed:
-                self._on_change()
+            if (restarted := self._restart(child, pause_seconds)) is None:
+                return
+            process = restarted
+
+    def _restart(self, child: Child, pause_seconds: float) -> subprocess.Popen[bytes] | None:
+        """Keeps trying, since the disk may be full or memory short. Returns None once the child is retired."""
+        with self._changed:
+            self._on_change()
+            while True:
                 self._changed.wait_for(lambda: child in self._retired, pause_seconds)
                 self._changed.wait_for(lambda: child in self._retired or child not in self._held)
                 if child in self._retired:
-                    return
-                process = self._spawn(child)
-                self._on_change()
+                    return None
+                with contextlib.suppress(OSError):
+                    process = self._spawn(child)
+                    self._on_change()
+                    return process
+                pause_seconds = 1
 
     def _spawn(self, child: Child) -> subprocess.Popen[bytes]:
         process = child.spawn()

@@ -1,6 +1,6 @@
 """PostgreSQL for the three services that own a schema."""
 
-from runstead.internal.postgres.database import ALL_ORGS, Database, DatabaseSettings, Row, Transaction
+from runstead.internal.postgres.database import ALL_ORGS, Database, DatabaseSettings, Row, Transaction, open_database
 from runstead.internal.postgres.schema import Schema
 from runstead.internal.postgres.statements import (
     BulkWrite,
@@ -29,6 +29,7 @@ __all__ = [
     "bulk_update",
     "for_each",
     "matching",
+    "open_database",
     "or_else",
     "parameters",
     "unnest",

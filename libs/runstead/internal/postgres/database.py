@@ -1,10 +1,10 @@
 """Transactions, each confined to the orgs that it names."""
 
-import asyncio
 import contextlib
 import json
+import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from types import EllipsisType
 from typing import Any, Final, TypeAlias, TypeVar
 
@@ -12,15 +12,17 @@ import asyncpg
 import structlog
 from pydantic import Field, SecretStr
 
+from runstead.internal.identity import EVERY_ORG
+from runstead.internal.postgres.pool import CONNECT_SECONDS, Connection, Pool
 from runstead.internal.postgres.statements import BulkWrite, Query, combine
-from runstead.internal.process.settings import Settings
+from runstead.internal.process import Process, Settings
 from runstead.internal.refusals import Code, Refusal
+from runstead.internal.shares import Shares
 
 log = structlog.get_logger()
 
 Result = TypeVar("Result")
 Row: TypeAlias = asyncpg.Record
-Connection: TypeAlias = "asyncpg.pool.PoolConnectionProxy[Row]"
 Orgs: TypeAlias = str | Iterable[str] | EllipsisType
 
 # For the platform's own loops, never for a caller's request.
@@ -38,9 +40,8 @@ _OUTAGES = (
 _RACES = (asyncpg.UniqueViolationError, asyncpg.DeadlockDetectedError)
 _TRIES = 6
 
-CONNECT_SECONDS = 5  # to get a connection, whether by waiting for a free one or by opening one
-_STATEMENT_SECONDS = 30
-_CLEAN_UP_SECONDS = 1
+# The rest of the pool is kept for the platform's own work, such as commits and leases.
+_POOL_PERCENT_FOR_REQUESTS = 70
 
 
 class DatabaseSettings(Settings):
@@ -102,40 +103,37 @@ class Transaction:
 
 
 class Database:
-    """A pool that opens connections as they are needed. UUIDs and JSON travel as `str` in both directions."""
+    """A service's database, whose connections are shared fairly among orgs."""
 
     def __init__(self, settings: DatabaseSettings) -> None:
-        self._pool = asyncpg.create_pool(
-            settings.database_url.get_secret_value(),  # asyncpg reads the URL, since it knows libpq's TLS parameters
-            min_size=0,
-            max_size=settings.database_pool_size,
-            init=_use_text_for_uuids,
-            reset=_skip_reset,
-            command_timeout=_STATEMENT_SECONDS,
-            statement_cache_size=512,
-        )
-
-    async def close(self) -> None:
-        pool = await self._pool
-        with contextlib.suppress(TimeoutError):  # the pool then cuts its connections
-            await asyncio.wait_for(pool.close(), _CLEAN_UP_SECONDS)
+        size = settings.database_pool_size
+        self.pool = Pool(settings.database_url.get_secret_value(), size)
+        self.shares = Shares("database connections", size * _POOL_PERCENT_FOR_REQUESTS // 100, CONNECT_SECONDS)
 
     @contextlib.asynccontextmanager
-    async def transaction(self, orgs: Orgs, *, durable: bool = True) -> AsyncIterator[Transaction]:
+    async def transaction(
+        self, orgs: Orgs, *, durable: bool = True, with_shared: bool = False, query_seconds: float | None = None
+    ) -> AsyncIterator[Transaction]:
         """Commit when the block ends, unless it raises. An outage is refused as `UNAVAILABLE`.
 
-        Row-level security hides the rows of all other orgs. A transaction that is not `durable` does not wait for the
-        disk.
+        Pass one org's id for a request of that org, which then waits for its share of the connections. Pass a
+        collection, or `ALL_ORGS`, for the platform's batches and loops, which never wait behind requests. Row-level
+        security hides the rows of all other orgs, but `with_shared` shows those of `EVERY_ORG`.
+
+        A transaction that is not `durable` does not wait for the disk. A query that takes longer than `query_seconds`
+        is refused as `TOO_LARGE`, since it would do no better another time.
         """
+        share = self.shares.take(orgs) if isinstance(orgs, str) else contextlib.nullcontext()
+        set_up = _set_up(orgs, durable=durable, with_shared=with_shared, query_seconds=query_seconds)
         try:
-            async with self._connection() as connection:
-                await connection.execute(_begin(orgs, durable=durable))
+            async with share, self.pool.begin(set_up) as connection:
                 transaction = Transaction(connection)
-                yield transaction
+                with _refusing_slow_queries(query_seconds):
+                    yield transaction
                 await transaction.commit()
         except _OUTAGES as error:
             log.debug("the database is unavailable", cause=repr(error))
-            detail = f"the database is unavailable ({type(error).__name__})"
+            detail = f"the database is unavailable ({type(error.__cause__ or error).__name__})"
             raise Refusal(Code.UNAVAILABLE, detail, retry_after_seconds=1) from error
 
     async def transact(self, orgs: Orgs, work: Callable[[Transaction], Awaitable[Result]]) -> Result:
@@ -147,51 +145,37 @@ class Database:
         async with self.transaction(orgs) as transaction:
             return await work(transaction)
 
-    @contextlib.asynccontextmanager
-    async def _connection(self) -> AsyncIterator[Connection]:
-        pool = await self._pool
-        try:
-            connection = await pool.acquire(timeout=CONNECT_SECONDS)
-        except Exception as error:  # whatever the cause, no request is to blame
-            raise ConnectionError(f"cannot connect: {error}") from error
-        try:
-            yield connection
-        except BaseException as error:
-            if not await _roll_back(connection) and isinstance(error, Exception):
-                raise ConnectionError("the connection was lost") from error
-            raise
-        finally:
-            await pool.release(connection)
+
+def open_database(settings: DatabaseSettings, process: Process, name: str = "database") -> Database:
+    """A database that is looked after until the process stops."""
+    database = Database(settings)
+    process.resources.push_async_callback(database.pool.close)
+    process.repeat(f"watch the {name} connections", database.pool.drop_silent, pause_seconds=0.5, vital=False)
+    return database
 
 
-async def _use_text_for_uuids(connection: "asyncpg.Connection[Row]") -> None:
-    await connection.set_type_codec("uuid", schema="pg_catalog", encoder=str, decoder=str)
-
-
-async def _skip_reset(_: "asyncpg.Connection[Row]") -> None:
-    """Transactions leave no session state behind, so a connection needs no query before its next use."""
-
-
-async def _roll_back(connection: Connection) -> bool:
-    """Leave the connection clean, or else close it and return False.
-
-    If a statement's caller was cancelled, asyncpg first has the server cancel the statement.
-    """
-    is_clean = False
+@contextlib.contextmanager
+def _refusing_slow_queries(seconds: float | None) -> Iterator[None]:
+    began = time.monotonic()
     try:
-        with contextlib.suppress(Exception):
-            async with asyncio.timeout(_CLEAN_UP_SECONDS):
-                await connection.execute("ROLLBACK")
-            is_clean = True
-    finally:
-        if not is_clean:
-            with contextlib.suppress(asyncpg.InterfaceError):  # the pool has dropped it already
-                connection.terminate()
-    return is_clean
+        yield
+    except asyncpg.QueryCanceledError:
+        if seconds is None or time.monotonic() - began < seconds:  # then somebody else has cancelled it
+            raise
+        raise Refusal(Code.TOO_LARGE, f"the query did not finish in {seconds:g} s; narrow it") from None
 
 
-def _begin(orgs: Orgs, *, durable: bool) -> str:
+def _set_up(orgs: Orgs, *, durable: bool, with_shared: bool, query_seconds: float | None) -> str:
     """Several commands in one round trip can take no parameters, so the orgs' names are written in, as hex escapes."""
-    visible = "true" if orgs is ALL_ORGS else json.dumps([orgs] if isinstance(orgs, str) else list(orgs))
+    visible = "true"
+    if orgs is not ALL_ORGS:
+        named = [orgs] if isinstance(orgs, str) else list(orgs)
+        visible = json.dumps([*named, EVERY_ORG] if with_shared else named)
     escaped = "\\x" + visible.encode().hex(" ").replace(" ", "\\x")
-    return f"BEGIN;{'' if durable else 'SET LOCAL synchronous_commit = off;'}SET LOCAL runstead.orgs = E'{escaped}'"
+    settings = [f"runstead.orgs = E'{escaped}'"]
+    if not durable:
+        settings.append("synchronous_commit = off")
+    if query_seconds:
+        # A wait for a lock is not the query's fault, so it ends sooner, as an outage.
+        settings += [f"statement_timeout = '{query_seconds}s'", f"lock_timeout = '{query_seconds / 5}s'"]
+    return ";".join(f"SET LOCAL {setting}" for setting in settings)

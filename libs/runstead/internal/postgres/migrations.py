@@ -12,11 +12,12 @@ from alembic.runtime.migration import MigrationContext
 from pydantic import SecretStr
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from runstead.internal.postgres.database import CONNECT_SECONDS
+from runstead.internal.postgres.pool import CONNECT_SECONDS
 from runstead.internal.postgres.schema import Schema
 
 _ROLE_SETTINGS = {
     "idle_in_transaction_session_timeout": "5s",  # a frozen replica must not keep its locks
+    "client_connection_check_interval": "500ms",  # a query must not outlive its connection
     "lock_timeout": "10s",
     "statement_timeout": "30s",
     "timezone": "UTC",

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, TypeVar
 
 import structlog
 import uvloop
-from prometheus_client import Counter, Gauge
+from prometheus_client import Gauge
 
 from runstead.internal.process.logs import configure_logs
+from runstead.internal.process.loops import BackgroundLoop
 from runstead.internal.process.probes import serve_probes
 from runstead.internal.process.settings import ProcessSettings, load_settings
-from runstead.internal.refusals import Refusal
 from runstead.internal.tracing import start_tracing
 
 if TYPE_CHECKING:
@@ -28,13 +28,15 @@ log = structlog.get_logger()
 ServiceSettings = TypeVar("ServiceSettings", bound=ProcessSettings)
 
 _READY = Gauge("runstead_ready", "1 while `/readyz` passes.")
-_LOOP_FAILURES = Counter("runstead_loop_failures", "Rounds of a background loop that failed.", ["loop"])
 
 
 class Process:
     """What a service's `start` function attaches its parts to.
 
     At SIGTERM `stopping` is set. Then `resources` unwinds, so the last part to be started is the first to be stopped.
+
+    A check or a loop is `vital` if the process is of no use without it. The others are named by `/readyz` when they
+    fail, but leave the process ready: they would fail on every replica at once, and take the whole service away.
     """
 
     def __init__(self) -> None:
@@ -44,9 +46,12 @@ class Process:
         self.tracer: Tracer | None = None
         self.stuck_after_seconds = 60.0
         self._checks: dict[str, bool] = {}
+        self._loops: list[BackgroundLoop] = []
+        self._ended_tasks: list[str] = []
+        self._not_vital: set[str] = set()
         self._ticked_at: dict[asyncio.AbstractEventLoop, float] = {}
 
-    def is_stuck(self) -> bool:
+    def _is_stuck(self) -> bool:
         return time.monotonic() - min(self._ticked_at.values(), default=math.inf) > self.stuck_after_seconds
 
     def tick(self) -> None:
@@ -55,15 +60,26 @@ class Process:
         self._ticked_at[loop] = time.monotonic()
         loop.call_later(self.stuck_after_seconds / 10, self.tick)
 
+    def not_alive(self) -> list[str]:
+        """The reasons to replace this process."""
+        if self._is_stuck():
+            return ["stuck"]
+        return self._ended_tasks + [loop.name for loop in self._loops if loop.is_dead()]
+
     def not_ready(self) -> list[str]:
         """The reasons to send this process no traffic."""
         if self.stopping.is_set():
             return ["stopping"]
-        if self.is_stuck():
-            return ["stuck"]
-        return [name for name, passed in self._checks.items() if not passed] if self.started else ["starting"]
+        if not self.started:
+            return ["starting"]
+        return self.not_alive() or [name for name in self.failing() if name not in self._not_vital]
 
-    def ready_when(self, name: str, check: Callable[[], Awaitable[bool]]) -> None:
+    def failing(self) -> list[str]:
+        """The checks that do not pass and the loops that keep failing, vital or not."""
+        checks = [name for name, passed in list(self._checks.items()) if not passed]
+        return checks + [loop.name for loop in self._loops if loop.is_failing()]
+
+    def ready_when(self, name: str, check: Callable[[], Awaitable[bool]], *, vital: bool = True) -> None:
         self._checks[name] = False
 
         async def run_check() -> None:
@@ -71,40 +87,40 @@ class Process:
             try:
                 passed = await check()
             finally:
+                if self._checks[name] and not passed and not self.stopping.is_set():
+                    log.warning("check failed", check=name)
                 self._checks[name] = passed
             await asyncio.sleep(2 if passed else 0.2)
 
-        self.repeat(f"check {name}", run_check)
+        self.repeat(f"check {name}", run_check, vital=False)
+        if not vital:
+            self._not_vital.add(name)
 
-    def repeat(self, name: str, step: Callable[[], Awaitable[object]], *, pause_seconds: float = 0) -> None:
-        """Call `step` again and again until the process stops. A failure is logged, and tried again after a while."""
-        counter = _LOOP_FAILURES.labels(name)
+    def depend_on(self, name: str, task: asyncio.Task[None]) -> None:
+        """For a task that cannot be started again: if it ends early, the process is no longer alive."""
 
-        async def loop() -> None:
-            failures = 0
-            while True:
-                try:
-                    await step()
-                except Exception as error:
-                    failures += 1
-                    counter.inc()
-                    if failures.bit_count() == 1:  # ever less often in a long outage
-                        expected = isinstance(error, Refusal)
-                        log.warning(
-                            "loop failed", loop=name, failures=failures, cause=str(error), exc_info=not expected
-                        )
-                    await asyncio.sleep(min(0.1 * failures, 1))
-                else:
-                    failures = 0
-                    await asyncio.sleep(pause_seconds)
+        def note_end(_: object) -> None:
+            if not self.stopping.is_set():
+                self._ended_tasks.append(name)
+                log.error("loop died", loop=name, exc_info=None if task.cancelled() else task.exception())
 
-        self.resources.push_async_callback(_cancel, asyncio.create_task(loop(), name=name))
+        task.add_done_callback(note_end)
 
-
-async def _cancel(task: asyncio.Task[None]) -> None:
-    while not task.done():  # some libraries swallow a cancellation that races with their own time-out
-        task.cancel()
-        await asyncio.wait([task], timeout=0.5)
+    def repeat(
+        self,
+        name: str,
+        step: Callable[[], Awaitable[object]],
+        *,
+        pause_seconds: float = 0,
+        hung_after_seconds: float | None = None,
+        vital: bool = True,
+    ) -> None:
+        """Call `step` again and again until the process stops, whether it succeeds, fails or hangs."""
+        loop = BackgroundLoop(name, step, pause_seconds, hung_after_seconds or self.stuck_after_seconds)
+        self._loops.append(loop)
+        if not vital:
+            self._not_vital.add(name)
+        self.resources.push_async_callback(loop.stop)
 
 
 def run_service(
@@ -124,7 +140,7 @@ def run_service(
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, process.stopping.set)
         async with process.resources:
-            probes = serve_probes(settings.host, settings.metrics_port, process.not_ready, process.is_stuck)
+            probes = serve_probes(settings.host, settings.metrics_port, process)
             try:
                 process.resources.enter_context(probes)
             except OSError as error:

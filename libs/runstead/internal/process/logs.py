@@ -2,8 +2,10 @@
 
 import logging
 import sys
+from typing import Any, TextIO, cast
 
 import structlog
+from prometheus_client import Counter
 from structlog.typing import Processor
 
 from runstead.internal.process.settings import ProcessSettings
@@ -11,8 +13,34 @@ from runstead.internal.process.settings import ProcessSettings
 # These log whole URLs, which may hold tickets or keys.
 _CHATTY_LIBRARIES = ("httpx", "httpx2", "httpcore", "httpcore2", "openai", "anthropic", "uvicorn", "mcp", "grpc")
 
+_FAILED_WRITES = Counter("runstead_log_failures", "Writes to stdout or stderr that failed, as on a full disk.")
+
+
+class _LossyStream:
+    """Loses what cannot be written. Otherwise a full disk would make every log call and `print` raise."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+        except OSError:
+            _FAILED_WRITES.inc()
+        return len(text)
+
+    def flush(self) -> None:
+        try:
+            self._stream.flush()
+        except OSError:
+            _FAILED_WRITES.inc()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
 
 def configure_logs(service: str, settings: ProcessSettings) -> None:
+    sys.stdout, sys.stderr = (cast(TextIO, _LossyStream(stream)) for stream in (sys.stdout, sys.stderr))
     level = logging.getLevelNamesMapping()[settings.log_level.upper()]
     enrich: list[Processor] = [
         structlog.contextvars.merge_contextvars,

@@ -3,17 +3,22 @@
 import contextlib
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Protocol
 
 from prometheus_client import generate_latest
 
 
+class Health(Protocol):
+    def not_alive(self) -> list[str]: ...
+    def not_ready(self) -> list[str]: ...
+    def failing(self) -> list[str]: ...
+
+
 @contextlib.contextmanager
-def serve_probes(
-    host: str, port: int, not_ready: Callable[[], list[str]], is_stuck: Callable[[], bool]
-) -> Iterator[None]:
+def serve_probes(host: str, port: int, health: Health) -> Iterator[None]:
     class Server(ThreadingHTTPServer):
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
 
@@ -24,10 +29,12 @@ def serve_probes(
             match self.path:
                 case "/metrics":
                     self.reply(HTTPStatus.OK, generate_latest())
-                case "/healthz" if is_stuck():
-                    self.reply(HTTPStatus.SERVICE_UNAVAILABLE, b"the event loop is stuck\n")
-                case "/readyz" if reasons := not_ready():
+                case "/healthz" if reasons := health.not_alive():
+                    self.reply(HTTPStatus.SERVICE_UNAVAILABLE, f"not alive: {', '.join(reasons)}\n".encode())
+                case "/readyz" if reasons := health.not_ready():
                     self.reply(HTTPStatus.SERVICE_UNAVAILABLE, f"not ready: {', '.join(reasons)}\n".encode())
+                case "/readyz" if reasons := health.failing():
+                    self.reply(HTTPStatus.OK, f"ready, but failing: {', '.join(reasons)}\n".encode())
                 case "/readyz" | "/healthz":
                     self.reply(HTTPStatus.OK, b"ok\n")
                 case _:

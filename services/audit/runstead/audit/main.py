@@ -8,7 +8,7 @@ from runstead.audit.recording import ReceiptServicer, record
 from runstead.audit.schema import SCHEMA
 from runstead.internal.bus import ACTIONS, Bus, BusSettings
 from runstead.internal.identity import IdentitySettings, Verifier
-from runstead.internal.postgres import Database, DatabaseSettings
+from runstead.internal.postgres import DatabaseSettings, open_database
 from runstead.internal.process import Process, Secret, run_service
 from runstead.internal.rpc.server import ServerSettings, serve
 from runstead.internal.v1.outbox_pb2 import ActionBatch
@@ -23,9 +23,7 @@ class AuditSettings(ServerSettings, DatabaseSettings, BusSettings, IdentitySetti
 
 
 async def start(settings: AuditSettings, process: Process) -> None:
-    database = Database(settings)
-    process.resources.push_async_callback(database.close)
-    # NATS is no condition: without it, the log can still be read.
+    database = open_database(settings, process)
     process.ready_when("database", lambda: SCHEMA.is_current(database))
     bus = Bus(settings, process, "audit")
 
@@ -38,7 +36,7 @@ async def start(settings: AuditSettings, process: Process) -> None:
         add_AuditServiceServicer_to_server(AuditServicer(database, Verifier(settings)), server)
         add_ReceiptServiceServicer_to_server(ReceiptServicer(database), server)
 
-    process.repeat("record actions", consume)
+    process.repeat("record actions", consume, vital=False)  # without NATS, the log can still be read
     tokens = {"ReceiptService": settings.dispatcher_token}
     await serve(process, settings, register, public=["AuditService"], internal=tokens)
 

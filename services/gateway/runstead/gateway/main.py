@@ -49,7 +49,8 @@ async def start(settings: GatewaySettings, process: Process) -> None:
         from runstead.gateway.tracing import traced
 
         app = traced(app, process.tracer)
-    await process.resources.enter_async_context(serve_http(app, settings.host, settings.port, settings.drain_seconds))
+    server = serve_http(app, settings.host, settings.port, settings.drain_seconds)
+    process.depend_on("serve HTTP", await process.resources.enter_async_context(server))
     process.resources.callback(admission.drain)
 
 

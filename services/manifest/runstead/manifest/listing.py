@@ -51,12 +51,12 @@ class Page(NamedTuple):
 
 async def list_agents(database: Database, org_id: str, after: str, size: int) -> Page:
     """The org's own agents, and the shared ones that it can run. `EVERY_ORG` sees all the shared ones."""
-    async with database.transaction({org_id, EVERY_ORG}) as transaction:
+    async with database.transaction(org_id, with_shared=True) as transaction:
         return _page(await transaction.fetch(_AGENTS, org_id=org_id, after=after, size=size))
 
 
 async def list_versions(database: Database, org_id: str, slug: str, before: int | None, size: int) -> Page:
-    async with database.transaction({org_id, EVERY_ORG}) as transaction:
+    async with database.transaction(org_id, with_shared=True) as transaction:
         rows = await transaction.fetch(_VERSIONS, org_id=org_id, slug=slug, before=before or 2**31, size=size)
     if not rows and not before:
         raise Refusal(Code.AGENT_NOT_FOUND, f"there is no agent {slug!r}")

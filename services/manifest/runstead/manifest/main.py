@@ -6,7 +6,7 @@ from pydantic import Field
 from runstead.internal.identity import IdentitySettings, Verifier
 from runstead.internal.notifier import Notifier
 from runstead.internal.outbox import OutboxServicer
-from runstead.internal.postgres import Database, DatabaseSettings
+from runstead.internal.postgres import DatabaseSettings, open_database
 from runstead.internal.process import Process, Secret, run_service
 from runstead.internal.rpc.server import ServerSettings, serve
 from runstead.internal.v1.apply_pb2_grpc import add_ApplyServiceServicer_to_server
@@ -28,11 +28,10 @@ class ManifestSettings(ServerSettings, DatabaseSettings, IdentitySettings):
 
 
 async def start(settings: ManifestSettings, process: Process) -> None:
-    database, outbox_notifier = Database(settings), Notifier()
-    process.resources.push_async_callback(database.close)
+    database, outbox_notifier = open_database(settings, process), Notifier()
     process.ready_when("database", lambda: SCHEMA.is_current(database))
     publisher, outbox = Publisher(database, outbox_notifier), OutboxServicer(database, outbox_notifier)
-    process.repeat("measure the outbox", outbox.measure, pause_seconds=5)
+    process.repeat("measure the outbox", outbox.measure, pause_seconds=5, vital=False)
 
     def register(server: grpc.aio.Server) -> None:
         add_AgentServiceServicer_to_server(AgentServicer(database, publisher, Verifier(settings)), server)

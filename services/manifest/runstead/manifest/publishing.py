@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
-from runstead.internal.identity import EVERY_ORG
 from runstead.internal.limits import invalid
 from runstead.internal.notifier import Notifier
 from runstead.internal.outbox import add_action
@@ -37,7 +36,7 @@ class Publisher:
     @contextlib.asynccontextmanager
     async def publishing(self, owner: str, actor: str) -> AsyncIterator[Publication]:
         """An owner's publications take turns, so no version is made twice and no agent misses a skill's change."""
-        async with self._database.transaction({owner, EVERY_ORG}) as transaction:
+        async with self._database.transaction(owner, with_shared=True) as transaction:
             await transaction.fetch(_LOCK_OWNER, owner=owner)
             try:
                 yield Publication(transaction, owner, actor)

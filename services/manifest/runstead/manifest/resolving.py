@@ -80,7 +80,7 @@ async def are_declared(database: Database, refs: Sequence[AgentRef]) -> list[boo
 
 
 async def check_model(database: Database, org_id: str, model: str) -> None:
-    async with database.transaction(EVERY_ORG) as transaction:
+    async with database.transaction((), with_shared=True) as transaction:
         await catalogue.check_offered(transaction, org_id, [("models", model)])
 
 
@@ -90,7 +90,7 @@ async def _find(database: Database, query: Query, refs: Sequence[AgentRef]) -> l
     if not (distinct := list(dict.fromkeys(keys))):
         return []
     org_ids, slugs, owners, versions = zip(*distinct, strict=True)
-    async with database.transaction({*org_ids, EVERY_ORG}) as transaction:
+    async with database.transaction(set(org_ids), with_shared=True) as transaction:
         rows = await transaction.fetch(
             query, org_ids=org_ids, slugs=slugs, owners=owners, versions=versions, places=range(len(distinct))
         )

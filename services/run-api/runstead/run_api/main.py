@@ -8,7 +8,7 @@ from pydantic import Field
 from runstead.internal.bus import Bus, BusSettings
 from runstead.internal.identity import IdentitySettings, Verifier
 from runstead.internal.outbox import OutboxServicer
-from runstead.internal.postgres import Database, DatabaseSettings
+from runstead.internal.postgres import DatabaseSettings, open_database
 from runstead.internal.process import Process, Secret, run_service
 from runstead.internal.rpc.channel import ChannelSettings, open_channel
 from runstead.internal.rpc.server import ServerSettings, serve
@@ -59,10 +59,8 @@ class RunApiSettings(
 
 
 async def start(settings: RunApiSettings, process: Process) -> None:
-    database = Database(settings)
-    heartbeats = Database(settings.model_copy(update={"database_pool_size": 2}))
-    process.resources.push_async_callback(database.close)
-    process.resources.push_async_callback(heartbeats.close)
+    database = open_database(settings, process)
+    heartbeats = open_database(settings.model_copy(update={"database_pool_size": 2}), process, "heartbeat")
     process.ready_when("database", lambda: SCHEMA.is_current(heartbeats))
 
     followers = Followers(database)
@@ -100,10 +98,11 @@ async def start(settings: RunApiSettings, process: Process) -> None:
     process.resources.callback(followers.close)
 
     process.repeat("poll for followers", followers.poll, pause_seconds=1)
-    process.repeat("apply retention", functools.partial(sweep_old_runs, ledger, settings), pause_seconds=5)
-    process.repeat("measure the outbox", outbox.measure, pause_seconds=5)
-    process.repeat("measure the queue", functools.partial(measure_queue, database), pause_seconds=5)
-    process.repeat("count unknown effects", functools.partial(measure_unknown_effects, database), pause_seconds=5)
+    chore = functools.partial(process.repeat, pause_seconds=5, vital=False)
+    chore("apply retention", functools.partial(sweep_old_runs, ledger, settings), hung_after_seconds=3600)
+    chore("measure the outbox", outbox.measure)
+    chore("measure the queue", functools.partial(measure_queue, database))
+    chore("count unknown effects", functools.partial(measure_unknown_effects, database))
 
 
 def main() -> None:

@@ -57,7 +57,7 @@ async def start(settings: WorkerSettings, process: Process) -> None:
 
     run_api = RunApi(await connect(settings.run_api_address), bearer(settings.worker_token))
     heartbeat = Heartbeat(run_api)
-    process.repeat("renew leases", heartbeat.beat, pause_seconds=_HEARTBEAT_SECONDS)
+    process.repeat("renew leases", heartbeat.beat, pause_seconds=_HEARTBEAT_SECONDS, hung_after_seconds=60)
     dependencies = Dependencies(
         run_api=run_api,
         resolver=Resolver(run_api, await connect(settings.manifest_address)),
@@ -67,10 +67,9 @@ async def start(settings: WorkerSettings, process: Process) -> None:
         open_journal=_journals(run_api, process),
     )
 
-    bus = Bus(settings, process, "worker")
+    bus = Bus(settings, process, "worker", vital=True)
     intake = Intake(bus, dependencies, settings.worker_concurrency, settings.drain_seconds)
     bus.listen(CANCELS, CancelHint, intake.cancel)
-    process.ready_when("nats", bus.is_connected)
     process.repeat("take work", intake.take_work)
     process.resources.push_async_callback(intake.drain)
 

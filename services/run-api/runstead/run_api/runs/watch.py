@@ -1,6 +1,5 @@
 """Follows a run's events. Every event is read from the table, so a live stream and a replay cannot differ."""
 
-import asyncio
 import time
 from collections.abc import AsyncGenerator
 
@@ -12,6 +11,7 @@ from runstead.internal.limits import invalid
 from runstead.internal.notifier import is_set_within
 from runstead.internal.postgres import Query
 from runstead.internal.refusals import Code, Refusal
+from runstead.internal.shares import Shares
 from runstead.run_api.ledger import Ledger, RunKey
 from runstead.run_api.ledger.events import LAST_SEQUENCE, read_events
 from runstead.run_api.ledger.tables import agent_runs, of_run
@@ -32,8 +32,8 @@ class Streams:
     def __init__(self, ledger: Ledger, max_per_org: int) -> None:
         self._ledger = ledger
         self._limit = ConcurrencyLimit("streams", max_per_org)
-        # Thousands of streams that reconnect at once must leave connections for the commits.
-        self._reading = asyncio.Semaphore(3)
+        # Thousands of streams that reconnect at once wait here, and not ahead of their orgs' other requests.
+        self._reading = Shares("stream reads", 4, wait_seconds=None)
 
     async def watch(self, caller: Caller, key: RunKey, after: int) -> AsyncGenerator[WatchRunResponse]:
         if after < 0:
@@ -56,7 +56,7 @@ class Streams:
                     raise Refusal(Code.UNAUTHENTICATED, "the token has expired")
 
     async def _read(self, caller: Caller, key: RunKey, after: int) -> tuple[WatchRunResponse, int]:
-        async with self._reading, self._ledger.database.transaction(key.org_id) as transaction:
+        async with self._reading.take(key.org_id), self._ledger.database.transaction(key.org_id) as transaction:
             run = await transaction.first(_POSITION, **key._asdict())
             if run is None or not may_read(caller, run["created_by"]):
                 raise no_such_run()

@@ -1,7 +1,6 @@
 """The store's items, as one run sees them."""
 
 from collections.abc import Sequence
-from typing import Self
 
 from sqlalchemy import bindparam, func, select
 from sqlalchemy.dialects import postgresql
@@ -69,16 +68,17 @@ _NAMESPACES = Query(f"""
 """)
 
 
+async def replay_id_of(transaction: Transaction, fence: Fence) -> str:
+    """Checks the fence. Returns the run's id if it is a replay, which has items of its own, and else nothing."""
+    await check_fence(transaction, fence)
+    is_replay = await transaction.scalar(_IS_REPLAY, org_id=fence.org_id, run_id=fence.run_id)
+    return fence.run_id if is_replay else ""
+
+
 class Items:
     def __init__(self, transaction: Transaction, org_id: str, replay_id: str) -> None:
         self._transaction = transaction
         self._viewer = {"org_id": org_id, "replay_id": replay_id}
-
-    @classmethod
-    async def seen_by(cls, transaction: Transaction, fence: Fence) -> Self:
-        await check_fence(transaction, fence)
-        is_replay = await transaction.scalar(_IS_REPLAY, org_id=fence.org_id, run_id=fence.run_id)
-        return cls(transaction, fence.org_id, fence.run_id if is_replay else "")
 
     async def get(self, labels: Sequence[str], key: str) -> api.StoreItem | None:
         row = await self._transaction.first(_GET, **self._viewer, namespace=namespaces.join(labels, key), key=key)
