@@ -67,6 +67,7 @@ def test_code_that_runs_again_pays_once(case, start, finish, payments, order):
         "two tasks in a node that is retried and then paused",
         "a subgraph with a history after a pause",
         "a subgraph on a thread of its own",
+        "questions in a subgraph that saves nothing",
     ],
 )
 def test_code_that_pays_twice_on_purpose_does(case, start, finish, payments, order):

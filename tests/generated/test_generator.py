@@ -26,7 +26,7 @@ def test_most_programs_pay_the_same_amount_again_on_purpose():
 
 
 def without_faults(part):
-    kept = {name: value for name, value in part.items() if name != "then_fail"}
+    kept = {name: value for name, value in part.items() if name not in ("then_fail", "durability")}
     body = [without_faults(child) for child in part.get("body", ()) if child["kind"] not in ("fail", "ask")]
     return {**kept, "body": body}
 
@@ -40,9 +40,17 @@ async def test_with_no_fault_or_pause_langgraph_alone_pays_what_the_model_says()
         assert paid == payments_due(program), outline(program)
 
 
+def langgraph_alone_resumes(program):
+    """It loses its place after a retry of several subgraphs or tasks, and with any `checkpointer` setting."""
+    kinds = Counter(part["kind"] for part in parts(program))
+    is_numbered = kinds["task"] or kinds["graph"] + kinds["entrypoint"] + kinds["agent"] > 1
+    retries = any(part["kind"] == "fail" or "then_fail" in part for part in parts(program))
+    return not (is_numbered and retries) and not any("checkpointer" in part for part in parts(program))
+
+
 async def test_through_faults_and_pauses_langgraph_alone_comes_to_every_call_and_repeats_some():
     repeating = 0
-    for program in map(draw, SEEDS):
+    for program in filter(langgraph_alone_resumes, map(draw, range(300))):
         made = await calls_made(program, pausing=True)
         assert len(set(made)) == len(list(calls(program))), outline(program)
         repeating += len(made) > len(set(made))

@@ -160,6 +160,9 @@ CASES = {
     "a subgraph on a thread of its own": graph_of(
         doing(*[lambda state: paying.ainvoke(state, {"configurable": {"thread_id": "other"}})] * 2, ask)
     ),
+    "questions in a subgraph that saves nothing": graph_of(
+        doing(*[graph_of(doing(refund, ask, ask), ("inner", graph_of(ask)), checkpointer=False).ainvoke] * 2)
+    ),
     # The rest have tests of their own.
     "swallowed in the node": beside_a_sibling(quietly(approved)),
     "swallowed in a subgraph": beside_a_sibling(graph_of(quietly(approved))),

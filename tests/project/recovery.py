@@ -1,11 +1,15 @@
 """Tools that block or kill their worker, and the fault points, which are armed only where FAULTS names a folder."""
 
+import ctypes
 import os
 import signal
+import threading
 from pathlib import Path
 
 from base import pay
 from langchain_core.tools import tool
+from langgraph.graph import START, StateGraph
+from langgraph.types import Send
 
 from runstead.internal.refusals import Code, Refusal
 from runstead.sdk import effect
@@ -47,3 +51,21 @@ async def refund_blocking_the_loop(order_id: str, amount_cents: int) -> str:
 def kill_worker() -> str:
     """End the process as running out of memory would."""
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+@tool
+def hold_gil() -> str:
+    """Stop every thread of the process, as a runaway regular expression would."""
+    ctypes.PyDLL(None).sleep(30)
+
+
+def hang(_):
+    threading.Event().wait(120)
+
+
+hanging = (
+    StateGraph(dict)
+    .add_node(hang)
+    .add_conditional_edges(START, lambda state: [Send("hang", {})] * state["nodes"])
+    .compile()
+)

@@ -86,12 +86,15 @@ def test_a_run_that_kills_every_worker_fails_and_its_neighbours_finish(stack, us
     assert user.reach(poison_id, "failed", 60)["error"]["code"] == "attempts_exhausted"
     for run_id in neighbours:
         user.reach(run_id, "succeeded", 60)
-        assert outcomes(run_id).count("crashed") <= 1, "the last try did not run alone"
+        assert outcomes(run_id).count("crashed") <= 1, "the suspect did not run alone"
 
 
-def test_another_worker_takes_over_within_twelve_seconds(stack, user, order, refund, fault, lease_seconds):
+def test_another_worker_takes_over_within_two_seconds_whatever_the_lease(
+    stack, user, order, refund, fault, lease_seconds
+):
     stack.restart("run-api", env={"RUNSTEAD_LEASE_SECONDS": ""})
     try:
+        user.finish(refund("refund_order", fresh("order")), "recovering")  # the workers have found run-api again
         killed = fault("after_effect", "SIGKILL")
         run_id = user.start(refund("refund_order", order), "recovering")
         killed()
@@ -101,7 +104,7 @@ def test_another_worker_takes_over_within_twelve_seconds(stack, user, order, ref
     finally:
         stack.restart("run-api", env={"RUNSTEAD_LEASE_SECONDS": str(lease_seconds)})
     print(f"taken over after {seconds:.1f} s")
-    assert lease_seconds * 2 < seconds < 12
+    assert seconds < 2
 
 
 def test_a_call_that_is_spelt_differently_after_a_crash_is_still_the_same_call(user, admin, payments, order, fault):

@@ -156,7 +156,10 @@ def test_a_refund_finishes_rightly(shop, payments, case):
         again = refund.finish(refund.start_another())
         assert (again["status"], payments.requests(refund.order)) == ("succeeded", requests)
         assert case.agent == "support" or again["output"]["results"] == run["output"]["results"]
-        assert {decision["kind"] for decision in shop.admin.trace(again["run_id"])["decisions"]} <= {"input"}
+        # Format 1 kept only a masked form of these keys, so a person must say that the new run's is the same.
+        is_masked = case.reference in ("secret", "binary") and shop.handover.worker == "old"
+        asked = {decision["kind"] for decision in shop.admin.trace(again["run_id"])["decisions"]}
+        assert asked <= ({"input", "unknown_effect"} if is_masked else {"input"})
 
 
 def idempotency_keys(whole):

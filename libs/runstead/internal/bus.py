@@ -29,6 +29,8 @@ Proto = TypeVar("Proto", bound=Message)
 
 HINTS = "runstead.hints"
 CANCELS = "runstead.cancels"
+# Each worker listens to this followed by its id, only so that NATS can tell whether it is still connected.
+WORKERS = "runstead.workers."
 
 # A stream is stalled after this many checks that find no delivery, each within that many seconds of a publication.
 _STALLED_CHECKS = 10
@@ -115,6 +117,14 @@ class Bus:
         if self._client.is_connected and self._client.pending_data_size < 1024 * 1024:
             with contextlib.suppress(nats.errors.Error):
                 await self._client.publish(subject, message.SerializeToString())
+
+    async def may_have_listener(self, subject: str) -> bool:
+        """False only if NATS itself says that there is none. A listener need not answer."""
+        try:
+            await self._client.request(subject, timeout=0.5)
+        except nats.errors.Error as error:
+            return not isinstance(error, nats.errors.NoRespondersError)
+        return True
 
     async def ensure(self, stream: Stream, replicas: int) -> None:
         """Make the stream and its consumer, unless NATS has them and they work. Nothing in a stream needs keeping."""

@@ -42,7 +42,7 @@ def draw(seed: int) -> Part:
     dice = random.Random(seed)
     while True:
         program = _Author(dice).callee(_Place(depth=dice.randint(2, 5)), is_root=True)
-        if 1 <= len(list(calls(program))) <= _MOST_CALLS and _langgraph_resumes(program):
+        if 1 <= len(list(calls(program))) <= _MOST_CALLS and _can_resume(program):
             return program
 
 
@@ -76,7 +76,7 @@ def outline(part: Part, indent: str = "") -> str:
 
 def simplifications(program: Part) -> Iterator[Part]:
     """The valid programs that have one part or one option less."""
-    return (one for one in _smaller(program) if _retries_failures(one) and _langgraph_resumes(one))
+    return (one for one in _smaller(program) if _retries_failures(one) and _can_resume(one))
 
 
 def _options(part: Part) -> Part:
@@ -101,17 +101,14 @@ def _retries_failures(part: Part) -> bool:
     return part["kind"] != "fail" and "then_fail" not in part and all(map(_retries_failures, part.get("body", ())))
 
 
-def _langgraph_resumes(program: Part) -> bool:
-    """Whether LangGraph itself comes to every payment of the program, wherever it is paused.
+def _can_resume(program: Part) -> bool:
+    """Whether the graph comes to every payment of the program, wherever it is paused.
 
-    LangGraph numbers the subgraphs and tasks that a function calls. It counts on through a retry, but from zero after
-    a pause, so a function that is retried and then paused can get one call's saved result for another, and skip that.
+    LangGraph numbers the subgraphs and tasks that a function calls, and saves their state by those numbers. If the
+    function's own code retries one of them and is paused later, a resume gives one call another's saved result.
     """
     for function in parts(program):
-        # LangGraph raises `AttributeError` when it is to wait for a checkpoint that it does not save.
-        if function.get("durability") == "sync" and any(one.get("checkpointer") is False for one in parts(function)):
-            return False
-        if function["kind"] in ("node", "entrypoint", "task", "tool") and _can_fail(function):
+        if function["kind"] in ("node", "entrypoint", "task", "tool") and _retries_in_its_code(function):
             called = list(_called_by(function))
             graphs = [one for one in called if one["kind"] != "task"]
             tasks = [one["id"] for one in called if one["kind"] == "task"]
@@ -120,10 +117,11 @@ def _langgraph_resumes(program: Part) -> bool:
     return True
 
 
-def _can_fail(function: Part) -> bool:
-    """Whether some of its code may be executed again within one execution of the graph around it."""
-    is_retried = "retry" in function or function["kind"] == "tool"
-    retried = [function] if is_retried else [one for one in parts(function) if one["kind"] == "with_retry"]
+def _retries_in_its_code(function: Part) -> bool:
+    """By middleware or `with_retry`, as opposed to a `RetryPolicy`."""
+    retried = (
+        [function] if function["kind"] == "tool" else [one for one in parts(function) if one["kind"] == "with_retry"]
+    )
     return any(one["kind"] == "fail" or "then_fail" in one for part in retried for one in parts(part))
 
 
@@ -139,18 +137,18 @@ class _Place:
     depth: int
     sync: bool = False
     retried: bool = False
-    # With `checkpointer=True`, all calls of a subgraph share one state, so LangGraph cannot resume several of them.
+    # With `checkpointer=True`, all calls of a subgraph share one state, so no two of them may run side by side.
     once: bool = True
-    # LangGraph cannot resume an `interrupt()` below `checkpointer=False`.
-    saved: bool = True
+    # Answers go to a task's questions in order, so code that runs beside other code of its task asks none.
+    may_ask: bool = True
 
     def inside(self, part: Part) -> "_Place":
         return _Place(
             depth=self.depth - 1,
             sync=self.sync or "sync" in part,
             retried=self.retried or "retry" in part or part["kind"] == "with_retry",
-            once=self.once and "times" not in part and part["kind"] not in ("gather", "tool"),
-            saved=self.saved and part.get("checkpointer") is not False,
+            once=self.once and part["kind"] not in ("gather", "tool", "send", "repeat"),
+            may_ask=self.may_ask,
         )
 
 
@@ -202,7 +200,7 @@ class _Author:
 
     def _code(self, place: _Place) -> Part:
         nested = {"repeat": 1, "gather": 1, "task": 1.5, "callee": 2, "with_retry": 0.4} if place.depth > 0 else {}
-        match kind := self._pick({"pay": 5, "ask": 1 * place.saved, "fail": 2.5 * place.retried, **nested}):
+        match kind := self._pick({"pay": 5, "ask": 1 * place.may_ask, "fail": 2.5 * place.retried, **nested}):
             case "pay":
                 return self._pay(place, with_retry=self._chance(0.15))
             case "repeat":
@@ -224,7 +222,7 @@ class _Author:
                 return self._function("task", place)
             case "callee":
                 return self.callee(place)
-        return self._part("block", replace(place, depth=0, saved=False), self._code)
+        return self._part("block", replace(place, depth=0, may_ask=False), self._code)
 
     def _pay(self, place: _Place, **options: Any) -> Part:
         tool, cents = self._usual_payment if self._chance(0.75) else self._payment()
@@ -236,7 +234,7 @@ class _Author:
         return tool, self._pick({SMALL_CENTS: 15, APPROVED_CENTS: 4, REJECTED_CENTS: 1})
 
     def _checkpointer(self, place: _Place) -> bool | None:
-        return self._pick({None: 3, False: 1, True: 1 * (place.once and place.saved)})
+        return self._pick({None: 3, False: 1, True: 1 * place.once})
 
     def _part(
         self, kind: str, place: _Place, child: Callable[[_Place], Part] | None = None, count: int = 0, **options: Any

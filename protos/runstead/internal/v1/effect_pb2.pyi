@@ -386,7 +386,7 @@ class RecordedCall(_message.Message):
     was_tried: _builtins.bool
     """Whether its function may have been called."""
     tool: _builtins.str
-    """What stands in for a missing place: the tool, `Claim.args_digest`, and whether the call's node has yet to succeed."""
+    """What stands in for a missing place: the tool, `Claim.args_digest`, and whether the graph has yet to get an outcome."""
     args_digest: _builtins.bytes
     is_unfinished: _builtins.bool
     @_builtins.property

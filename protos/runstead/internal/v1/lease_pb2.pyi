@@ -20,6 +20,76 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class AttendRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKER_ID_FIELD_NUMBER: _builtins.int
+    worker_id: _builtins.str
+    """A UUID that is new for each worker process."""
+    def __init__(
+        self,
+        *,
+        worker_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["worker_id", b"worker_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AttendRequest: _TypeAlias = AttendRequest  # noqa: Y015
+
+@_typing.final
+class AttendResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AttendResponse: _TypeAlias = AttendResponse  # noqa: Y015
+
+@_typing.final
+class ReportCrashRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FENCE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def fence(self) -> Global___Fence: ...
+    def __init__(
+        self,
+        *,
+        fence: Global___Fence | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportCrashRequest: _TypeAlias = ReportCrashRequest  # noqa: Y015
+
+@_typing.final
+class ReportCrashResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportCrashResponse: _TypeAlias = ReportCrashResponse  # noqa: Y015
+
+@_typing.final
 class Fence(_message.Message):
     """Proves that the sender holds a run's lease. A call under any other fence is refused as `LEASE_LOST`."""
 
@@ -56,8 +126,11 @@ class LeaseRunsRequest(_message.Message):
 
     WORKER_FIELD_NUMBER: _builtins.int
     RUNS_FIELD_NUMBER: _builtins.int
+    WORKER_ID_FIELD_NUMBER: _builtins.int
     worker: _builtins.str
     """Names the worker in traces."""
+    worker_id: _builtins.str
+    """As in `AttendRequest`. Workers of format 1 have none."""
     @_builtins.property
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fence]:
         """Their `attempt` is ignored."""
@@ -67,10 +140,11 @@ class LeaseRunsRequest(_message.Message):
         *,
         worker: _builtins.str = ...,
         runs: _abc.Iterable[Global___Fence] | None = ...,
+        worker_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["runs", b"runs", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["runs", b"runs", "worker", b"worker", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -126,6 +200,7 @@ class Lease(_message.Message):
     COMPLETED_STEPS_FIELD_NUMBER: _builtins.int
     UNMETERED_MODEL_FIELD_NUMBER: _builtins.int
     QUEUED_SECONDS_FIELD_NUMBER: _builtins.int
+    CRASHES_FIELD_NUMBER: _builtins.int
     lease_seconds: _builtins.float
     """How long the lease lasts from this grant, and from each renewal."""
     agent: _builtins.str
@@ -141,7 +216,7 @@ class Lease(_message.Message):
     """Steps that earlier attempts started."""
     running_seconds: _builtins.float
     last_try: _builtins.bool
-    """One more crash fails the run, so it must not share its worker."""
+    """One more crash could fail the run, so it should not share its process."""
     has_history: _builtins.bool
     """False when there is nothing to load: no earlier run or attempt has been on the thread."""
     last_content: _builtins.int
@@ -158,6 +233,8 @@ class Lease(_message.Message):
     """A model that has answered the run without saying what it used."""
     queued_seconds: _builtins.float
     """How long the run had been ready for a worker."""
+    crashes: _builtins.int
+    """How many attempts in a row have lost their worker without saving a step."""
     @_builtins.property
     def fence(self) -> Global___Fence: ...
     @_builtins.property
@@ -201,10 +278,11 @@ class Lease(_message.Message):
         completed_steps: _builtins.int = ...,
         unmetered_model: _builtins.str = ...,
         queued_seconds: _builtins.float = ...,
+        crashes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "pin", b"pin", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "agent", b"agent", "answers", b"answers", "completed_steps", b"completed_steps", "context_json", b"context_json", "fence", b"fence", "has_history", b"has_history", "input_json", b"input_json", "last_content", b"last_content", "last_try", b"last_try", "lease_seconds", b"lease_seconds", "model", b"model", "model_failures", b"model_failures", "pin", b"pin", "queued_seconds", b"queued_seconds", "replay_of", b"replay_of", "roles", b"roles", "running_seconds", b"running_seconds", "steps", b"steps", "thread_id", b"thread_id", "tool_approval_mode", b"tool_approval_mode", "traceparent", b"traceparent", "unmetered_model", b"unmetered_model", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "agent", b"agent", "answers", b"answers", "completed_steps", b"completed_steps", "context_json", b"context_json", "crashes", b"crashes", "fence", b"fence", "has_history", b"has_history", "input_json", b"input_json", "last_content", b"last_content", "last_try", b"last_try", "lease_seconds", b"lease_seconds", "model", b"model", "model_failures", b"model_failures", "pin", b"pin", "queued_seconds", b"queued_seconds", "replay_of", b"replay_of", "roles", b"roles", "running_seconds", b"running_seconds", "steps", b"steps", "thread_id", b"thread_id", "tool_approval_mode", b"tool_approval_mode", "traceparent", b"traceparent", "unmetered_model", b"unmetered_model", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

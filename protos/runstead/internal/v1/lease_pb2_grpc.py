@@ -146,3 +146,124 @@ class LeaseService(object):
             timeout,
             metadata,
             _registered_method=True)
+
+
+class PresenceServiceStub(object):
+    """Tells run-api when a worker, or a run's own process, has gone. Needs the worker token.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.Attend = channel.unary_stream(
+                '/runstead.internal.v1.PresenceService/Attend',
+                request_serializer=runstead_dot_internal_dot_v1_dot_lease__pb2.AttendRequest.SerializeToString,
+                response_deserializer=runstead_dot_internal_dot_v1_dot_lease__pb2.AttendResponse.FromString,
+                _registered_method=True)
+        self.ReportCrash = channel.unary_unary(
+                '/runstead.internal.v1.PresenceService/ReportCrash',
+                request_serializer=runstead_dot_internal_dot_v1_dot_lease__pb2.ReportCrashRequest.SerializeToString,
+                response_deserializer=runstead_dot_internal_dot_v1_dot_lease__pb2.ReportCrashResponse.FromString,
+                _registered_method=True)
+
+
+class PresenceServiceServicer(object):
+    """Tells run-api when a worker, or a run's own process, has gone. Needs the worker token.
+    """
+
+    def Attend(self, request, context):
+        """A worker keeps this call open, and gets one reply when it is known to be there. If the call breaks, the worker has
+        left NATS too, and it does not renew its leases within about a second, they end.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReportCrash(self, request, context):
+        """Ends an attempt that has killed a process which it had to itself. Does nothing under a fence that no longer holds.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_PresenceServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'Attend': grpc.unary_stream_rpc_method_handler(
+                    servicer.Attend,
+                    request_deserializer=runstead_dot_internal_dot_v1_dot_lease__pb2.AttendRequest.FromString,
+                    response_serializer=runstead_dot_internal_dot_v1_dot_lease__pb2.AttendResponse.SerializeToString,
+            ),
+            'ReportCrash': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReportCrash,
+                    request_deserializer=runstead_dot_internal_dot_v1_dot_lease__pb2.ReportCrashRequest.FromString,
+                    response_serializer=runstead_dot_internal_dot_v1_dot_lease__pb2.ReportCrashResponse.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'runstead.internal.v1.PresenceService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('runstead.internal.v1.PresenceService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class PresenceService(object):
+    """Tells run-api when a worker, or a run's own process, has gone. Needs the worker token.
+    """
+
+    @staticmethod
+    def Attend(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/runstead.internal.v1.PresenceService/Attend',
+            runstead_dot_internal_dot_v1_dot_lease__pb2.AttendRequest.SerializeToString,
+            runstead_dot_internal_dot_v1_dot_lease__pb2.AttendResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReportCrash(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runstead.internal.v1.PresenceService/ReportCrash',
+            runstead_dot_internal_dot_v1_dot_lease__pb2.ReportCrashRequest.SerializeToString,
+            runstead_dot_internal_dot_v1_dot_lease__pb2.ReportCrashResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

@@ -80,3 +80,52 @@ class LeaseServiceServicer(metaclass=_abc_1.ABCMeta):
         """Extends leases that have not expired. One that is left out of the reply was not extended."""
 
 def add_LeaseServiceServicer_to_server(servicer: LeaseServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
+
+class PresenceServiceStub:
+    """Tells run-api when a worker, or a run's own process, has gone. Needs the worker token."""
+
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> PresenceServiceAsyncStub: ...
+    Attend: _grpc.UnaryStreamMultiCallable[_lease_pb2.AttendRequest, _lease_pb2.AttendResponse]
+    """A worker keeps this call open, and gets one reply when it is known to be there. If the call breaks, the worker has
+    left NATS too, and it does not renew its leases within about a second, they end.
+    """
+    ReportCrash: _grpc.UnaryUnaryMultiCallable[_lease_pb2.ReportCrashRequest, _lease_pb2.ReportCrashResponse]
+    """Ends an attempt that has killed a process which it had to itself. Does nothing under a fence that no longer holds."""
+
+@_typing.type_check_only
+class PresenceServiceAsyncStub(PresenceServiceStub):
+    """Tells run-api when a worker, or a run's own process, has gone. Needs the worker token."""
+
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    Attend: _aio.UnaryStreamMultiCallable[_lease_pb2.AttendRequest, _lease_pb2.AttendResponse]  # type: ignore[assignment]
+    """A worker keeps this call open, and gets one reply when it is known to be there. If the call breaks, the worker has
+    left NATS too, and it does not renew its leases within about a second, they end.
+    """
+    ReportCrash: _aio.UnaryUnaryMultiCallable[_lease_pb2.ReportCrashRequest, _lease_pb2.ReportCrashResponse]  # type: ignore[assignment]
+    """Ends an attempt that has killed a process which it had to itself. Does nothing under a fence that no longer holds."""
+
+class PresenceServiceServicer(metaclass=_abc_1.ABCMeta):
+    """Tells run-api when a worker, or a run's own process, has gone. Needs the worker token."""
+
+    @_abc_1.abstractmethod
+    def Attend(
+        self,
+        request: _lease_pb2.AttendRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_lease_pb2.AttendResponse], _abc.AsyncIterator[_lease_pb2.AttendResponse]]:
+        """A worker keeps this call open, and gets one reply when it is known to be there. If the call breaks, the worker has
+        left NATS too, and it does not renew its leases within about a second, they end.
+        """
+
+    @_abc_1.abstractmethod
+    def ReportCrash(
+        self,
+        request: _lease_pb2.ReportCrashRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_lease_pb2.ReportCrashResponse, _abc.Awaitable[_lease_pb2.ReportCrashResponse]]:
+        """Ends an attempt that has killed a process which it had to itself. Does nothing under a fence that no longer holds."""
+
+def add_PresenceServiceServicer_to_server(servicer: PresenceServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

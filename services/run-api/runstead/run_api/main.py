@@ -5,7 +5,7 @@ import functools
 import grpc
 from pydantic import Field
 
-from runstead.internal.bus import Bus, BusSettings
+from runstead.internal.bus import WORKERS, Bus, BusSettings
 from runstead.internal.identity import IdentitySettings, Verifier
 from runstead.internal.outbox import OutboxServicer
 from runstead.internal.postgres import DatabaseSettings, open_database
@@ -16,12 +16,16 @@ from runstead.internal.v1.checkpoint_pb2_grpc import add_CheckpointServiceServic
 from runstead.internal.v1.commit_pb2_grpc import add_CommitServiceServicer_to_server
 from runstead.internal.v1.dispatch_pb2_grpc import add_DispatchServiceServicer_to_server
 from runstead.internal.v1.effect_pb2_grpc import add_EffectServiceServicer_to_server
-from runstead.internal.v1.lease_pb2_grpc import add_LeaseServiceServicer_to_server
+from runstead.internal.v1.lease_pb2_grpc import (
+    add_LeaseServiceServicer_to_server,
+    add_PresenceServiceServicer_to_server,
+)
 from runstead.internal.v1.outbox_pb2_grpc import add_OutboxServiceServicer_to_server
 from runstead.internal.v1.store_pb2_grpc import add_StoreServiceServicer_to_server
 from runstead.run_api.checkpoints.service import CheckpointService
 from runstead.run_api.commits.service import CommitService
-from runstead.run_api.dispatch.service import DispatchService
+from runstead.run_api.dispatch.service import DispatchService, PresenceService
+from runstead.run_api.dispatch.takeover import Takeover
 from runstead.run_api.effects.outcomes import measure_unknown_effects
 from runstead.run_api.effects.places import EffectService
 from runstead.run_api.learning.service import ExportService, FeedbackService, ReplayService
@@ -64,7 +68,9 @@ async def start(settings: RunApiSettings, process: Process) -> None:
     process.ready_when("database", lambda: SCHEMA.is_current(heartbeats))
 
     followers = Followers(database)
-    ledger = Ledger(database, Hints(Bus(settings, process, "run-api"), followers))
+    bus = Bus(settings, process, "run-api")
+    ledger = Ledger(database, Hints(bus, followers))
+    takeover = Takeover(ledger, heartbeats, settings.lease_seconds, lambda id_: bus.may_have_listener(WORKERS + id_))
     verifier = Verifier(settings)
     manifest = await process.resources.enter_async_context(open_channel(settings.manifest_address, settings))
     agents = Agents(manifest, settings.run_api_token)
@@ -85,10 +91,11 @@ async def start(settings: RunApiSettings, process: Process) -> None:
         add_CheckpointServiceServicer_to_server(CheckpointService(database), server)
         add_EffectServiceServicer_to_server(EffectService(database), server)
         add_StoreServiceServicer_to_server(StoreService(database), server)
-        add_DispatchServiceServicer_to_server(DispatchService(ledger), server)
+        add_DispatchServiceServicer_to_server(DispatchService(ledger, takeover), server)
+        add_PresenceServiceServicer_to_server(PresenceService(takeover, process.stopping), server)
         add_OutboxServiceServicer_to_server(outbox, server)
 
-    for_workers = [f"{name}Service" for name in ("Lease", "Commit", "Checkpoint", "Effect", "Store")]
+    for_workers = [f"{name}Service" for name in ("Lease", "Presence", "Commit", "Checkpoint", "Effect", "Store")]
     internal = {
         **dict.fromkeys(for_workers, settings.worker_token),
         **dict.fromkeys(("DispatchService", "OutboxService"), settings.dispatcher_token),
@@ -97,6 +104,7 @@ async def start(settings: RunApiSettings, process: Process) -> None:
     await serve(process, settings, register, public=public, internal=internal)
     process.resources.callback(followers.close)
 
+    process.repeat("watch for outages", takeover.watch_for_outages, pause_seconds=0.5)
     process.repeat("poll for followers", followers.poll, pause_seconds=1)
     chore = functools.partial(process.repeat, pause_seconds=5, vital=False)
     chore("apply retention", functools.partial(sweep_old_runs, ledger, settings), hung_after_seconds=3600)

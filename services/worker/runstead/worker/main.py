@@ -4,13 +4,14 @@ import asyncio
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import grpc
+from google.protobuf.empty_pb2 import Empty
 from pydantic import Field
 
-from runstead.internal.bus import CANCELS, Bus, BusSettings
+from runstead.internal.bus import CANCELS, WORKERS, Bus, BusSettings
 from runstead.internal.process import Process, ProcessSettings, Secret, run_service
 from runstead.internal.project import ProjectError, load_project
 from runstead.internal.rpc.channel import ChannelSettings, bearer, open_channel
@@ -23,6 +24,7 @@ from runstead.worker.redaction import learn_secrets, redact_stderr
 from runstead.worker.runtime.attempt import Dependencies
 from runstead.worker.runtime.heartbeat import Heartbeat
 from runstead.worker.runtime.intake import Intake
+from runstead.worker.runtime.isolation import connect_to_parent, serve_parent
 from runstead.worker.runtime.journal import Commits, Journal
 from runstead.worker.runtime.loops import start_graph_loop
 from runstead.worker.runtime.outcomes import StopSignal
@@ -42,6 +44,28 @@ class WorkerSettings(ProcessSettings, BusSettings, ChannelSettings):
 
 
 async def start(settings: WorkerSettings, process: Process) -> None:
+    dependencies = await _prepare(settings, process)
+    heartbeat = dependencies.heartbeat
+    process.repeat("attend", heartbeat.attend, pause_seconds=_HEARTBEAT_SECONDS)
+    process.repeat("renew leases", heartbeat.beat, pause_seconds=_HEARTBEAT_SECONDS, hung_after_seconds=60)
+
+    bus = Bus(settings, process, "worker", vital=True)
+    child_command = [sys.executable, "-P", "-m", __name__]
+    intake = Intake(bus, dependencies, settings.worker_concurrency, settings.drain_seconds, child_command)
+    bus.listen(CANCELS, CancelHint, intake.cancel)
+    bus.listen(WORKERS + heartbeat.worker_id, Empty, lambda _: None)
+    process.repeat("take work", intake.take_work)
+    process.resources.push_async_callback(intake.drain)
+
+
+async def start_child(settings: WorkerSettings, process: Process) -> None:
+    """A process for one attempt alone. See `runtime/isolation.py`."""
+    pipe = connect_to_parent()
+    await serve_parent(pipe, await _prepare(settings, process))
+    process.stopping.set()
+
+
+async def _prepare(settings: WorkerSettings, process: Process) -> Dependencies:
     graph_loop = start_graph_loop(settings.worker_concurrency)
     process.stuck_after_seconds = 600  # users' code may block its loop, and a restart would cut its effects short
     graph_loop.loop.call_soon_threadsafe(process.tick)
@@ -56,22 +80,14 @@ async def start(settings: WorkerSettings, process: Process) -> None:
         return await process.resources.enter_async_context(open_channel(address, settings))
 
     run_api = RunApi(await connect(settings.run_api_address), bearer(settings.worker_token))
-    heartbeat = Heartbeat(run_api)
-    process.repeat("renew leases", heartbeat.beat, pause_seconds=_HEARTBEAT_SECONDS, hung_after_seconds=60)
-    dependencies = Dependencies(
+    return Dependencies(
         run_api=run_api,
         resolver=Resolver(run_api, await connect(settings.manifest_address)),
-        heartbeat=heartbeat,
+        heartbeat=Heartbeat(run_api),
         graph_loop=graph_loop,
         assemble=lambda resolved, lease: graph_loop.run(assembler.assemble(resolved, lease)),
         open_journal=_journals(run_api, process),
     )
-
-    bus = Bus(settings, process, "worker", vital=True)
-    intake = Intake(bus, dependencies, settings.worker_concurrency, settings.drain_seconds)
-    bus.listen(CANCELS, CancelHint, intake.cancel)
-    process.repeat("take work", intake.take_work)
-    process.resources.push_async_callback(intake.drain)
 
 
 def _load_project(settings: WorkerSettings) -> Assembler:
@@ -94,9 +110,14 @@ def _journals(run_api: RunApi, process: Process) -> Callable[[Lease, StopSignal]
     return functools.partial(TracedJournal, process.tracer, commits)
 
 
-def main() -> None:
+def main(start: Callable[[WorkerSettings, Process], Awaitable[None]] = start) -> None:
     redact_stderr()
     run_service("worker", WorkerSettings, start)
     # Python would wait for threads in which the code of runs that were handed over is still blocked.
     sys.stdout.flush()
     os._exit(0)
+
+
+if __name__ == "__main__":
+    os.environ.update(RUNSTEAD_METRICS_PORT="0", RUNSTEAD_STOP_DELAY_SECONDS="0")
+    main(start_child)

@@ -1,12 +1,17 @@
 import asyncio
+import contextlib
 import time
 from collections.abc import AsyncIterator
 
 from runstead.internal.notifier import is_set_within
+from runstead.internal.refusals import Refusal
 from runstead.internal.rpc.server import Context
 from runstead.internal.v1 import dispatch_pb2 as api
+from runstead.internal.v1 import lease_pb2
 from runstead.internal.v1.dispatch_pb2_grpc import DispatchServiceServicer
-from runstead.run_api.dispatch.sweeps import sweep_approvals, sweep_leases
+from runstead.internal.v1.lease_pb2_grpc import PresenceServiceServicer
+from runstead.run_api.dispatch.approvals import sweep_approvals
+from runstead.run_api.dispatch.takeover import Takeover
 from runstead.run_api.ledger import Ledger
 from runstead.run_api.queue.offers import make_offers, repeat_offers
 
@@ -15,7 +20,8 @@ _SECONDS_BETWEEN_SEARCHES = 0.025
 
 
 class DispatchService(DispatchServiceServicer):
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, takeover: Takeover) -> None:
+        self._takeover = takeover
         self._ledger = ledger
         self._queue_changed = ledger.hints.work.subscribe()
         self._next_search_at = 0.0
@@ -32,5 +38,29 @@ class DispatchService(DispatchServiceServicer):
             yield api.TakeOffersResponse(offers=offers)
 
     async def Sweep(self, request: api.SweepRequest, _: Context) -> api.SweepResponse:
-        more = await sweep_leases(self._ledger) | await sweep_approvals(self._ledger)
+        more = await self._takeover.sweep() | await sweep_approvals(self._ledger)
         return api.SweepResponse(more=more, unanswered=await repeat_offers(self._ledger.database))
+
+
+class PresenceService(PresenceServiceServicer):
+    def __init__(self, takeover: Takeover, stopping: asyncio.Event) -> None:
+        self._takeover = takeover
+        self._stopping = stopping
+        self._checks: set[asyncio.Task[None]] = set()
+
+    async def Attend(self, request: lease_pb2.AttendRequest, _: Context) -> AsyncIterator[lease_pb2.AttendResponse]:
+        try:
+            yield lease_pb2.AttendResponse()
+            await self._stopping.wait()
+        finally:
+            if not self._stopping.is_set():
+                self._checks.add(check := asyncio.create_task(self._check_on(request.worker_id)))
+                check.add_done_callback(self._checks.discard)
+
+    async def ReportCrash(self, request: lease_pb2.ReportCrashRequest, _: Context) -> lease_pb2.ReportCrashResponse:
+        await self._takeover.report_crash(request.fence)
+        return lease_pb2.ReportCrashResponse()
+
+    async def _check_on(self, worker_id: str) -> None:
+        with contextlib.suppress(Refusal):  # then its leases run out in their own time
+            await self._takeover.after_disconnect(worker_id)

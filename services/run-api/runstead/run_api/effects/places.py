@@ -12,19 +12,13 @@ _PAGE_SIZE = 1000
 
 _SAVE = bulk_insert(call_places, on_conflict="replace")
 
-# Format 1 kept no places. Its call is unfinished if no step of the call's node has succeeded since it was made.
 _PAGE = Query("""
     SELECT call_id, place, coalesce(effects.status <> 'refused', false) AS was_tried, call.name AS tool,
            CASE WHEN place IS NULL THEN coalesce(effects.args_digest, (
                SELECT args_digest FROM decisions
                WHERE (org_id, run_id, kind, subject) = (call.org_id, call.run_id, 'approval', call.call_id)
            )) END AS args_digest,
-           CASE WHEN place IS NULL THEN (
-               SELECT true FROM agent_steps AS own JOIN agent_steps AS later USING (org_id, run_id, node, namespace)
-               WHERE (own.org_id, own.run_id, own.step) = (call.org_id, call.run_id, call.step)
-                 AND later.step >= own.step AND later.status = 'succeeded'
-               LIMIT 1
-           ) IS NULL END AS is_unfinished
+           call.status IN ('waiting', 'running', 'abandoned', 'unknown') AS is_unfinished
     FROM tool_calls AS call
     LEFT JOIN call_places USING (org_id, run_id, call_id) LEFT JOIN effects USING (org_id, run_id, call_id)
     WHERE org_id = :org_id AND run_id = :run_id AND call_id > :after AND is_effect

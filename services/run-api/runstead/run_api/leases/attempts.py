@@ -1,6 +1,7 @@
 """The beginning and end of an attempt: its row in `leases` while it lasts, and in `attempts` for good."""
 
 from datetime import timedelta
+from typing import NamedTuple
 
 from runstead.internal.postgres import bulk_insert, bulk_update, for_each
 from runstead.run_api.leases.tables import attempts, leases
@@ -15,11 +16,16 @@ _BEGIN = bulk_insert(attempts)
 _NOTE = bulk_update(attempts, if_null=list(attempts.c["manifest_fingerprint", "code_revision", "ended_at", "outcome"]))
 
 
-def begin_attempt(change: Change, run: LockedRun, worker: str, token: bytes, lease_seconds: float) -> None:
+class Worker(NamedTuple):
+    name: str
+    id: str | None
+
+
+def begin_attempt(change: Change, run: LockedRun, worker: Worker, token: bytes, lease_seconds: float) -> None:
     run.attempt, run.last_commit = run.attempt + 1, 0
     run.lease = Lease(token, change.now, change.now + timedelta(seconds=lease_seconds))
-    change.sql.defer(_GRANT, **_key(run), **run.lease._asdict())
-    change.sql.defer(_BEGIN, **_key(run), worker=worker, started_at=change.now)
+    change.sql.defer(_GRANT, **_key(run), **run.lease._asdict(), worker_id=worker.id)
+    change.sql.defer(_BEGIN, **_key(run), worker=worker.name, started_at=change.now)
     change.move(run, Status.RUNNING, RunStarted(attempt=run.attempt))
 
 

@@ -14,7 +14,7 @@ from runstead.internal.v1 import lease_pb2 as api
 from runstead.run_api.calls.tables import agent_steps, model_calls
 from runstead.run_api.checkpoints.tables import contents
 from runstead.run_api.decisions.questions import read_answers
-from runstead.run_api.leases.attempts import begin_attempt
+from runstead.run_api.leases.attempts import Worker, begin_attempt
 from runstead.run_api.leases.fence import has_live_lease, key_of
 from runstead.run_api.ledger import Change, LockedRun, Status, key_columns
 from runstead.run_api.ledger.tables import agent_runs, run_key, same_run
@@ -89,7 +89,7 @@ _LAG = Histogram(
 
 
 async def grant_leases(
-    change: Change, fences: Sequence[api.Fence], worker: str, lease_seconds: float
+    change: Change, fences: Sequence[api.Fence], worker: Worker, lease_seconds: float
 ) -> list[api.Lease | None]:
     runs = await change.lock([key_of(fence) for fence in fences])
     details = {row["run_id"]: row for row in await change.sql.fetch(_DETAILS, **key_columns(runs))}
@@ -137,7 +137,8 @@ async def _lease(change: Change, run: LockedRun, row: Row, token: bytes, lease_s
         unmetered_model=row["unmetered_model"],
         usage=Usage(**totals_of(row)),
         running_seconds=run.running_seconds,
-        last_try=0 < run.crashes == run.max_crashes - 1,
+        crashes=run.crashes,
+        last_try=run.crashes >= max(run.max_crashes - 1, 1),
         has_history=run.attempt > 1 or run.run_id != run.thread_key or run.is_replay,
         last_content=row["last_content"],
         answers=[api.Answer(**answer) for answer in await read_answers(change, run)],

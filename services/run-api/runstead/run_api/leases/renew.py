@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from runstead.internal.postgres import Database, Query
+from runstead.internal.postgres import ALL_ORGS, Database, Query, Row
 from runstead.internal.v1.lease_pb2 import Fence, Renewal
 from runstead.run_api.leases.fence import key_of
 from runstead.run_api.ledger import key_columns
@@ -22,6 +22,22 @@ _RENEW = Query("""
     WHERE (leases.org_id, leases.run_id) = (live.org_id, live.run_id)
     RETURNING leases.run_id, leases.attempt, run.cancel_requested
 """)
+
+_EXPIRE = Query("""
+    WITH silent AS MATERIALIZED (
+        SELECT org_id, run_id FROM leases
+        WHERE worker_id = :worker_id AND expires_at < now() + make_interval(secs => :seconds)
+        FOR NO KEY UPDATE SKIP LOCKED
+    )
+    UPDATE leases SET expires_at = least(expires_at, now())
+    FROM silent WHERE (leases.org_id, leases.run_id) = (silent.org_id, silent.run_id)
+    RETURNING leases.org_id, leases.run_id, worker_id
+""")
+
+
+async def expire_leases_of(database: Database, worker_id: str, ending_within_seconds: float) -> list[Row]:
+    async with database.transaction(ALL_ORGS, durable=False) as transaction:
+        return await transaction.fetch(_EXPIRE, worker_id=worker_id, seconds=ending_within_seconds)
 
 
 async def renew_leases(database: Database, fences: Sequence[Fence], lease_seconds: float) -> list[Renewal]:

@@ -6,6 +6,7 @@ from runstead.internal.refusals import Refusal
 from runstead.internal.rpc.server import Context
 from runstead.internal.v1 import lease_pb2 as api
 from runstead.internal.v1.lease_pb2_grpc import LeaseServiceServicer
+from runstead.run_api.leases.attempts import Worker
 from runstead.run_api.leases.fence import key_of
 from runstead.run_api.leases.grant import grant_leases
 from runstead.run_api.leases.renew import renew_leases
@@ -30,7 +31,7 @@ class LeaseService(LeaseServiceServicer):
             yield await self._lease(request)
 
     async def _lease(self, request: api.LeaseRunsRequest) -> api.LeaseRunsResponse:
-        worker = check_text("worker", request.worker)
+        worker = Worker(check_text("worker", request.worker), request.worker_id or None)
         if any(len(fence.token) != _TOKEN_BYTES for fence in request.runs):
             raise invalid(f"a lease token has {_TOKEN_BYTES} bytes")
 

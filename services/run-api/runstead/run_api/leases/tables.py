@@ -13,6 +13,7 @@ leases = Table(
     Column("token", LargeBinary, nullable=False),
     Column("started_at", TIMESTAMP(timezone=True), nullable=False),
     Column("expires_at", TIMESTAMP(timezone=True), nullable=False),
+    Column("worker_id", Uuid),
     belongs_to_run(),
 )
 

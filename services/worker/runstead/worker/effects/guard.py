@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from concurrent.futures import Future
 from typing import Any
+from weakref import WeakValueDictionary
 
 import structlog
 
@@ -26,6 +27,10 @@ log = structlog.get_logger()
 # How long a call waits for code beside it to start up, when that will show which call it is.
 _IDENTIFY_SECONDS = 2
 _POLL_SECONDS = 0.01
+# Each may take a thread. An org's further calls on this worker wait, before they are claimed, for one of these to end.
+_MAX_CALLS_PER_ORG = 1024
+
+_slots_by_org: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
 
 class CallPaused(Exception):
@@ -74,6 +79,7 @@ class EffectGuard:
         self.in_flight: set[Future[Any]] = set()
         self._attempt = attempt
         self._calls = calls
+        self._slots = _slots_by_org.setdefault(attempt.lease.fence.org_id, asyncio.Semaphore(_MAX_CALLS_PER_ORG))
         self._approval_mode = approval_mode
         self._approval_timeout_seconds = approval_timeout_seconds or 0
         # A node that is retried makes its call again, perhaps while the first is still in flight.
@@ -96,7 +102,8 @@ class EffectGuard:
         identity = await self._identify(signature, origin)
         call.record.call_id = identity.call_id
         try:
-            return await self._perform(call, signature, identity)
+            async with self._slots:
+                return await self._perform(call, signature, identity)
         except NotPerformed as refusal:
             raise EffectRejected(refusal.reason) from None
         except Stop as stop:

@@ -130,7 +130,9 @@ class GraphExecution:
                 graph_input = await self._starting_point(graph)
                 if isinstance(graph_input, Paused):
                     return graph_input
-                return await self._stream(graph, graph_input, Tracking(calls, Scopes(calls), checkpointer))
+                return await self._stream(
+                    graph, graph_input, Tracking(calls, Scopes(calls), checkpointer, self._questions)
+                )
         except BaseException as error:  # users' code raises what it likes, and fails only its own run
             if (task := asyncio.current_task()) and task.cancelling():
                 raise

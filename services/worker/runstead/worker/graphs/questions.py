@@ -1,5 +1,7 @@
 """The graph's own `interrupt()` calls and breakpoints, as questions to a person and as their answers."""
 
+import dataclasses
+import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -34,6 +36,7 @@ class Questions:
         self._attempt = lease.fence.attempt
         self._answers = {answer.key.partition("/")[0]: answer.value_json for answer in lease.answers}
         self._answered: dict[str, Interrupt] = {}
+        self._named: set[str] = set()
 
     def resume(self, state: StateSnapshot) -> Command[Any] | None:
         """Send only what the graph waits for: it would take a used answer for that of the node's next question.
@@ -55,6 +58,20 @@ class Questions:
             for one in {one.id: one for one in interrupts}.values()
         ]
 
+    def name(self, interrupt: Interrupt, task: str, number: int) -> Interrupt:
+        """Give a task's next question an id that lasts, unless a task inside that one has asked and named it."""
+        if interrupt.id in self._named:
+            return interrupt
+        self._named.add(key := _key(task, number))
+        return dataclasses.replace(interrupt, id=key)
+
+    def answers_of(self, task: str) -> list[Any]:
+        """The answers to the questions that `name` has named for this task, in order."""
+        answers: list[Any] = []
+        while (key := _key(task, len(answers))) in self._answers:
+            answers.append(json.loads(self._answers[key] or "null"))
+        return answers
+
     def ask_again(self) -> list[Question]:
         """For when the graph has found an answer not to fit its `response_schema`."""
         return self.ask(self._answered.values())
@@ -67,3 +84,8 @@ class Questions:
 
     def was_asked_at(self, state: StateSnapshot) -> bool:
         return state.config["configurable"]["checkpoint_id"] in self._answers
+
+
+def _key(task: str, number: int) -> str:
+    """In the form of LangGraph's own ids."""
+    return hashlib.sha256(f"{task} {number}".encode()).hexdigest()[:32]

@@ -8,11 +8,14 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from langgraph.errors import GraphInterrupt
+
 from runstead.sdk._guard import Request
 from runstead.worker.effects.digests import format_1_digest
 from runstead.worker.effects.identity import CallTree, Slot, Try
 from runstead.worker.graphs.checkpointer import Checkpointer
 from runstead.worker.graphs.private.pregel import Numbering, OpenedGraph, StartedTask
+from runstead.worker.graphs.questions import Questions
 from runstead.worker.graphs.scopes import Scopes, current_scope
 from runstead.worker.runtime.outcomes import Failed, Stop
 
@@ -24,6 +27,7 @@ class Tracking:
     calls: CallTree
     scopes: Scopes
     checkpointer: Checkpointer
+    questions: Questions
     unsaved_graphs: "itertools.count[int]" = field(default_factory=itertools.count)
     # For `RunningTry.id_hint`.
     numbers: defaultdict[tuple[str, ...], dict[tuple[str, int], int]] = field(default_factory=lambda: defaultdict(dict))
@@ -37,6 +41,7 @@ class RunningTry:
         self.try_ = try_
         self.task = task
         self.first_call = first_call
+        self._graphs = itertools.count()
         self._occurrences: Counter[tuple[str, ...]] = Counter()
 
     def before_graph(self) -> None:
@@ -57,7 +62,7 @@ class RunningTry:
 
         name = opened.namespace if is_saved else f"unsaved {next(tracking.unsaved_graphs)}"
         tracking.scopes.add(opened.run_id, tracking.calls.open_graph(self.try_, name, survives))
-        return RunningGraph(self, name, opened.namespace, is_saved)
+        return RunningGraph(self, next(self._graphs), name, opened, is_saved)
 
     def call_task(self, number: int) -> None:
         self.tracking.scopes.add(current_scope(), self.tracking.calls.call_task(self.try_, Slot(None, 0, str(number))))
@@ -80,19 +85,20 @@ class RunningTry:
 
 
 class RunningGraph:
-    def __init__(self, opener: RunningTry, name: str, namespace: str, is_saved: bool) -> None:
+    def __init__(self, opener: RunningTry, number: int, name: str, opened: OpenedGraph, is_saved: bool) -> None:
         self.opener = opener
+        self.number = number  # among the graphs of that try
         self.name = name
-        self.namespace = namespace
+        self.opened = opened
         self.is_saved = is_saved
         # How many parts of a task's namespace lie outside every graph that saves nothing; None if all do.
         self.saved_depth: int | None = opener.task.graph.saved_depth if opener.task else None
         if self.saved_depth is None and not is_saved:
-            self.saved_depth = namespace.count("|") + 1
+            self.saved_depth = opened.namespace.count("|") + 1
 
     def start_task(self, started: StartedTask, caller: Any) -> "RunningTask":
         if not started.is_called:
-            label = f"{started.step} {started.node} {started.position}"
+            label = f"{started.step - self.opened.input_step} {started.node} {started.position}"
             return RunningTask(self, self.opener, started, Slot(self.name, started.step, started.position), label)
         caller.task.raise_if_unwinding()
         label = f"{started.node} {int(started.position) - caller.first_call}"
@@ -110,6 +116,12 @@ class RunningTask:
         self.first_numbering = tracking.checkpointer.numbering_of(started.task_id)
         self._try = tracking.calls.begin_task(parent.try_, slot, started.task_id, label, is_saved=graph.is_saved)
         self._has_begun = False
+        # Inside a graph that saves nothing, LangGraph gives a task a new id each time, and forgets its answers.
+        self.lasting_id: str = started.task_id
+        self.answers: list[Any] = []
+        if graph.saved_depth is not None and parent.task is not None:
+            self.lasting_id = f"{parent.task.lasting_id}|{graph.number} {label}"
+            self.answers = tracking.questions.answers_of(self.lasting_id)
 
     def raise_if_unwinding(self) -> None:
         if self.unwinding is not None:
@@ -123,7 +135,7 @@ class RunningTask:
         if self._has_begun:
             self.raise_if_unwinding()
             if self.graph.is_saved and any(numbering):
-                self._tracking.checkpointer.save_numbering(self.graph.namespace, self.started, numbering)
+                self._tracking.checkpointer.save_numbering(self.graph.opened.namespace, self.started, numbering)
             self._try = self._tracking.calls.retry_task(self._try)
         self._has_begun = True
         return RunningTry(self._tracking, self._try, self, numbering.calls)
@@ -131,6 +143,9 @@ class RunningTask:
     def end(self, error: BaseException | None) -> None:
         self._tracking.calls.end_task(self._try, finished=error is None and self.unwinding is None)
         if self.unwinding is None:
+            if isinstance(error, GraphInterrupt) and self.lasting_id != self.started.task_id:
+                questions = self._tracking.questions
+                error.args = ([questions.name(one, self.lasting_id, len(self.answers)) for one in error.args[0]],)
             return
         if self._parent.task is not None:
             self._parent.task.unwinding = self._parent.task.unwinding or self.unwinding

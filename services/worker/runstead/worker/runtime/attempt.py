@@ -33,6 +33,7 @@ from runstead.worker.runtime.outcomes import (
 )
 from runstead.worker.runtime.resolver import Prefetched, Resolver
 from runstead.worker.runtime.run_api import RunApi
+from runstead.worker.runtime.threads import ORG
 from runstead.worker.sanitize import error_text
 
 log = structlog.get_logger()
@@ -62,13 +63,13 @@ class Attempt:
         self._execution: Execution | None = None
         dependencies.heartbeat.leases.add(self._held)
 
-    async def run(self, after: asyncio.Task[None] | None = None) -> None:
-        """`after` must end before the work starts."""
+    async def run(self) -> None:
         fence = self.lease.fence
         structlog.contextvars.bind_contextvars(org_id=fence.org_id, run_id=fence.run_id, attempt=fence.attempt)
+        ORG.set(fence.org_id)
         with contextlib.closing(self._dependencies.open_journal(self.lease, self.stop)) as journal:
             try:
-                outcome = await self._decide(journal, after)
+                outcome = await self._decide(journal)
                 name = await self._finish(journal, outcome)
             finally:
                 self._dependencies.heartbeat.leases.discard(self._held)
@@ -81,11 +82,11 @@ class Attempt:
         else:
             self._execution.stop_after_step(reason)
 
-    async def _decide(self, journal: Journal, after: asyncio.Task[None] | None) -> Outcome:
+    async def _decide(self, journal: Journal) -> Outcome:
         """The one place where an outcome is decided: it is the work's own, unless a stop was requested first."""
         if self.stop.outcome:
             return self.stop.outcome
-        work = asyncio.create_task(self._work(journal, after))
+        work = asyncio.create_task(self._work(journal))
         stopped = asyncio.create_task(self.stop.event.wait())
         await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
         outcome = self.stop.outcome or work.result()
@@ -94,10 +95,8 @@ class Attempt:
         await asyncio.wait([work])
         return outcome
 
-    async def _work(self, journal: Journal, after: asyncio.Task[None] | None) -> Outcome:
+    async def _work(self, journal: Journal) -> Outcome:
         try:
-            if after is not None:
-                await asyncio.shield(after)
             return await self._execute(journal)
         except Stop as stop:
             return stop.outcome

@@ -1,19 +1,24 @@
-"""Renews this worker's leases, and stops the attempts whose leases it cannot renew."""
+"""Shows run-api that this worker is alive, renews its leases, and stops the attempts whose leases it cannot renew."""
 
+import contextlib
 import time
+import uuid
 from dataclasses import dataclass
 
+import grpc
 import structlog
 
 from runstead.internal.refusals import Refusal
 from runstead.internal.rpc.channel import call
-from runstead.internal.v1.lease_pb2 import Lease, RenewLeasesRequest
+from runstead.internal.v1.lease_pb2 import AttendRequest, Lease, RenewLeasesRequest
 from runstead.worker.runtime.outcomes import Cancelled, LeaseLost, StopSignal
 from runstead.worker.runtime.run_api import RunApi
 
 log = structlog.get_logger()
 
 _RENEWALS_PER_LEASE = 5
+# The call is made anew this often, so that it does not keep an old connection open for ever.
+_ATTEND_SECONDS = 60
 
 
 @dataclass(eq=False)
@@ -35,11 +40,24 @@ class HeldLease:
 class Heartbeat:
     def __init__(self, run_api: RunApi) -> None:
         self._run_api = run_api
+        self.worker_id = str(uuid.uuid4())
         self.leases: set[HeldLease] = set()
+        self._disconnected_at = 0.0
+
+    async def attend(self) -> None:
+        """Keep a call open until it breaks, which is how run-api learns of a kill at once. Then call this again."""
+        request = AttendRequest(worker_id=self.worker_id)
+        with contextlib.suppress(grpc.aio.AioRpcError):
+            async for _ in self._run_api.presence.Attend(
+                request, metadata=self._run_api.metadata, timeout=_ATTEND_SECONDS
+            ):
+                # run-api may have seen the last call break only now, and wait for a renewal that is later still.
+                self._disconnected_at = time.monotonic()
+        self._disconnected_at = time.monotonic()
 
     async def beat(self) -> None:
         """Call this many times a second. When any lease is due, all are renewed in one call."""
-        if any(held.is_due() for held in self.leases):
+        if any(held.is_due() or held.renewed_at < self._disconnected_at for held in self.leases):
             await self._renew(list(self.leases))
         for held in [held for held in self.leases if not held.is_live()]:
             self.leases.discard(held)

@@ -1,11 +1,11 @@
-"""Takes offers from NATS, leases their runs, and decides which attempts may share this process."""
+"""Takes offers from NATS, leases their runs, and starts an attempt for each: in this process, or in one of its own."""
 
 import asyncio
 import contextvars
 import os
 import socket
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from prometheus_client import Gauge
 
@@ -16,7 +16,9 @@ from runstead.internal.rpc.channel import call, one_request
 from runstead.internal.v1.dispatch_pb2 import CancelHint, Offer
 from runstead.internal.v1.lease_pb2 import Fence, Lease, LeaseRunsRequest
 from runstead.worker.runtime.attempt import Attempt, Dependencies
+from runstead.worker.runtime.isolation import IsolatedAttempt
 from runstead.worker.runtime.outcomes import Cancelled, Released
+from runstead.worker.runtime.resolver import Prefetched
 
 ATTEMPTS_RUNNING = Gauge("runstead_worker_attempts_running", "Attempts that this worker holds.")
 SLOTS = Gauge("runstead_worker_slots", "Attempts that this worker may hold.")
@@ -26,23 +28,29 @@ _MAX_LEASES_PER_CALL = 128
 _LINGER_FROM_ATTEMPTS = 8
 _LINGER_SECONDS = 0.05
 _LEASE_PATIENCE_SECONDS = 5
-_BUSY_DELAY_SECONDS = 1
+# A run is a suspect once it has been on this many lost workers in a row, or sooner if it has few tries left.
+_SUSPECT_AFTER_CRASHES = 2
+_MAX_CHILDREN = 4
+_WAIT_FOR_CHILD_SECONDS = 3
 
 
 class Intake:
-    def __init__(self, bus: Bus, dependencies: Dependencies, concurrency: int, drain_seconds: float) -> None:
+    """`child_command` starts the process of an `IsolatedAttempt`."""
+
+    def __init__(
+        self, bus: Bus, dependencies: Dependencies, concurrency: int, drain_seconds: float, child_command: Sequence[str]
+    ) -> None:
+        self._child_command = child_command
         self._bus = bus
         self._dependencies = dependencies
         self._concurrency = concurrency
         self._drain_seconds = drain_seconds
         self._lease_runs = one_request(dependencies.run_api.leases.LeaseRuns)
         self._name = f"{socket.gethostname()}-{os.getpid()}"
-        self._attempts: dict[Attempt, asyncio.Task[None]] = {}
+        self._attempts: dict[Attempt | IsolatedAttempt, asyncio.Task[None]] = {}
         self._attempt_ended = Notifier()
         self._leasing = asyncio.Lock()
         self._draining = False
-        # A run on its last try has the process to itself: if it is what kills workers, it kills no other run.
-        self._alone: Attempt | None = None
         SLOTS.set(concurrency)
         ATTEMPTS_RUNNING.set_function(lambda: len(self._attempts))
 
@@ -60,8 +68,8 @@ class Intake:
         async with self._leasing:
             prefetched = self._dependencies.resolver.prefetch(offer for offer, _ in offers)
             leases, asked_at = await self._lease(offer for offer, _ in offers)
-            for lease in sorted(leases, key=lambda lease: not lease.last_try):
-                self._start(Attempt(lease, asked_at, prefetched, self._dependencies))
+            for lease in leases:
+                self._start(self._attempt_for(lease, asked_at, prefetched))
         await self._bus.acknowledge([delivery for _, delivery in offers])
 
     def cancel(self, hint: CancelHint) -> None:
@@ -72,17 +80,17 @@ class Intake:
 
     async def drain(self) -> None:
         self._draining = True
-        await self._hand_over(list(self._attempts), "drain")
+        await self._hand_over()
         async with self._leasing:  # a lease that is on its way must be given back, or it counts as a crash
-            await self._hand_over(list(self._attempts), "drain")
+            await self._hand_over()
 
     def _free_slots(self) -> int:
-        return 0 if self._draining or self._alone else self._concurrency - len(self._attempts)
+        return 0 if self._draining else self._concurrency - len(self._attempts)
 
     async def _lease(self, offers: Iterable[Offer]) -> tuple[list[Lease], float]:
         runs = dict.fromkeys((offer.org_id, offer.run_id) for offer in offers)
         fences = [Fence(org_id=org_id, run_id=run_id, token=os.urandom(16)) for org_id, run_id in runs]
-        request = LeaseRunsRequest(worker=self._name, runs=fences)
+        request = LeaseRunsRequest(worker=self._name, worker_id=self._dependencies.heartbeat.worker_id, runs=fences)
         patience_ends = time.monotonic() + _LEASE_PATIENCE_SECONDS
         while True:  # the same tokens recover leases whose reply was lost
             asked_at = time.monotonic()
@@ -94,33 +102,35 @@ class Intake:
                     raise
                 await asyncio.sleep(0.1)
 
-    def _start(self, attempt: Attempt) -> None:
-        others_handed_over = None
+    def _attempt_for(self, lease: Lease, asked_at: float, prefetched: Prefetched) -> Attempt | IsolatedAttempt:
+        is_suspect = lease.crashes >= _SUSPECT_AFTER_CRASHES
+        if (is_suspect or lease.last_try) and not self._draining:
+            children = [one.lease.fence.org_id for one in self._attempts if isinstance(one, IsolatedAttempt)]
+            # One org's suspects leave room for another's.
+            if len(children) < _MAX_CHILDREN and children.count(lease.fence.org_id) < _MAX_CHILDREN // 2:
+                return IsolatedAttempt(lease, asked_at, self._child_command, self._dependencies)
+        attempt = Attempt(lease, asked_at, prefetched, self._dependencies)
         if self._draining:
             attempt.stop.request(Released("drain"))
-        elif self._alone:
-            attempt.stop.request(Released("worker_reserved", _BUSY_DELAY_SECONDS))
-        elif attempt.lease.last_try:
-            self._alone = attempt
-            others_handed_over = asyncio.create_task(self._hand_over(list(self._attempts), "worker_reserved"))
-        task = asyncio.create_task(attempt.run(after=others_handed_over), context=contextvars.Context())
-        self._attempts[attempt] = task
+        elif is_suspect:
+            attempt.stop.request(Released("awaiting_isolation", _WAIT_FOR_CHILD_SECONDS))
+        return attempt
+
+    def _start(self, attempt: Attempt | IsolatedAttempt) -> None:
+        task = self._attempts[attempt] = asyncio.create_task(attempt.run(), context=contextvars.Context())
         task.add_done_callback(lambda _: self._forget(attempt))
 
-    def _forget(self, attempt: Attempt) -> None:
+    def _forget(self, attempt: Attempt | IsolatedAttempt) -> None:
         del self._attempts[attempt]
-        if self._alone is attempt:
-            self._alone = None
         self._attempt_ended.notify()
 
-    async def _hand_over(self, attempts: list[Attempt], reason: str) -> None:
-        """End attempts at their next step boundary, or where they are when the time is up."""
-        tasks = [self._attempts[attempt] for attempt in attempts if attempt in self._attempts]
-        if not tasks:
+    async def _hand_over(self) -> None:
+        """End the attempts at their next step boundary, or where they are when the time is up."""
+        if not (attempts := dict(self._attempts)):
             return
         for attempt in attempts:
-            attempt.stop_after_step(reason)
-        await asyncio.wait(tasks, timeout=self._drain_seconds)
+            attempt.stop_after_step("drain")
+        await asyncio.wait(attempts.values(), timeout=self._drain_seconds)
         for attempt in attempts:
-            attempt.stop.request(Released(reason))
-        await asyncio.wait(tasks)
+            attempt.stop.request(Released("drain"))
+        await asyncio.wait(attempts.values())

@@ -9,10 +9,12 @@ import contextlib
 import sys
 import threading
 from collections.abc import Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 import uvloop
+
+from runstead.worker.runtime.threads import ThreadsByOrg
 
 Result = TypeVar("Result")
 
@@ -62,7 +64,7 @@ def start_graph_loop(concurrency: int) -> Loop:
     sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
     loop = uvloop.new_event_loop()
     loop.set_task_factory(_make_task)
-    loop.set_default_executor(ThreadPoolExecutor(max(concurrency * _THREADS_PER_RUN, 1024), "run"))
+    loop.set_default_executor(ThreadsByOrg(max(concurrency * _THREADS_PER_RUN, 1024)))
     threading.Thread(target=loop.run_forever, name="graphs", daemon=True).start()
     return Loop(loop)
 

@@ -13,7 +13,7 @@ from runstead.internal.rpc.channel import Metadata, call
 from runstead.internal.v1.checkpoint_pb2_grpc import CheckpointServiceStub
 from runstead.internal.v1.commit_pb2_grpc import CommitServiceStub
 from runstead.internal.v1.effect_pb2_grpc import EffectServiceStub
-from runstead.internal.v1.lease_pb2_grpc import LeaseServiceStub
+from runstead.internal.v1.lease_pb2_grpc import LeaseServiceStub, PresenceServiceStub
 from runstead.internal.v1.store_pb2_grpc import StoreServiceStub
 from runstead.worker.runtime.loops import Loop
 from runstead.worker.runtime.outcomes import LeaseLost, Stop, after_platform_fault
@@ -35,6 +35,7 @@ class RunApi:
         self.loop = Loop()
         self.metadata = metadata
         self.leases = LeaseServiceStub(channel)
+        self.presence = PresenceServiceStub(channel)
         self.commits = CommitServiceStub(channel)
         self.checkpoints = CheckpointServiceStub(channel)
         self.effects = EffectServiceStub(channel)

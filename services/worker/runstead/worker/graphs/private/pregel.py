@@ -39,6 +39,8 @@ class OpenedGraph:
     nodes: Collection[str]
     # The step at which it goes on from a checkpoint; None if it starts from its input.
     resumed_at: int | None
+    # The step at which it took its input: -1, unless it has just done so on top of a history.
+    input_step: int
     # Nodes that the checkpoint leads to, and that the graph no longer has. LangGraph would skip them.
     missing_nodes: Collection[str]
 
@@ -65,6 +67,8 @@ class Numbering(NamedTuple):
 class TaskObserver(Protocol):
     # Where the task's numbering starts.
     first_numbering: Numbering
+    # Answers to its `interrupt()` calls, in order, that no checkpoint has.
+    answers: list[Any]
 
     def begin_try(self, numbering: Numbering) -> "Observer":
         """Returns the observer of whatever this try starts."""
@@ -166,6 +170,7 @@ def _opened(loop: _loop.PregelLoop, *, has_resumed: bool) -> OpenedGraph:
         run_id=loop.manager and loop.manager.run_id,
         nodes=loop.nodes.keys(),
         resumed_at=loop.step if has_resumed else None,
+        input_step=-1 if has_resumed else loop.step - 1,
         missing_nodes=sorted(set(_missing_nodes(loop))) if has_resumed else (),
     )
 
@@ -252,6 +257,7 @@ class _ObservedTries:
         self._subgraphs = _Counter(observer.first_numbering.subgraphs)
         self._calls = _Counter(observer.first_numbering.calls, lambda number: self._this_try.call_task(number))
         scratchpad = task.config["configurable"][_SCRATCHPAD]
+        scratchpad.resume.extend(observer.answers)
         object.__setattr__(scratchpad, "subgraph_counter", self._subgraphs)
         object.__setattr__(scratchpad, "call_counter", self._calls)
 

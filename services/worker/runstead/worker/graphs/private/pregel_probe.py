@@ -1,14 +1,14 @@
 """Shows that `pregel.py` is told all that it must be, by the LangGraph that is installed."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import task
 from langgraph.graph import START, StateGraph
-from langgraph.types import RetryPolicy
+from langgraph.types import RetryPolicy, interrupt
 
 from runstead.worker.graphs.private.pregel import OBSERVER, Numbering, OpenedGraph, StartedTask, install
 
@@ -22,7 +22,7 @@ async def probe() -> None:
     async def called() -> None:
         log.note("in task")
 
-    subgraph = _one_node("inner", lambda _: log.note("in subgraph")).compile(checkpointer=False)
+    subgraph = _one_node("inner", lambda _: log.note(interrupt("Where?"))).compile(checkpointer=False)
 
     async def outer(_: Any) -> None:
         await called()
@@ -46,7 +46,7 @@ async def probe() -> None:
 
     def one_try(number: int) -> list[str]:
         call = [f"call {number}", f"{number} of outer", f"in task of {number}"]
-        return [f"try {number} {number}", *call, "graph from None in outer", "inner of outer", "in subgraph of inner"]
+        return [f"try {number} {number}", *call, "graph from None in outer", "inner of outer", "answered of inner"]
 
     expected = ["graph from 1 in root", "outer of root", *one_try(7), *one_try(8), "graph from None in root"]
     if log.lines[:-1] != expected or not log.lines[-1].endswith("without outer"):
@@ -73,6 +73,7 @@ class _LogObserver:
     log: _Log
     name: str
     first_numbering = Numbering(7, 7)
+    answers: list[Any] = field(default_factory=lambda: ["answered"])
 
     def before_graph(self) -> None:
         pass

@@ -1,0 +1,49 @@
+"""The threads in which sync nodes and tools run. Each org has its own, so one org's hung code takes no other's."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import ParamSpec, TypeVar
+
+from runstead.sdk._call import CALL
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+# The org whose run the caller belongs to.
+ORG: ContextVar[str] = ContextVar("runstead_org", default="")
+
+
+class ThreadsByOrg(ThreadPoolExecutor):
+    """Hands work to a pool of the caller's org, which lasts for as long as it has work.
+
+    Effects have a pool apart, since all of the org's other threads could be nodes that wait for them.
+    """
+
+    def __init__(self, threads_per_org: int) -> None:
+        super().__init__()  # asyncio takes no other class as a loop's executor
+        self._threads_per_org = threads_per_org
+        self._lock = threading.Lock()
+        self._pools: dict[tuple[str, bool], ThreadPoolExecutor] = {}
+        self._unfinished: Counter[tuple[str, bool]] = Counter()
+
+    def submit(
+        self, function: Callable[Parameters, Result], /, *args: Parameters.args, **kwargs: Parameters.kwargs
+    ) -> Future[Result]:
+        share = ORG.get(), CALL.get(None) is not None
+        with self._lock:
+            if share not in self._pools:
+                self._pools[share] = ThreadPoolExecutor(self._threads_per_org, "run")
+            work = self._pools[share].submit(function, *args, **kwargs)
+            self._unfinished[share] += 1
+        work.add_done_callback(lambda _: self._finish(share))
+        return work
+
+    def _finish(self, share: tuple[str, bool]) -> None:
+        with self._lock:
+            self._unfinished[share] -= 1
+            if not self._unfinished[share]:
+                del self._unfinished[share]
+                self._pools.pop(share).shutdown(wait=False)
