@@ -227,7 +227,7 @@ class RunRequeued(_message.Message):
 
     REASON_FIELD_NUMBER: _builtins.int
     reason: _builtins.str
-    """`crashed`, or why the worker handed it back: `drain`, `rate_limited`, `effect_in_flight` and the like."""
+    """`crashed`, `outage`, `commits_lost`, or why the worker handed it back: `drain`, `rate_limited`, `effect_in_flight` and the like."""
     def __init__(
         self,
         *,
