@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Table, Update, any_, bindparam, literal, null
+from sqlalchemy import Table, Update, literal, null
 
 from runstead.internal.postgres import Query, Transaction, for_each, parameters
-from runstead.run_api.calls.tables import agent_steps, model_calls, tool_calls
-from runstead.run_api.ledger import Change, LockedRun, RunKey
+from runstead.run_api.calls.tables import IS_GIVEN_CALL, agent_steps, model_calls, tool_calls
+from runstead.run_api.ledger import Change, LockedRun, RunKey, key_columns
 from runstead.run_api.ledger.tables import of_run, run_key
 from runstead.run_api.usage.records import bill
 from runstead.v1 import event_pb2 as events
@@ -26,7 +26,7 @@ _ABANDON_WAITING = Query(_abandon(tool_calls, "waiting"))
 
 _AMEND = Query(
     tool_calls.update()
-    .where(of_run(tool_calls), tool_calls.c.call_id == any_(bindparam("call_ids")))
+    .where(IS_GIVEN_CALL)
     .values(**parameters(tool_calls.c.status, tool_calls.c.result_json), latency_ms=null())
 )
 
@@ -57,7 +57,9 @@ async def abandon_waiting_calls(change: Change, run: LockedRun) -> None:
 async def amend_tool_calls(
     change: Change, key: RunKey, call_ids: Sequence[str], status: str, result_json: str | None = None
 ) -> None:
-    await change.sql.fetch(_AMEND, **key._asdict(), call_ids=call_ids, status=status, result_json=result_json)
+    await change.sql.fetch(
+        _AMEND, **key_columns([key] * len(call_ids)), call_ids=call_ids, status=status, result_json=result_json
+    )
 
 
 def erase_calls(transaction: Transaction, key: RunKey) -> None:

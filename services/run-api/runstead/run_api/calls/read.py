@@ -8,8 +8,8 @@ from sqlalchemy import Select, any_, bindparam, func, select, true
 from runstead.internal.postgres import Query, Row, Transaction, matching
 from runstead.internal.v1.checkpoint_pb2 import RecallToolCallsResponse
 from runstead.run_api.calls.record import CALL_STATUS
-from runstead.run_api.calls.tables import agent_steps, tool_calls
-from runstead.run_api.ledger import Change, LockedRun, RunKey
+from runstead.run_api.calls.tables import GIVEN_CALLS, IS_GIVEN_CALL, agent_steps, tool_calls
+from runstead.run_api.ledger import Change, LockedRun, RunKey, key_columns
 from runstead.run_api.ledger.tables import agent_runs, of_run, same_run
 from runstead.v1.trace_pb2 import ToolCall
 
@@ -62,14 +62,15 @@ _REPLAYED = Query(
 # A call that a person says happened has no latency until its worker has reported it.
 _REPORTED_STATUSES = Query(
     select(tool_calls.c.call_id, tool_calls.c.status)
-    .where(of_run(tool_calls), tool_calls.c.call_id == any_(bindparam("call_ids")))
+    .join_from(GIVEN_CALLS, tool_calls, IS_GIVEN_CALL)
     .where((tool_calls.c.status != "succeeded") | tool_calls.c.latency_ms.is_not(None))
 )
 
 
 async def reported_statuses(change: Change, run: LockedRun, call_ids: Sequence[str]) -> dict[str, str]:
     """The status with which a worker has last reported each of these calls, if one has."""
-    rows = await change.sql.fetch(_REPORTED_STATUSES, **run.key._asdict(), call_ids=call_ids) if call_ids else []
+    keys = key_columns([run.key] * len(call_ids))
+    rows = await change.sql.fetch(_REPORTED_STATUSES, **keys, call_ids=call_ids) if call_ids else []
     return {row["call_id"]: row["status"] for row in rows}
 
 

@@ -2,7 +2,8 @@
 
 from sqlalchemy import JSON, TIMESTAMP, BigInteger, Boolean, Column, Integer, LargeBinary, Table, Text, Uuid
 
-from runstead.run_api.ledger.tables import belongs_to_run, metadata
+from runstead.internal.postgres import unnest
+from runstead.run_api.ledger.tables import belongs_to_run, metadata, same_run
 
 agent_steps = Table(
     "agent_steps",
@@ -68,3 +69,7 @@ tool_calls = Table(
     Column("error", Text),
     belongs_to_run(),
 )
+
+# Calls by their whole keys. With `call_id = ANY(...)`, a kept plan may read all of the run's calls to find a few.
+GIVEN_CALLS = unnest(*tool_calls.primary_key)
+IS_GIVEN_CALL = same_run(tool_calls, GIVEN_CALLS) & (tool_calls.c.call_id == GIVEN_CALLS.c.call_id)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import any_, bindparam, func, null, select
+from sqlalchemy import bindparam, func, null, select
 from sqlalchemy.dialects import postgresql
 
 from runstead.internal.enum_names import EnumNames
@@ -53,11 +53,13 @@ _SHARING = Query("""
       AND effect_call_id = (SELECT call_id FROM owner)
 """)
 
-_FIND_APPROVALS = Query(
-    select(*decisions.c["subject", "args_digest", "exact_args_digest", "decision", "comment", "decided_by"]).where(
-        of_run(decisions), decisions.c.kind == "approval", decisions.c.subject == any_(bindparam("call_ids"))
-    )
-)
+# One probe for each call. Without the limit, the planner may make this a join that reads every approval.
+_FIND_APPROVALS = Query("""
+    SELECT approval.* FROM unnest(CAST(:call_ids AS text[])) AS call (call_id), LATERAL (
+        SELECT subject, args_digest, exact_args_digest, decision, comment, decided_by FROM decisions
+        WHERE org_id = :org_id AND run_id = :run_id AND kind = 'approval' AND subject = call.call_id LIMIT 1
+    ) AS approval
+""")
 
 _UNUSED_APPROVAL = Query("""
     SELECT tool FROM decisions
