@@ -90,6 +90,10 @@ class Runstead(Contender):
         await until("one audited refund for each run", partial(self._are_audited, tickets), within=30)
         self.require_no_restart()
 
+    def accept_restarts(self) -> None:
+        """For a scenario that has killed processes on purpose. Any that dies from now on still spoils it."""
+        self.processes = self._stack.info()["pids"]
+
     def require_no_restart(self) -> None:
         require(self._stack.info()["pids"] == self.processes, "a process died and was started again")
 
