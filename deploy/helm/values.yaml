@@ -91,7 +91,11 @@ services:
   manifest: {}
   audit: {}
 
-# Scales workers on the runs that are queued or running. Needs KEDA, and a Prometheus that scrapes run-api.
+# Workers that serve the listed orgs and no others, by a name of at most 15 characters. `worker` goes over
+# `services.worker`. For example, reports: {orgs: [acme], worker: {replicas: 2}}
+workerPools: {}
+
+# Scales the shared workers on the runs that are queued or running. Needs KEDA, and a Prometheus that scrapes run-api.
 keda:
   enabled: false
   prometheusUrl: ""

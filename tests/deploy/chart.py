@@ -11,6 +11,7 @@ import yaml
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "deploy" / "helm"
 PRODUCTION = ("--values", ROOT / "deploy" / "production.yaml")
+POOL = ("--set", "workerPools.reports.orgs={initech,hooli}")
 SERVICES = ("gateway", "run-api", "dispatcher", "worker", "manifest", "audit")
 NAMESPACE = "agents"
 

@@ -14,7 +14,7 @@ from runstead._local.devstack.postgres import Postgres
 from runstead._local.devstack.programs import find_nats
 from runstead._local.devstack.supervisor import Supervisor
 from runstead._local.starter import write_starter
-from tests.deploy.chart import ROOT, SERVICES, address_of
+from tests.deploy.chart import ROOT, address_of
 
 _IMAGE_ENV = dict(re.findall(r"^ENV (\w+)=([^$\n]+)$", (ROOT / "Dockerfile").read_text(), re.MULTILINE))
 
@@ -46,7 +46,7 @@ class LocalPods:
         data_dir.secrets["postgres"] = self.environment("postgresql")["POSTGRES_PASSWORD"]
         self.children = {
             "postgresql": Postgres(data_dir, self._ports["postgresql", 5432], print),
-            **{component: self._child(component) for component in ("nats", *SERVICES)},
+            **{component: self._child(component) for component in ("nats", *manifests.of_kind("Deployment"))},
         }
 
     def note_exit(self, child, _status):

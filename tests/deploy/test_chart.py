@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.deploy.chart import CHART, PRODUCTION, ROOT, SERVICES, address_of, render, run, selects, sets
+from tests.deploy.chart import CHART, POOL, PRODUCTION, ROOT, SERVICES, address_of, render, run, selects, sets
 
 
 def allows(manifests, caller, server, port):
@@ -27,7 +27,7 @@ def allows(manifests, caller, server, port):
 
 
 def test_a_pod_can_reach_the_addresses_that_it_is_given_and_no_others():
-    trial = render()
+    trial = render(*POOL)
     for caller in trial.pods:
         for service in trial.of_kind("Service").values():
             is_given = address_of(service) in str(trial.variables(caller))
@@ -62,6 +62,28 @@ def test_pods_that_run_the_projects_code_get_no_database_secret_and_no_signing_k
     assert {name for name in render(*values).pods if "model-keys" in str(render(*values).pods[name])} == (
         {"worker", "apply"} if values else set()
     )
+
+
+def test_a_pools_workers_are_shared_ones_but_for_their_pool_and_their_own_values():
+    own = sets("workerPools.reports.worker.replicas=7", "workerPools.reports.worker.resources.limits.memory=9Gi")
+    plain, pooled = (
+        render(*PRODUCTION),
+        render(*PRODUCTION, *POOL, *own, *sets("services.worker.autoscaling.enabled=false")),
+    )
+    deployments, policies = pooled.of_kind("Deployment"), pooled.of_kind("NetworkPolicy")
+
+    assert pooled.variables("dispatcher")["RUNSTEAD_ORG_POOLS"] == '{"hooli":"reports","initech":"reports"}'
+    assert pooled.variables("worker-reports") == {**plain.variables("worker"), "RUNSTEAD_WORKER_POOL": "reports"}
+    assert pooled.pods["worker"] == plain.pods["worker"]
+    assert deployments["worker-reports"]["spec"]["replicas"] == 7
+    assert pooled.container("worker-reports")["resources"]["limits"]["memory"] == "9Gi"
+    assert policies["worker-reports"]["spec"]["egress"] == policies["worker"]["spec"]["egress"]
+    assert not selects(deployments["worker"]["spec"]["selector"]["matchLabels"], pooled.pods["worker-reports"])
+
+
+def test_an_org_cannot_be_in_two_pools():
+    refused = run("helm", "template", CHART, *POOL, *sets("workerPools.other.orgs={hooli}"), check=False)
+    assert "lists the org hooli twice" in refused.stderr
 
 
 def test_only_servers_get_the_private_key_of_grpc():

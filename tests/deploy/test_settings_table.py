@@ -6,7 +6,7 @@ import re
 
 from runstead._deploy.apply import ApplySettings
 from runstead._deploy.migrate import MigrateSettings
-from tests.deploy.chart import CHART, PRODUCTION, ROOT, SERVICES, render, sets
+from tests.deploy.chart import CHART, POOL, PRODUCTION, ROOT, SERVICES, render, sets
 
 
 def settings_classes():
@@ -38,9 +38,11 @@ def test_the_guides_table_has_every_setting_with_its_readers_and_its_default():
 
 def test_the_chart_sets_only_what_a_pod_reads_and_leaves_the_rest_to_settings():
     certificates = sets("grpc.tlsSecret=grpc", "nats.caSecret=nats-ca", "project.path=/project")
+    pooled = render(*POOL)
     unwired = set()
     for reader, kind in settings_classes():
         variables = {*render().variables(reader), *render(*PRODUCTION, *certificates).variables(reader)}
+        variables |= {*pooled.variables("worker-reports" if reader == "worker" else reader)}
         wired = {name.removeprefix("RUNSTEAD_") for name in variables if name.startswith("RUNSTEAD_")}
         known = {name.upper() for name in kind.model_fields}
         assert wired <= known | ({"PROJECT"} if reader == "apply" else set()), reader

@@ -56,7 +56,7 @@ groups:
 
   - name: runstead-operation
     rules:
-      {{- range $name, $_ := .Values.services }}
+      {{- range $name, $_ := include "runstead.deployments" . | fromYaml }}
       - alert: RunsteadServiceDown
         expr: absent(runstead_ready{ {{- $job }},component="{{ $name }}"} == 1)
         for: 2m

@@ -22,7 +22,7 @@
 
 {{/* The variables that a row of files/wiring.yaml asks for. */}}
 {{- define "runstead.connections" -}}
-{{- $root := first . }}{{ $name := last . }}{{ $values := $root.Values }}
+{{- $root := first . }}{{ $name := include "runstead.service" . }}{{ $values := $root.Values }}
 {{- $needs := include "runstead.wiring" . | fromYaml }}
 {{- $generated := include "runstead.generatedSecret" $root }}
 
@@ -84,6 +84,18 @@
 {{ toYaml . }}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{/* `workerPools` as the dispatcher takes it: a JSON object with each org's pool. */}}
+{{- define "runstead.orgPools" -}}
+{{- $pools := dict }}
+{{- range $pool, $its := .Values.workerPools }}
+{{- range $its.orgs }}
+{{- if hasKey $pools . }}{{ fail (printf "workerPools lists the org %s twice" .) }}{{ end }}
+{{- $_ := set $pools . $pool }}
+{{- end }}
+{{- end }}
+{{- toJson $pools }}
 {{- end }}
 
 {{- define "runstead.tokenClaims" }}

@@ -44,13 +44,34 @@ labels: {{- include "runstead.labels" . | nindent 2 }}
 {{ .Release.Namespace }}/{{ include "runstead.name" (list . "metrics") }}
 {{- end }}
 
-{{- define "runstead.wiring" -}}
-{{ get ((first .).Files.Get "files/wiring.yaml" | fromYaml) (last .) | default dict | toYaml }}
+{{/* The Deployments, as the keys of a map: one for each service, and worker-NAME for each pool of workers. */}}
+{{- define "runstead.deployments" -}}
+{{- range $name, $_ := .Values.services }}
+{{ $name }}: {}
+{{- end }}
+{{- range $pool, $_ := .Values.workerPools }}
+worker-{{ $pool }}: {}
+{{- end }}
 {{- end }}
 
-{{/* A service's own values over the defaults. `apply` loads what a worker loads, so it runs as a worker does. */}}
+{{/* The service that a pod runs. It is the pod's own name, except in a pool of workers. */}}
+{{- define "runstead.service" -}}
+{{ hasPrefix "worker-" (last .) | ternary "worker" (last .) }}
+{{- end }}
+
+{{/* The pool that a pod belongs to, if any. */}}
+{{- define "runstead.pool" -}}
+{{ hasPrefix "worker-" (last .) | ternary (trimPrefix "worker-" (last .)) "" }}
+{{- end }}
+
+{{- define "runstead.wiring" -}}
+{{ get ((first .).Files.Get "files/wiring.yaml" | fromYaml) (include "runstead.service" .) | default dict | toYaml }}
+{{- end }}
+
+{{/* A pool's values over its service's, over the defaults. `apply` loads what a worker loads, so it runs as a worker does. */}}
 {{- define "runstead.options" -}}
 {{- $values := (first .).Values }}
-{{- $own := get $values.services (eq (last .) "apply" | ternary "worker" (last .)) | default dict }}
-{{- mergeOverwrite (deepCopy $values.defaults) $own | toYaml }}
+{{- $own := get $values.services (eq (last .) "apply" | ternary "worker" (include "runstead.service" .)) | default dict }}
+{{- $pooled := dig (include "runstead.pool" .) "worker" dict $values.workerPools }}
+{{- mergeOverwrite (deepCopy $values.defaults) (deepCopy $own) $pooled | toYaml }}
 {{- end }}

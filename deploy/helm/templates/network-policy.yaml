@@ -10,6 +10,10 @@
 {{- if .Values.networkPolicy.enabled }}
 {{- $policy := .Values.networkPolicy }}
 {{- $wiring := .Files.Get "files/wiring.yaml" | fromYaml }}
+{{- $deployments := include "runstead.deployments" . | fromYaml }}
+{{- range $name, $_ := $deployments }}
+{{- $_ := set $wiring $name (include "runstead.wiring" (list $ $name) | fromYaml) }}
+{{- end }}
 {{- $ports := dict "gateway" 8080 "run-api" 50051 "manifest" 50051 "audit" 50051 "postgresql" 5432 "nats" 4222 }}
 
 {{- /* A bundled server is one more pod, which those that need it call. */}}
@@ -23,7 +27,7 @@
 {{- end }}
 
 {{- range $name, $needs := $wiring }}
-{{- $isService := hasKey $.Values.services $name }}
+{{- $isService := hasKey $deployments $name }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

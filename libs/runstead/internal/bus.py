@@ -1,4 +1,4 @@
-"""NATS: two streams and two broadcasts. It only wakes services up, so any message may be lost, late or repeated."""
+"""NATS: streams and broadcasts. It only wakes services up, so any message may be lost, late or repeated."""
 
 import asyncio
 import contextlib
@@ -7,8 +7,8 @@ import ssl
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Annotated, TypeVar
 
 import nats.errors
 import structlog
@@ -52,6 +52,14 @@ class Stream:
 
 WORK = Stream("RUNSTEAD_WORK", "runstead.work", "workers", max_age_seconds=30)
 ACTIONS = Stream("RUNSTEAD_ACTIONS", "runstead.actions", "audit", max_age_seconds=30)
+
+# Names a pool of workers that serves only the orgs which were given to it. It becomes part of a subject.
+PoolName = Annotated[str, Field(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$", max_length=63)]
+
+
+def work_stream(pool: str | None) -> Stream:
+    """The stream of offers for a pool's workers or, with no pool, for the shared ones."""
+    return replace(WORK, name=f"{WORK.name}_{pool}", subject=f"{WORK.subject}.{pool}") if pool else WORK
 
 
 class _StallDetector:

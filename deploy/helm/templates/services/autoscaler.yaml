@@ -1,4 +1,4 @@
-{{- range $name, $_ := .Values.services }}
+{{- range $name, $_ := include "runstead.deployments" . | fromYaml }}
 {{- $it := list $ $name }}
 {{- $scaling := (include "runstead.options" $it | fromYaml).autoscaling }}
 {{- if and $scaling.enabled (not (and (eq $name "worker") $.Values.keda.enabled)) }}

@@ -1,8 +1,9 @@
-{{- range $name, $_ := .Values.services }}
+{{- range $name, $_ := include "runstead.deployments" . | fromYaml }}
 {{- $it := list $ $name }}
 {{- $needs := include "runstead.wiring" $it | fromYaml }}
 {{- $options := include "runstead.options" $it | fromYaml }}
-{{- $isWorker := eq $name "worker" }}
+{{- $service := include "runstead.service" $it }}
+{{- $isWorker := eq $service "worker" }}
 {{- $port := eq $needs.serves "http" | ternary 8080 50051 }}
 {{- /* A server goes on serving until its callers have heard that it is leaving. */}}
 {{- $noticeSeconds := empty $needs.serves | ternary 0 5 }}
@@ -13,7 +14,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "runstead.metadata" $it | nindent 2 }}
 spec:
-  {{- if not (or $options.autoscaling.enabled (and $isWorker $.Values.keda.enabled)) }}
+  {{- if not (or $options.autoscaling.enabled (and (eq $name "worker") $.Values.keda.enabled)) }}
   replicas: {{ $options.replicas }}
   {{- end }}
   # Time for a new replica's address to reach DNS before an old one leaves.
@@ -39,7 +40,7 @@ spec:
       {{- end }}
       containers:
         - {{- include "runstead.container" $it | nindent 10 }}
-          command: [runstead, serve, {{ $name }}]
+          command: [runstead, serve, {{ $service }}]
           ports:
             - {name: metrics, containerPort: 9464}
             {{- with $needs.serves }}
@@ -56,6 +57,12 @@ spec:
             {{- if $isWorker }}
             - name: RUNSTEAD_CODE_REVISION
               value: {{ coalesce $.Values.project.codeRevision $.Values.image.digest $.Values.image.tag $.Chart.AppVersion | quote }}
+            {{- end }}
+            {{- with include "runstead.pool" $it }}
+            - {name: RUNSTEAD_WORKER_POOL, value: {{ quote . }}}
+            {{- end }}
+            {{- if and (eq $name "dispatcher") $.Values.workerPools }}
+            - {name: RUNSTEAD_ORG_POOLS, value: {{ include "runstead.orgPools" $ | quote }}}
             {{- end }}
             {{- if and (eq $name "dispatcher") $.Values.nats.existingSecret }}
             - {name: RUNSTEAD_NATS_REPLICAS, value: {{ quote $.Values.nats.streamReplicas }}}

@@ -1,4 +1,4 @@
-{{- range $name, $_ := .Values.services }}
+{{- range $name, $_ := include "runstead.deployments" . | fromYaml }}
 {{- $it := list $ $name }}
 ---
 apiVersion: policy/v1

@@ -1,10 +1,10 @@
 """Puts the dispatcher together. It keeps nothing, so any number of replicas can run these loops at once."""
 
-from pydantic import Field
+from pydantic import Field, Json
 
 from runstead.dispatcher.actions import ActionRelay
 from runstead.dispatcher.work import WorkRelay
-from runstead.internal.bus import ACTIONS, WORK, Bus, BusSettings
+from runstead.internal.bus import ACTIONS, Bus, BusSettings, PoolName
 from runstead.internal.process import Process, ProcessSettings, Secret, run_service
 from runstead.internal.rpc.channel import ChannelSettings, bearer, open_channel
 
@@ -15,6 +15,9 @@ class DispatcherSettings(ProcessSettings, ChannelSettings, BusSettings):
     audit_address: str = Field(description="Where the audit service is.")
     dispatcher_token: Secret = Field(description="The dispatcher's credential.")
     nats_replicas: int = Field(1, ge=1, le=5, description="How many JetStream servers keep each stream.")
+    org_pools: Json[dict[str, PoolName]] | None = Field(
+        None, description="The pool of each org that has workers of its own, as a JSON object."
+    )
 
 
 async def start(settings: DispatcherSettings, process: Process) -> None:
@@ -24,16 +27,16 @@ async def start(settings: DispatcherSettings, process: Process) -> None:
     ]
     credential = bearer(settings.dispatcher_token)
     bus = Bus(settings, process, "dispatcher")
+    work = WorkRelay(run_api, credential, bus, settings.org_pools or {})
 
     async def ensure_streams() -> bool:
         """Again and again, since NATS may have lost its disk or broken a stream."""
-        for stream in (WORK, ACTIONS):
+        for stream in (ACTIONS, *work.streams):
             await bus.ensure(stream, settings.nats_replicas)
         return True
 
     process.ready_when("streams", ensure_streams)
 
-    work = WorkRelay(run_api, credential, bus)
     process.repeat("offer runs", work.offer)
     process.repeat("sweep", work.sweep, pause_seconds=0.5)
     for owner, channel in (("run-api", run_api), ("manifest", manifest)):

@@ -1,11 +1,13 @@
-"""Puts runs before the workers."""
+"""Puts runs before the workers: those of the org's pool if it has one, and otherwise the shared ones."""
 
-from collections.abc import Sequence
+import asyncio
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 import grpc
 from prometheus_client import Counter
 
-from runstead.internal.bus import WORK, Bus
+from runstead.internal.bus import Bus, Stream, work_stream
 from runstead.internal.rpc.channel import Metadata, call, one_request
 from runstead.internal.v1.dispatch_pb2 import Offer, SweepRequest, TakeOffersRequest
 from runstead.internal.v1.dispatch_pb2_grpc import DispatchServiceStub
@@ -17,11 +19,13 @@ _PUBLISHED = Counter("runstead_offers_published", "Offers sent to NATS, repeats 
 
 
 class WorkRelay:
-    def __init__(self, run_api: grpc.aio.Channel, credential: Metadata, bus: Bus) -> None:
+    def __init__(self, run_api: grpc.aio.Channel, credential: Metadata, bus: Bus, org_pools: Mapping[str, str]) -> None:
         self._run_api = DispatchServiceStub(run_api)
         self._take_offers = one_request(self._run_api.TakeOffers)
         self._credential = credential
         self._bus = bus
+        self._org_pools = org_pools
+        self.streams = [work_stream(pool) for pool in (None, *set(org_pools.values()))]
 
     async def offer(self) -> None:
         await self._publish((await call(self._take_offers, _FAIR_SHARE, self._credential, 5)).offers)
@@ -35,5 +39,9 @@ class WorkRelay:
 
     async def _publish(self, offers: Sequence[Offer]) -> None:
         """An offer that does not arrive comes back from the sweep."""
-        await self._bus.publish_once(WORK, {offer.offer_id: offer for offer in offers})
+        by_stream: defaultdict[Stream, dict[str, Offer]] = defaultdict(dict)
+        for offer in offers:
+            by_stream[work_stream(self._org_pools.get(offer.org_id))][offer.offer_id] = offer
+        # Side by side, so that a stream which is broken costs the others no offers.
+        await asyncio.gather(*(self._bus.publish_once(stream, by_id) for stream, by_id in by_stream.items()))
         _PUBLISHED.inc(len(offers))

@@ -11,7 +11,7 @@ import grpc
 from google.protobuf.empty_pb2 import Empty
 from pydantic import Field
 
-from runstead.internal.bus import CANCELS, WORKERS, Bus, BusSettings
+from runstead.internal.bus import CANCELS, WORKERS, Bus, BusSettings, PoolName, work_stream
 from runstead.internal.process import Process, ProcessSettings, Secret, run_service
 from runstead.internal.project import ProjectError, load_project
 from runstead.internal.rpc.channel import ChannelSettings, bearer, open_channel
@@ -40,6 +40,7 @@ class WorkerSettings(ProcessSettings, BusSettings, ChannelSettings):
     manifest_address: str = Field(description="The manifest service's gRPC address.")
     worker_token: Secret = Field(description="What workers show to run-api and the manifest service.")
     worker_concurrency: int = Field(256, ge=1, description="How many runs one worker executes at a time.")
+    worker_pool: PoolName | None = Field(None, description="Serve only the orgs of this pool.")
     code_revision: str | None = Field(None, max_length=255, description="Names the project's code in manifests.")
 
 
@@ -51,7 +52,8 @@ async def start(settings: WorkerSettings, process: Process) -> None:
 
     bus = Bus(settings, process, "worker", vital=True)
     child_command = [sys.executable, "-P", "-m", __name__]
-    intake = Intake(bus, dependencies, settings.worker_concurrency, settings.drain_seconds, child_command)
+    stream = work_stream(settings.worker_pool)
+    intake = Intake(bus, stream, dependencies, settings.worker_concurrency, settings.drain_seconds, child_command)
     bus.listen(CANCELS, CancelHint, intake.cancel)
     bus.listen(WORKERS + heartbeat.worker_id, Empty, lambda _: None)
     process.repeat("take work", intake.take_work)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from prometheus_client import Gauge
 
-from runstead.internal.bus import WORK, Bus
+from runstead.internal.bus import Bus, Stream
 from runstead.internal.notifier import Notifier, is_set_within
 from runstead.internal.refusals import Refusal
 from runstead.internal.rpc.channel import call, one_request
@@ -38,10 +38,17 @@ class Intake:
     """`child_command` starts the process of an `IsolatedAttempt`."""
 
     def __init__(
-        self, bus: Bus, dependencies: Dependencies, concurrency: int, drain_seconds: float, child_command: Sequence[str]
+        self,
+        bus: Bus,
+        stream: Stream,
+        dependencies: Dependencies,
+        concurrency: int,
+        drain_seconds: float,
+        child_command: Sequence[str],
     ) -> None:
         self._child_command = child_command
         self._bus = bus
+        self._stream = stream
         self._dependencies = dependencies
         self._concurrency = concurrency
         self._drain_seconds = drain_seconds
@@ -60,7 +67,7 @@ class Intake:
         if not (free_slots := self._free_slots()):
             await is_set_within(self._attempt_ended.subscribe(), 1)
             return
-        offers = await self._bus.fetch(WORK, Offer, min(free_slots, _MAX_LEASES_PER_CALL))
+        offers = await self._bus.fetch(self._stream, Offer, min(free_slots, _MAX_LEASES_PER_CALL))
         if offers:
             await self._dependencies.graph_loop.responds()  # a worker that is blocked takes on no more
         if not offers or self._draining:  # NATS gives what is not acknowledged to another worker
