@@ -108,7 +108,7 @@ class _Neighbour:
             status = await self._read(f"{_STATUS} FOR UPDATE", run_id)
             require(status == "running", f"the run to be locked is {status}")
             await asyncio.sleep(self._sizes.neighbour_seconds)
-        await self._status_after(run_id, "queued", "running")
+        await self._cancel(run_id)
 
     async def ask_for_approvals(self) -> None:
         for _ in self._rounds():
