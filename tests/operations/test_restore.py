@@ -72,9 +72,9 @@ def test_a_restore_keeps_what_was_backed_up_and_forgets_the_rest(
     approve(approved_twice)
     assert (len(payments.requests(approved_twice)), payments.paid(approved_twice)) == (2, [90_000])
 
-    # The hazard: nothing remembers this run, its request's key or its effect.
+    # Nothing remembers this run or its effect, but the business key leads to the same idempotency key.
     assert user.finish(ticket, key="sent twice")["run_id"] != forgotten_id
-    assert payments.paid(forgotten) == [500, 500]
+    assert (len(payments.requests(forgotten)), payments.paid(forgotten)) == (2, [500])
 
     head_at(admin, 7)
     assert admin.read("/audit/verify", head=head_before)["valid"]
