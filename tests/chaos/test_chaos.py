@@ -1,8 +1,9 @@
 import json
 from pathlib import Path
+from typing import get_args
 
 from runstead._local.chaos.checker import check
-from runstead._local.chaos.scenario import Fault, Scenario, Ticket, draw
+from runstead._local.chaos.scenario import Action, Fault, MisdeedKind, Scenario, Ticket, draw
 from runstead._local.chaos.trial import play
 from tests.dev.terminal import runstead
 from tests.harness import together
@@ -13,13 +14,14 @@ def test_a_seed_decides_the_scenario():
 
 
 def test_a_short_seeded_trial_breaks_no_rule(tmp_path):
-    result = runstead("chaos", "--runs", 150, "--faults", 12, "--seed", 1, "--json", env={"TMPDIR": str(tmp_path)})
+    result = runstead("chaos", "--runs", 150, "--faults", 12, "--seed", 381, "--json", env={"TMPDIR": str(tmp_path)})
 
     assert result.returncode == 0, result.stdout + result.stderr
     report = json.loads(result.stdout)
     assert sum(report["runs"].values()) == 150
-    assert sum(report["faults"].values()) == 12 and len(report["victims"]) == 8
-    assert report["takeovers"] > 0 and report["generated_graphs"] > 20
+    assert sum(report["faults"].values()) == 12 and set(report["faults"]) == set(get_args(Action))
+    assert set(report["misdeeds"]) == set(get_args(MisdeedKind))
+    assert report["takeover_after_any_kill"]["runs"] > 0 and report["generated_graphs"] > 5
 
 
 def test_the_checker_fails_when_fencing_or_the_effect_ledger_is_taken_out(tmp_path):
@@ -27,10 +29,11 @@ def test_the_checker_fails_when_fencing_or_the_effect_ledger_is_taken_out(tmp_pa
         tickets = [Ticket(f"ticket-{n}", 0, "north", "refund_blind", f"order-{n}", 500) for n in range(10)]
         scenario = Scenario(1, tickets, [fault], replicas={}, patience_seconds=60)
         (home := tmp_path / sabotage).mkdir()
-        return check(play(scenario, home, print, {"PYTHONPATH": str(Path(__file__).with_name(sabotage))}))
+        env = {"PYTHONPATH": str(Path(__file__).with_name(sabotage)), "RUNSTEAD_LEASE_SECONDS": "3"}
+        return check(play(scenario, home, print, env))
 
     unfenced, unledgered = together(
-        lambda: violations("without_fencing", Fault(0, "freeze", "worker", 0, freeze_seconds=6, aim_seconds=60)),
+        lambda: violations("without_fencing", Fault(0, "freeze", "worker", 0, seconds=6, aim_seconds=60)),
         lambda: violations("without_effect_ledger", Fault(0, "kill", "worker", 0, aim_seconds=60)),
     )
 

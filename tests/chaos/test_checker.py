@@ -1,19 +1,22 @@
 """Each rule of the checker notices evidence that has been tampered with."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from runstead._local.chaos import people
 from runstead._local.chaos.checker import RULES, check
-from runstead._local.chaos.evidence import Effect, Evidence, Ledger
-from runstead._local.chaos.scenario import Ticket
+from runstead._local.chaos.evidence import Attempt, Effect, Evidence, Ledger
+from runstead._local.chaos.faults import Strike
+from runstead._local.chaos.scenario import Fault, Misdeed, Ticket
+from runstead._local.chaos.timing import takeover_seconds
 from runstead._local.generated.model import Payment
 from runstead._local.generated.provider import Account, Call
 from runstead._local.generated.trial import Outcome
 from runstead._local.standins.payments import Refund
 
-TWICE, BOOKS, LOST, EVENTS, STALE, AUDIT = RULES
+TWICE, BOOKS, LOST, EVENTS, STALE, AUDIT, PROGRESS = RULES
 STORY = "run.created run.started run.waiting run.resumed run.started step.started step.completed run.succeeded"
 
 
@@ -24,16 +27,28 @@ def approved_refund(story=STORY):
         "ticket",
         "succeeded",
         events=events,
+        event_times=[sequence for sequence, _ in events],
         effects=[Effect("order", "succeeded", 1)],
         decisions={"question": "approve"},
         audited=Counter(["approval.granted", "effect.succeeded"]),
     )
-    testimony = people.Testimony(ticket, "run", list(events), {"question": "approve"})
+    testimony = people.Testimony(ticket, "run", list(events), {"question": "approve"}, sent_at=0, closed_at=100)
     return Evidence([testimony], {"order": [Refund("order", 25_000)]}, {"run": ledger}, {"north": True}, [], 1)
 
 
 def broken_rules(evidence):
     return {rule for rule, violations in check(evidence).items() if violations}
+
+
+def pause(evidence, before, seconds):
+    """Put off an event and all later ones."""
+    ledger = evidence.ledgers["run"]
+    first = [kind for _, kind in ledger.events].index(before)
+    ledger.event_times[first:] = [at + seconds for at in ledger.event_times[first:]]
+
+
+def strike(action, kind, began_at, ended_at, pid=1):
+    return Strike(Fault(0, action, kind, 0), pid, began_at, ended_at)
 
 
 def test_sound_evidence_breaks_no_rule():
@@ -57,6 +72,10 @@ TAMPERING = {
     "a doubled entry": (AUDIT, lambda e: e.ledgers["run"].audited.update(["approval.granted"])),
     "a lost decision": (AUDIT, lambda e: e.testimonies[0].decisions.update(other="approve")),
     "a broken chain": (AUDIT, lambda e: e.chain_is_valid.update(north=False)),
+    "a run that is long refused": (PROGRESS, lambda e: pause(e, "run.created", 31)),
+    "a run that is long queued": (PROGRESS, lambda e: pause(e, "run.started", 31)),
+    "a step that is long unrecorded": (PROGRESS, lambda e: pause(e, "step.completed", 31)),
+    "a ticket that is never accepted": (PROGRESS, lambda e: setattr(e.testimonies[0], "run_id", None)),
 }
 
 
@@ -92,3 +111,57 @@ def test_a_generated_graph_is_held_to_its_model_and_its_ledger(paid, recorded, r
     evidence.ledgers["run"].audited["effect.succeeded"] = recorded
 
     assert broken_rules(evidence) == rules
+
+
+@pytest.mark.parametrize(
+    ("strikes", "rules"),
+    [
+        ([strike("kill", "postgres", 10, 20), strike("freeze", "nats", 20, 25)], set()),
+        ([strike("kill", "postgres", 10, 18), strike("freeze", "nats", 10, 18)], {PROGRESS}),
+        ([strike("kill", "postgres", 60, 90)], {PROGRESS}),
+        ([strike("freeze", "worker", 10, 40)], {PROGRESS}),
+    ],
+)
+def test_only_the_time_in_which_a_store_was_struck_excuses_a_stall(strikes, rules):
+    evidence = approved_refund()
+    pause(evidence, "step.completed", 40)
+    evidence.strikes = strikes
+
+    assert broken_rules(evidence) == rules
+
+
+def test_waiting_for_a_person_is_no_stall():
+    evidence = approved_refund()
+    pause(evidence, "run.resumed", 60)
+
+    assert broken_rules(evidence) == set()
+
+
+@pytest.mark.parametrize(("misdeed", "rules"), [(None, set()), (Misdeed("lock", 1, 45), {PROGRESS})])
+def test_work_on_another_run_is_progress_unless_that_run_is_a_misdeed(misdeed, rules):
+    evidence = approved_refund()
+    pause(evidence, "step.completed", 40)
+    ticket = Ticket("other", 0, "north", "", "other", 0, approve=False, misdeed=misdeed)
+    events = list(enumerate(["run.created", "run.started", "step.started", "run.succeeded"], 1))
+    evidence.testimonies.append(people.Testimony(ticket, "other", sent_at=20))
+    evidence.ledgers["other"] = Ledger("other", "succeeded", events=events, event_times=[21, 22, 23, 24])
+
+    assert broken_rules(evidence) == rules
+
+
+def test_a_takeover_is_timed_from_the_kill_to_the_next_attempt():
+    evidence = approved_refund()
+    paused = Attempt(worker_pid=7, started_at=1, ended_at=2, outcome="paused")
+    evidence.ledgers["run"].attempts = [
+        paused,
+        replace(paused, started_at=9, ended_at=11, outcome="crashed"),
+        Attempt(8, 11.5, 24, "crashed"),
+        Attempt(9, 25, 26, "succeeded"),
+    ]
+    evidence.strikes = [
+        strike("kill", "worker", 10, 13, pid=7),
+        strike("kill", "worker", 20, 23, pid=8),
+        strike("freeze", "run-api", 21, 24),
+    ]
+
+    assert (takeover_seconds(evidence), takeover_seconds(evidence, lone=True)) == ([1.5, 5], [1.5])

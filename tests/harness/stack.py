@@ -37,6 +37,7 @@ def running(
     env=None,
     lease_seconds=None,
     python=sys.executable,
+    proxied=False,
 ):
     """`replicas` and `env` go by service (`env={"worker": {...}, "*": {...}}`); `write_project` has the rest."""
     home = Path(tempfile.mkdtemp(prefix="runstead-test-"))
@@ -47,7 +48,9 @@ def running(
         env[kind] = {**variables, **env.get(kind, {})}
     if lease_seconds:
         env.setdefault("*", {})["RUNSTEAD_LEASE_SECONDS"] = str(lease_seconds)
-    plan = devstack.Plan(project, home / "data", 0, replicas or {}, env, grace_seconds=3, python=python)
+    plan = devstack.Plan(
+        project, home / "data", 0, replicas or {}, env, grace_seconds=3, python=python, proxied=proxied
+    )
     try:
         with Stack(plan, print) as stack:
             print(f"the stack's logs are in {stack.data_dir.logs}")

@@ -10,7 +10,9 @@ def chaos(
     runs: Annotated[
         int, typer.Option(min=1, max=100_000, help="How many runs to start: refund tickets and generated graphs.")
     ] = 300,
-    faults: Annotated[int, typer.Option(min=0, max=10_000, help="How many kills and freezes; one every 2 s.")] = 15,
+    faults: Annotated[
+        int, typer.Option(min=0, max=10_000, help="How many faults; they come in rounds of 25 in 55 s.")
+    ] = 25,
     seed: Annotated[
         int | None, typer.Option(help="Decides the tickets and the faults.", show_default="a random one")
     ] = None,
@@ -19,7 +21,7 @@ def chaos(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
-    """Send refunds through a throwaway stack while killing and freezing its processes, then check the books.
+    """Send refunds through a throwaway stack while breaking its processes, links and database, then check the books.
 
     Exits with 1 if the checker finds a violation.
     """

@@ -5,4 +5,7 @@ import sys
 if sys.orig_argv[-2:] == ["serve", "run-api"]:
     from runstead.run_api.effects.claims import _ClaimHandler
 
-    _ClaimHandler.verdict = lambda handler: handler._about_new(abandoned=None)
+    async def as_if_new(handler):
+        return handler._about_new(abandoned=None)
+
+    _ClaimHandler.verdict = as_if_new

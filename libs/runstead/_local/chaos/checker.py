@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from runstead._local.chaos.evidence import Evidence, Ledger
+from runstead._local.chaos.evidence import Evidence, Ledger, clock_time
 from runstead._local.chaos.people import Testimony
+from runstead._local.chaos.timing import stalls
 from runstead._local.generated.trial import PAID_TWICE, UNAPPROVED, UNPAID
 
+_LONGEST_STALL_SECONDS = 30
 _UNFINISHED = ("queued", "running", "waiting_for_user")
 # Each event that changes the status: the statuses that it may follow, and the one that it leads to.
 _MOVES = {
@@ -57,7 +59,7 @@ def _books_that_differ(evidence: Evidence) -> Iterator[str]:
 
     approved = {seen.ticket.order_id for seen in evidence.testimonies if "approve" in seen.decisions.values()}
     for seen, ledger in _accepted(evidence):
-        if seen.graph:
+        if seen.graph or seen.ticket.misdeed:
             continue
         ticket = seen.ticket
         paid = {payment.amount_cents for payment in evidence.books.get(ticket.order_id, ())}
@@ -83,7 +85,9 @@ def _lost_or_stuck_runs(evidence: Evidence) -> Iterator[str]:
             yield f"{seen.ticket.key} was accepted as {seen.run_id}, and has {runs_of_key[seen.ticket.key]} runs"
     for seen, ledger in _accepted(evidence):
         was_cancelled = ledger.status == "cancelled" and seen.ticket.cancel_after_seconds is not None
-        if ledger.status != "succeeded" and not was_cancelled:
+        kills_workers = seen.ticket.misdeed and seen.ticket.misdeed.kind == "crash"
+        due = ("failed", "attempts_exhausted") if kills_workers else ("succeeded", None)
+        if (ledger.status, ledger.error_code) != due and not was_cancelled:
             yield f"{seen.run_id} is {ledger.status} {ledger.error_code or ''}".rstrip()
         if any(effect.status in ("in_flight", "unknown") for effect in ledger.effects):
             yield f"{seen.run_id} has an effect with no outcome"
@@ -143,6 +147,12 @@ def _sensitive_actions(ledger: Ledger) -> Counter[str]:
     return actions
 
 
+def _stalled_orgs(evidence: Evidence) -> Iterator[str]:
+    for stall in stalls(evidence):
+        if stall.seconds > _LONGEST_STALL_SECONDS:
+            yield f"{stall.org_id} made no progress for {stall.seconds:.0f} s from {clock_time(stall.began_at)}"
+
+
 def _accepted(evidence: Evidence) -> Iterator[tuple[Testimony, Ledger]]:
     return ((seen, evidence.ledgers[seen.run_id]) for seen in evidence.testimonies if seen.run_id in evidence.ledgers)
 
@@ -154,4 +164,5 @@ RULES: dict[str, Callable[[Evidence], Iterator[str]]] = {
     "events are gapless and agree with the status": _broken_event_logs,
     "no worker writes without its lease": _stale_writes,
     "each sensitive action has one audit entry": _audit_faults,
+    "the other orgs keep making progress": _stalled_orgs,
 }

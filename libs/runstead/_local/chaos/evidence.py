@@ -4,11 +4,12 @@ import asyncio
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 import asyncpg
 
+from runstead._local.chaos.faults import Strike
 from runstead._local.chaos.people import Testimony
-from runstead._local.chaos.scenario import Fault
 from runstead._local.standins.payments import Refund
 
 _AUDIT_LAG_SECONDS = 60
@@ -21,15 +22,24 @@ class Effect:
     tries: int
 
 
+@dataclass(frozen=True)
+class Attempt:
+    worker_pid: int
+    started_at: float
+    ended_at: float | None
+    outcome: str | None
+
+
 @dataclass
 class Ledger:
-    """What the database holds about one run."""
+    """What the database holds about one run. Times are Unix times."""
 
     key: str
     status: str
     error_code: str | None = None
     events: list[tuple[int, str]] = field(default_factory=list)
-    attempts: list[str | None] = field(default_factory=list)
+    event_times: list[float] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
     effects: list[Effect] = field(default_factory=list)
     decisions: dict[str, str | None] = field(default_factory=dict)
     unknown_effects: int = 0
@@ -42,8 +52,13 @@ class Evidence:
     books: dict[str, list[Refund]]
     ledgers: dict[str, Ledger]
     chain_is_valid: dict[str, bool]
-    faults: list[Fault]
+    strikes: list[Strike]
     seconds: float
+
+
+def clock_time(at: float) -> str:
+    """In UTC, like the services' logs."""
+    return datetime.fromtimestamp(at, UTC).strftime("%H:%M:%S.%f")[:-4]
 
 
 async def read_ledgers(database_url: str) -> dict[str, Ledger]:
@@ -64,10 +79,15 @@ async def _read(database: "asyncpg.Connection[asyncpg.Record]") -> dict[str, Led
         return await database.fetch(f"SELECT run_id::text, {columns} FROM {source}")
 
     runs = {run_id: Ledger(*rest) for run_id, *rest in await rows("idempotency_key, status, error_code", "agent_runs")}
-    for run_id, sequence, kind in await rows("sequence, type", "run_events ORDER BY sequence"):
+    for run_id, sequence, kind, at in await rows(
+        "sequence, type, date_part('epoch', at)", "run_events ORDER BY sequence"
+    ):
         runs[run_id].events.append((sequence, kind))
-    for run_id, outcome in await rows("outcome", "attempts ORDER BY attempt"):
-        runs[run_id].attempts.append(outcome)
+        runs[run_id].event_times.append(at)
+    for run_id, worker, *rest in await rows(
+        "worker, date_part('epoch', started_at), date_part('epoch', ended_at), outcome", "attempts ORDER BY attempt"
+    ):
+        runs[run_id].attempts.append(Attempt(int(worker.rpartition("-")[2]), *rest))
     for run_id, *effect in await rows(
         "coalesce(args_json ->> 'order_id', args_json ->> 'order'), status, tries", "effects"
     ):

@@ -4,11 +4,14 @@ import random
 import threading
 import time
 from collections.abc import Callable
+from typing import TypeVar
 
 from runstead._local.chaos.scenario import APPROVAL_ABOVE_CENTS
 from runstead._local.standins.model import Message, Reply, call
 from runstead._local.standins.payments import Payments, Refund
 from runstead._local.standins.server import Exchange
+
+_T = TypeVar("_T")
 
 
 def play_ticket(messages: list[Message]) -> Reply:
@@ -30,12 +33,12 @@ class SlowPayments(Payments):
         self._paid = threading.Event()
         self._replies = threading.Lock()
 
-    def in_mid_refund(self, act: Callable[[], None], seconds: float) -> None:
+    def in_mid_refund(self, act: Callable[[], _T], seconds: float) -> _T:
         """Call `act` when the next refund has been paid but not answered, or when the time is up."""
         with self._replies:
             self._paid.clear()
             self._paid.wait(seconds)
-            act()
+            return act()
 
     def handle(self, refund: Refund, exchange: Exchange) -> None:
         dice = random.Random(f"{self._seed} {refund.order_id}")

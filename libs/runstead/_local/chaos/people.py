@@ -31,6 +31,8 @@ class Testimony:
     surprise: str | None = None
     graph: Outcome | None = None
     """For a generated graph: its program, its provider's books, and every decision that was sent."""
+    sent_at: float = field(default_factory=time.time)
+    closed_at: float = float("inf")
 
 
 class _Surprise(Exception):
@@ -52,6 +54,8 @@ class People:
             program = draw(ticket.graph_seed)
             testimony.graph = Outcome(program, None, self._provider.accounts[ticket.order_id])
             body = {"agent": "generated", "input": INPUT, "context": {"order": ticket.order_id, "program": program}}
+        elif misdeed := ticket.misdeed:
+            body = {"agent": misdeed.kind, "input": {"size": misdeed.size, "seconds": misdeed.seconds}}
         try:
             async with asyncio.timeout(patience_seconds), asyncio.TaskGroup() as tasks:
                 run = await self._send(ticket.org_id, "user", "/runs", {**body, "idempotency_key": ticket.key})
@@ -65,6 +69,7 @@ class People:
             testimony.surprise = f"gave up after {patience_seconds:.0f} s"
         except* _Surprise as surprises:
             testimony.surprise = str(surprises.exceptions[0])
+        testimony.closed_at = time.time()
         return testimony
 
     async def chain_is_valid(self, org_id: str) -> bool:
@@ -99,7 +104,9 @@ class People:
         """Decide all that the run asks until it has ended, and an unknown effect even then."""
         while True:
             run = await self._send(testimony.ticket.org_id, "approver", f"/runs/{testimony.run_id}?wait=5")
-            if not testimony.graph:
+            if testimony.ticket.misdeed:
+                await asyncio.sleep(1)  # its questions stay open
+            elif not testimony.graph:
                 for pending in run["pending"]:
                     await self._decide(testimony, pending)
             elif run["status"] not in ("queued", "running"):

@@ -1,22 +1,21 @@
 """Plays a scenario on a stack of its own."""
 
 import asyncio
-import functools
+import contextlib
 import shutil
-import signal
 import time
-from collections import defaultdict
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import asyncpg
 import httpx
 
-from runstead._local.chaos.evidence import Evidence, read_ledgers
+from runstead._local.chaos.evidence import Evidence, clock_time, read_ledgers
+from runstead._local.chaos.faults import Faults
 from runstead._local.chaos.outside import SlowPayments, play_ticket
 from runstead._local.chaos.people import People, Testimony
-from runstead._local.chaos.scenario import LEASE_SECONDS, Fault, Scenario, Ticket
-from runstead._local.devstack import StackError
-from runstead._local.devstack.child import Child
+from runstead._local.chaos.scenario import EFFECT_SECONDS, Fault, Scenario, Ticket
 from runstead._local.devstack.programs import Say
 from runstead._local.devstack.stack import Plan, Stack
 from runstead._local.generated.provider import Provider
@@ -24,24 +23,27 @@ from runstead._local.generated.trial import PROJECT as GENERATED_PROJECT
 from runstead._local.standins.model import ScriptedModel
 
 _PROJECT = Path(__file__).with_name("project")
-_MOST_OPEN_TICKETS = 100
-_RESTART_SECONDS = 120
+_MOST_OPEN_TICKETS = 200
+_LOCK_RUN = """
+    SELECT true FROM run_api.agent_runs WHERE org_id = $1 AND idempotency_key = $2 AND status = 'running' FOR UPDATE
+"""
 
 
 def play(scenario: Scenario, home: Path, say: Say, env: Mapping[str, str] = {}) -> Evidence:
     """`env` is added to every service's variables."""
     with ScriptedModel(play_ticket) as model, SlowPayments(scenario.seed) as payments, Provider(0.5) as provider:
-        shutil.copytree(GENERATED_PROJECT, home, dirs_exist_ok=True)
+        for folder in (GENERATED_PROJECT, _PROJECT):
+            shutil.copytree(folder, home, dirs_exist_ok=True)
         project = home / "runstead.yaml"
-        project.write_text((_PROJECT / project.name).read_text().replace("$MODEL_URL", model.base_url))
-        shutil.copy(_PROJECT / "tools.py", home)
+        project.write_text(project.read_text().replace("$MODEL_URL", model.base_url))
         variables = {
-            "RUNSTEAD_LEASE_SECONDS": str(LEASE_SECONDS),
             "PAYMENTS_URL": payments.url,
             "PROVIDER_URL": provider.url,
+            "EFFECT_SECONDS": str(EFFECT_SECONDS),
             **env,
         }
-        with Stack(Plan(project, home / "data", 0, scenario.replicas, {"*": variables}, grace_seconds=3)) as stack:
+        plan = Plan(project, home / "data", 0, scenario.replicas, {"*": variables}, grace_seconds=3, proxied=True)
+        with Stack(plan) as stack:
             # Not uvloop: on it, httpx raises `AttributeError` for a connection that is reset as it opens.
             return asyncio.run(_Trial(scenario, stack, payments, provider, say).run())
 
@@ -55,72 +57,89 @@ class _Trial:
         self._say = say
         self._started = time.monotonic()
         self._desks = asyncio.Semaphore(_MOST_OPEN_TICKETS)
-        self._victims: defaultdict[Child, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._sent_tickets = self._closed_tickets = 0
-        self._given_up = False
-        self._struck: list[Fault] = []
+        # Once one ticket has gone wrong the trial has failed, and the rest would only make it take longer.
+        self._given_up = asyncio.Event()
+        self._faults = Faults(stack, payments, self._note, self._given_up)
 
     async def run(self) -> Evidence:
+        # Each fault in force may be waiting in a thread, and the default is a few threads for each core.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
         async with httpx.AsyncClient(timeout=10, limits=limits, trust_env=False) as http:
             people = People(self._stack, http, self._payments, self._provider)
-            testimonies, _ = await asyncio.gather(
+            tickets, misdeeds, _ = await asyncio.gather(
                 asyncio.gather(*(self._send(people, ticket) for ticket in self._scenario.tickets)),
+                asyncio.gather(*(self._misbehave(people, ticket) for ticket in self._scenario.misdeeds)),
                 asyncio.gather(*map(self._strike, self._scenario.faults)),
             )
             seconds = self._elapsed()
-            await self._recovered(self._stack.children["postgres"][0])
-            ledgers = await read_ledgers(self._stack.wiring["ADMIN_DATABASE_URL"])
-            orgs = {ticket.org_id for ticket in self._scenario.tickets}
-            chains = {org_id: await people.chain_is_valid(org_id) for org_id in orgs}
-        sent = [testimony for testimony in testimonies if testimony]
-        return Evidence(sent, self._payments.books(), ledgers, chains, self._struck, seconds)
+            ledgers = await read_ledgers(self._stack.postgres.url())
+            sent = [testimony for testimony in (*tickets, *misdeeds) if testimony]
+            chains = {org_id: await people.chain_is_valid(org_id) for org_id in {seen.ticket.org_id for seen in sent}}
+        return Evidence(sent, self._payments.books(), ledgers, chains, self._faults.strikes, seconds)
 
     async def _send(self, people: People, ticket: Ticket) -> Testimony | None:
-        """Once one ticket has gone wrong the trial has failed, and the rest would only make it take longer."""
-        await asyncio.sleep(ticket.at_seconds - self._elapsed())
+        await self._sleep_until(ticket.at_seconds)
         async with self._desks:
             self._sent_tickets += 1
-            if self._given_up:
+            if self._given_up.is_set():
                 return None
-            testimony = await people.see_through(ticket, self._scenario.patience_seconds)
+            testimony = await self._see_through(people, ticket)
         self._closed_tickets += 1
-        self._given_up |= testimony.surprise is not None
+        return testimony
+
+    async def _misbehave(self, people: People, ticket: Ticket) -> Testimony | None:
+        assert ticket.misdeed
+        await self._wait_for_turn(ticket.at_seconds)
+        if self._given_up.is_set():
+            return None
+        self._note(f"misdeed: {ticket.misdeed.kind}")
+        run = asyncio.create_task(self._see_through(people, ticket))
+        if ticket.misdeed.kind == "lock":
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._keep_locked(ticket), ticket.misdeed.seconds)
+        return await run
+
+    async def _keep_locked(self, ticket: Ticket) -> None:
+        """Lock the run's row once it is running, and again whenever the database has been away."""
+        while True:
+            with contextlib.suppress(OSError, asyncpg.PostgresError, asyncpg.InterfaceError):
+                database = await asyncpg.connect(self._stack.postgres.url(), ssl=False)
+                try:
+                    await database.execute("BEGIN")
+                    while True:
+                        await database.fetch(_LOCK_RUN, ticket.org_id, ticket.key)
+                        await asyncio.sleep(0.25)
+                finally:
+                    database.terminate()
+            await asyncio.sleep(0.25)
+
+    async def _see_through(self, people: People, ticket: Ticket) -> Testimony:
+        testimony = await people.see_through(ticket, self._scenario.patience_seconds)
+        if testimony.surprise and not self._given_up.is_set():
+            self._note(f"giving up, because of {ticket.key}, run {testimony.run_id}: {testimony.surprise}")
+            self._given_up.set()
         return testimony
 
     async def _strike(self, fault: Fault) -> None:
-        """Faults overlap, but one waits until its own victim is over the last, or it would hit nothing."""
-        await asyncio.sleep(fault.at_seconds - self._elapsed())
-        # On a machine that falls behind, the faults must not be over while most runs are yet to come.
-        earlier_tickets = sum(ticket.at_seconds <= fault.at_seconds for ticket in self._scenario.tickets)
+        await self._wait_for_turn(fault.at_seconds)
+        await self._faults.strike(fault)
+
+    async def _wait_for_turn(self, at_seconds: float) -> None:
+        """On a machine that falls behind, the faults must not be over while most runs are yet to come."""
+        await self._sleep_until(at_seconds)
+        earlier_tickets = sum(ticket.at_seconds <= at_seconds for ticket in self._scenario.tickets)
         while self._sent_tickets < earlier_tickets:
             await asyncio.sleep(0.25)
-        victim = self._stack.children[fault.kind][fault.replica]
-        async with self._victims[victim]:
-            await self._recovered(victim)
-            if self._given_up:
-                return
-            pid = victim.pid
-            hit = functools.partial(victim.signal, signal.SIGKILL if fault.action == "kill" else signal.SIGSTOP)
-            await asyncio.to_thread(self._payments.in_mid_refund, hit, fault.aim_seconds)
-            self._note(fault, victim)
-            while fault.action == "kill" and victim.pid == pid:
-                await asyncio.sleep(0.05)
-            await asyncio.sleep(fault.freeze_seconds)
-            victim.signal(signal.SIGCONT)
 
-    def _note(self, fault: Fault, victim: Child) -> None:
-        self._struck.append(fault)
-        how_long = f" for {fault.freeze_seconds:.1f} s" if fault.action == "freeze" else ""
+    async def _sleep_until(self, at_seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._given_up.wait(), at_seconds - self._elapsed())
+
+    def _note(self, what: str) -> None:
         progress = f"{self._closed_tickets}/{len(self._scenario.tickets)} runs ended"
-        self._say(f"{self._elapsed():6.1f} s  {progress:>22}  {fault.action} {victim.name}{how_long}")
-
-    async def _recovered(self, child: Child) -> None:
-        deadline = time.monotonic() + _RESTART_SECONDS
-        while not await asyncio.to_thread(child.is_ready):
-            if time.monotonic() > deadline:
-                raise StackError(f"{child.name} did not recover in {_RESTART_SECONDS} s; see {child.log}")
-            await asyncio.sleep(0.2)
+        self._say(f"{clock_time(time.time())} {self._elapsed():6.1f} s  {progress:>22}  {what}")
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._started

@@ -29,6 +29,7 @@ class Child:
         probe_path: str = "/readyz",
     ) -> None:
         self.kind = kind
+        self.replica = replica
         self.name = f"{kind}-{replica + 1}" if replica else kind
         self.command = command
         self.env = dict(env)

@@ -32,7 +32,9 @@ def nats_servers(data_dir: DataDir, count: int, ports: Ports, say: Say) -> list[
         if count > 1:
             routes = [nats_url(data_dir, other) for other in route_ports if other != route_port]
             listen = f"{HOST}:{route_port}"
-            config["cluster"] = {"name": "runstead", "listen": listen, "authorization": login, "routes": routes}
+            cluster = {"name": "runstead", "listen": listen, "authorization": login, "routes": routes}
+            # Clients keep to the addresses that they were given, which may be those of proxies.
+            config["cluster"] = {**cluster, "no_advertise": True}
         file = home / f"{replica + 1}.conf"
         write_private(file, json.dumps(config, indent=2))
         command: list[str | Path] = [program, "--config", file, "--jetstream", "--store_dir", file.with_suffix("")]

@@ -25,8 +25,8 @@ class Postgres(Child):
     stop_signal = signal.SIGINT
     abort_signal = signal.SIGQUIT
 
-    def __init__(self, data_dir: DataDir, port: int, say: Say) -> None:
-        self._home = data_dir.path / "postgres"
+    def __init__(self, data_dir: DataDir, port: int, say: Say, replica: int = 0) -> None:
+        self._home = data_dir.path / (f"postgres-{replica + 1}" if replica else "postgres")
         self._data = self._home / "data"
         self._passwords = data_dir.secrets
         # Shown in the title of each of the server's processes, which is how its orphans are recognised.
@@ -41,7 +41,7 @@ class Postgres(Child):
             "max_connections": 200,
         }
         command = [self._programs / "postgres", *(f"--{name}={value}" for name, value in settings.items())]
-        super().__init__("postgres", 0, [str(word) for word in command], _ENV, data_dir.logs, port=port)
+        super().__init__("postgres", replica, [str(word) for word in command], _ENV, data_dir.logs, port=port)
 
     def url(self, role: str = "postgres") -> str:
         return f"postgresql://{role}:{self._passwords[role]}@{HOST}:{self.port}/postgres"
@@ -52,13 +52,10 @@ class Postgres(Child):
             return
         if {path.name for path in self._home.glob("*")} - {"draft", "password", "password.new"}:
             raise StackError(f"{self._home} holds files that are not Runstead's; pass another --data-dir")
-        shutil.rmtree(self._home, ignore_errors=True)
-        self._home.mkdir(0o700)
+        self._make_home()
         password = self._home / "password"
         write_private(password, self._passwords["postgres"])
-        if account := unprivileged():
-            for path in (self._home, password):
-                os.chown(path, account["user"], account["group"])
+        _hand_over(password)
         with self._entered() as (home, options):
             command: list[str | Path] = [
                 *(self._programs / "initdb", "-D", f"{home}/draft", "--encoding=UTF8", "--locale=C"),
@@ -69,6 +66,26 @@ class Postgres(Child):
         if made.returncode:
             raise StackError(f"PostgreSQL could not make its data in {self._home}:\n{made.stderr.strip()}")
         (self._home / "draft").rename(self._data)
+
+    def copy_from(self, primary: "Postgres") -> None:
+        """Make the cluster as a standby of one that is running."""
+        self._make_home()
+        with self._entered() as (home, options):
+            flags = ("--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--no-manifest")
+            primary._run_client("pg_basebackup", f"--pgdata={home}/data", *flags, **options)
+
+    def delete_data(self) -> None:
+        shutil.rmtree(self._home, ignore_errors=True)
+
+    def sql(self, statement: str) -> str:
+        """What one statement prints, as the superuser."""
+        return self._run_client("psql", "--no-psqlrc", "--tuples-only", "--no-align", f"--command={statement}")
+
+    def finds(self, condition: str) -> bool:
+        """Whether the server answers, and finds an SQL condition true."""
+        with contextlib.suppress(StackError):
+            return self.sql(f"SELECT {condition}") == "t"
+        return False
 
     @contextlib.contextmanager
     def launch_options(self) -> Iterator[dict[str, Any]]:
@@ -91,6 +108,19 @@ class Postgres(Child):
         """No new server starts while one of them holds the old one's shared memory."""
         self._signal_backends(signal.SIGKILL)
 
+    def _make_home(self) -> None:
+        self.delete_data()
+        self._home.mkdir(0o700)
+        _hand_over(self._home)
+
+    def _run_client(self, program: str, *arguments: str, **options: Any) -> str:
+        login = {"PGHOST": HOST, "PGPORT": str(self.port), "PGUSER": "postgres", "PGCONNECT_TIMEOUT": "10"}
+        env = {**_ENV, **login, "PGPASSWORD": self._passwords["postgres"]}
+        ran = subprocess.run([self._programs / program, *arguments], env=env, capture_output=True, text=True, **options)
+        if ran.returncode:
+            raise StackError(f"{program} failed on {self.name}:\n{ran.stderr.strip()}")
+        return str(ran.stdout).strip()
+
     def _signal_backends(self, number: int) -> None:
         for process in psutil.process_iter(["cmdline"]):
             if " ".join(process.info["cmdline"] or ()).startswith(f"postgres: {self._cluster}:"):
@@ -111,3 +141,9 @@ class Postgres(Child):
             yield Path(f"/proc/self/fd/{folder}"), {"pass_fds": [folder], "cwd": "/", **unprivileged()}
         finally:
             os.close(folder)
+
+
+def _hand_over(path: Path) -> None:
+    """Give it to the user that the server runs as."""
+    if account := unprivileged():
+        os.chown(path, account["user"], account["group"])

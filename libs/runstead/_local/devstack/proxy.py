@@ -83,16 +83,20 @@ class Proxy:
             self._links.remove(link)
 
     def _relay(self, link: _Link, source: socket.socket, sink: socket.socket) -> None:
-        """Another thread writes, so that the delays of chunks that follow each other do not add up."""
+        """Another thread writes delayed chunks, so that the delays of those that follow each other do not add up."""
         chunks: queue.Queue[tuple[float, bytes]] = queue.Queue(256)
+
+        def pass_on(chunk: bytes) -> None:
+            if not link.silent:
+                with contextlib.suppress(OSError):
+                    sink.sendall(chunk) if chunk else link.cut()
 
         def write() -> None:
             while True:
                 due, chunk = chunks.get()
                 time.sleep(max(0, due - time.monotonic()))
-                if not link.silent:
-                    with contextlib.suppress(OSError):
-                        sink.sendall(chunk) if chunk else link.cut()
+                pass_on(chunk)
+                chunks.task_done()
                 if not chunk:
                     return
 
@@ -100,7 +104,11 @@ class Proxy:
         with contextlib.suppress(OSError):
             source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while chunk := source.recv(65536):
-                chunks.put((time.monotonic() + self.delay_seconds, chunk))
+                if self.delay_seconds:
+                    chunks.put((time.monotonic() + self.delay_seconds, chunk))
+                else:
+                    chunks.join()
+                    pass_on(chunk)
         chunks.put((0, b""))
         writer.join()
 

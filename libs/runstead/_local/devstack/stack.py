@@ -13,6 +13,7 @@ from runstead._local.devstack import StackError
 from runstead._local.devstack.child import Child
 from runstead._local.devstack.data_dir import JWT_AUDIENCE, JWT_ISSUER, SECRET_SETTINGS, DataDir
 from runstead._local.devstack.environment import environment
+from runstead._local.devstack.links import Links
 from runstead._local.devstack.nats import nats_servers, nats_url
 from runstead._local.devstack.ports import HOST, Ports
 from runstead._local.devstack.postgres import Postgres
@@ -41,18 +42,23 @@ class Plan:
     grace_seconds: float = 25
     python: str = sys.executable
     """The services come from the Runstead that is installed for this interpreter."""
+    proxied: bool = False
+    """Whether the services reach each other and the stores through the proxies in `Stack.links`."""
 
 
 class Stack:
     """Entering it returns once it can run a run. `say` is told what a person would want to know."""
 
     supervisor: Supervisor
+    postgres: Postgres
 
     def __init__(self, plan: Plan, say: Say = lambda _: None) -> None:
         self.plan = plan
         self.data_dir = DataDir(plan.data_dir)
         self.children: dict[str, list[Child]] = {}
         self.wiring: dict[str, str] = {}
+        self.ports = Ports()
+        self.links = Links()
         self._say = say
         self._started = self._announced = False
         self._failure = ""
@@ -60,10 +66,13 @@ class Stack:
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as resources:
             lock = resources.enter_context(self.data_dir.claim())
-            postgres = self._wire(resources.enter_context(contextlib.closing(Ports())))
+            self.postgres = self._wire(resources.enter_context(contextlib.closing(self.ports)))
+            if self.plan.proxied:
+                everybody = [child for alike in self.children.values() for child in alike]
+                resources.enter_context(self.links).interpose(everybody)
             self.supervisor = Supervisor(lock, self.data_dir.info_file, self._note_exit, self._announce)
             resources.callback(self.supervisor.close)
-            self._start(postgres)
+            self._start(self.postgres)
             resources.callback(self._stop)
             self._started = self._announced = True
             self._announce()
@@ -84,6 +93,13 @@ class Stack:
                 self._pause()
                 if time.monotonic() > deadline:
                     raise StackError(f"{child.name} was not ready after {seconds:.0f} s:\n{child.last_words()}")
+
+    def use_postgres(self, server: Postgres) -> None:
+        """Lead new connections to another server, as moving the database's name would."""
+        self.postgres, self.children["postgres"] = server, [server]
+        self.wiring.update(_database_urls(server))
+        for proxy in self.links.find(callee="postgres"):
+            proxy.target_port = server.port
 
     def info(self) -> dict[str, Any]:
         def first(kind: str) -> str | None:
@@ -112,12 +128,11 @@ class Stack:
         nats = nats_servers(data_dir, plan.replicas.get("nats", 1), ports, self._say)
         self.wiring = {
             **{name: data_dir.secrets[name] for name in SECRET_SETTINGS},
-            **{f"{role.upper()}_DATABASE_URL": postgres.url(role) for role in _SCHEMAS.values()},
+            **_database_urls(postgres),
             **{
                 f"{role.upper()}_ADDRESS": _target(listening[kind] or [ports.reserve()])
                 for kind, role in _SCHEMAS.items()
             },
-            "ADMIN_DATABASE_URL": postgres.url(),
             "NATS_URL": ",".join(nats_url(data_dir, server.port) for server in nats),
             "NATS_REPLICAS": str(min(len(nats), 3)),
             "JWT_ISSUER": JWT_ISSUER,
@@ -182,6 +197,11 @@ class Stack:
             # A full disk or a deleted folder must not end the thread that restarts a child.
             with contextlib.suppress(OSError):
                 self.data_dir.announce(self.info())
+
+
+def _database_urls(postgres: Postgres) -> dict[str, str]:
+    urls = {f"{role.upper()}_DATABASE_URL": postgres.url(role) for role in _SCHEMAS.values()}
+    return {**urls, "ADMIN_DATABASE_URL": postgres.url()}
 
 
 def _target(ports: list[int]) -> str:

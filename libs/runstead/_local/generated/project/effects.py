@@ -14,7 +14,7 @@ from langchain_core.tools import BaseTool
 from runstead.sdk import NOT_HAPPENED, current_call, effect
 from runstead.worker import fault_points
 
-_TIMEOUT_SECONDS = 10
+_TIMEOUT_SECONDS = float(os.environ.get("EFFECT_SECONDS", "10"))
 _provider = httpx.Client(base_url=os.environ["PROVIDER_URL"], timeout=_TIMEOUT_SECONDS, trust_env=False)
 # By org, which is one run's alone: the fault point at which to die, and how often it is still to be reached.
 _kills: dict[str, dict[str, Any]] = {}
