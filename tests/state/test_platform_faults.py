@@ -59,7 +59,7 @@ async def test_the_store_releases_the_run_even_if_its_caller_swallows_everything
     run = await hold_run()
     async with idle_stack.aio_channel() as channel:
         if fault == "method":
-            run.run_api.store.PutItem = channel.unary_unary("/runstead.internal.v1.StoreService/Newer", lambda _: b"")
+            run.run_api.store.PutItems = channel.unary_unary("/runstead.internal.v1.StoreService/Newer", lambda _: b"")
         with idle_stack.failing("store_items", org):
             [raised] = await asyncio.gather(run.store.aput(("notes",), "key", {}), return_exceptions=True)
     assert (isinstance(raised, Exception), run.stop.outcome.reason) == (False, "platform_fault")

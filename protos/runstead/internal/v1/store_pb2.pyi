@@ -174,6 +174,47 @@ class PutItemResponse(_message.Message):
 Global___PutItemResponse: _TypeAlias = PutItemResponse  # noqa: Y015
 
 @_typing.final
+class PutItemsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FENCE_FIELD_NUMBER: _builtins.int
+    PUTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def fence(self) -> _lease_pb2.Fence: ...
+    @_builtins.property
+    def puts(self) -> _containers.RepeatedCompositeFieldContainer[Global___PutItemRequest]:
+        """Their own `fence` is ignored."""
+
+    def __init__(
+        self,
+        *,
+        fence: _lease_pb2.Fence | None = ...,
+        puts: _abc.Iterable[Global___PutItemRequest] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "puts", b"puts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PutItemsRequest: _TypeAlias = PutItemsRequest  # noqa: Y015
+
+@_typing.final
+class PutItemsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PutItemsResponse: _TypeAlias = PutItemsResponse  # noqa: Y015
+
+@_typing.final
 class SearchItemsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

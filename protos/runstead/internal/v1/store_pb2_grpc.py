@@ -46,6 +46,11 @@ class StoreServiceStub(object):
                 request_serializer=runstead_dot_internal_dot_v1_dot_store__pb2.PutItemRequest.SerializeToString,
                 response_deserializer=runstead_dot_internal_dot_v1_dot_store__pb2.PutItemResponse.FromString,
                 _registered_method=True)
+        self.PutItems = channel.unary_unary(
+                '/runstead.internal.v1.StoreService/PutItems',
+                request_serializer=runstead_dot_internal_dot_v1_dot_store__pb2.PutItemsRequest.SerializeToString,
+                response_deserializer=runstead_dot_internal_dot_v1_dot_store__pb2.PutItemsResponse.FromString,
+                _registered_method=True)
         self.SearchItems = channel.unary_unary(
                 '/runstead.internal.v1.StoreService/SearchItems',
                 request_serializer=runstead_dot_internal_dot_v1_dot_store__pb2.SearchItemsRequest.SerializeToString,
@@ -77,6 +82,13 @@ class StoreServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PutItems(self, request, context):
+        """Does several of those in order, in one transaction.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def SearchItems(self, request, context):
         """Lists items, the last changed first. A page stops at `limit`, or after about 3 MiB.
         """
@@ -103,6 +115,11 @@ def add_StoreServiceServicer_to_server(servicer, server):
                     servicer.PutItem,
                     request_deserializer=runstead_dot_internal_dot_v1_dot_store__pb2.PutItemRequest.FromString,
                     response_serializer=runstead_dot_internal_dot_v1_dot_store__pb2.PutItemResponse.SerializeToString,
+            ),
+            'PutItems': grpc.unary_unary_rpc_method_handler(
+                    servicer.PutItems,
+                    request_deserializer=runstead_dot_internal_dot_v1_dot_store__pb2.PutItemsRequest.FromString,
+                    response_serializer=runstead_dot_internal_dot_v1_dot_store__pb2.PutItemsResponse.SerializeToString,
             ),
             'SearchItems': grpc.unary_unary_rpc_method_handler(
                     servicer.SearchItems,
@@ -171,6 +188,33 @@ class StoreService(object):
             '/runstead.internal.v1.StoreService/PutItem',
             runstead_dot_internal_dot_v1_dot_store__pb2.PutItemRequest.SerializeToString,
             runstead_dot_internal_dot_v1_dot_store__pb2.PutItemResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PutItems(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runstead.internal.v1.StoreService/PutItems',
+            runstead_dot_internal_dot_v1_dot_store__pb2.PutItemsRequest.SerializeToString,
+            runstead_dot_internal_dot_v1_dot_store__pb2.PutItemsResponse.FromString,
             options,
             channel_credentials,
             insecure,

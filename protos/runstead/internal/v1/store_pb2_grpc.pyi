@@ -39,6 +39,8 @@ class StoreServiceStub:
     """Reads one item."""
     PutItem: _grpc.UnaryUnaryMultiCallable[_store_pb2.PutItemRequest, _store_pb2.PutItemResponse]
     """Creates, replaces or deletes an item, durably. Safe to repeat."""
+    PutItems: _grpc.UnaryUnaryMultiCallable[_store_pb2.PutItemsRequest, _store_pb2.PutItemsResponse]
+    """Does several of those in order, in one transaction."""
     SearchItems: _grpc.UnaryUnaryMultiCallable[_store_pb2.SearchItemsRequest, _store_pb2.SearchItemsResponse]
     """Lists items, the last changed first. A page stops at `limit`, or after about 3 MiB."""
     ListNamespaces: _grpc.UnaryUnaryMultiCallable[_store_pb2.ListNamespacesRequest, _store_pb2.ListNamespacesResponse]
@@ -55,6 +57,8 @@ class StoreServiceAsyncStub(StoreServiceStub):
     """Reads one item."""
     PutItem: _aio.UnaryUnaryMultiCallable[_store_pb2.PutItemRequest, _store_pb2.PutItemResponse]  # type: ignore[assignment]
     """Creates, replaces or deletes an item, durably. Safe to repeat."""
+    PutItems: _aio.UnaryUnaryMultiCallable[_store_pb2.PutItemsRequest, _store_pb2.PutItemsResponse]  # type: ignore[assignment]
+    """Does several of those in order, in one transaction."""
     SearchItems: _aio.UnaryUnaryMultiCallable[_store_pb2.SearchItemsRequest, _store_pb2.SearchItemsResponse]  # type: ignore[assignment]
     """Lists items, the last changed first. A page stops at `limit`, or after about 3 MiB."""
     ListNamespaces: _aio.UnaryUnaryMultiCallable[_store_pb2.ListNamespacesRequest, _store_pb2.ListNamespacesResponse]  # type: ignore[assignment]
@@ -80,6 +84,14 @@ class StoreServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_store_pb2.PutItemResponse, _abc.Awaitable[_store_pb2.PutItemResponse]]:
         """Creates, replaces or deletes an item, durably. Safe to repeat."""
+
+    @_abc_1.abstractmethod
+    def PutItems(
+        self,
+        request: _store_pb2.PutItemsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_store_pb2.PutItemsResponse, _abc.Awaitable[_store_pb2.PutItemsResponse]]:
+        """Does several of those in order, in one transaction."""
 
     @_abc_1.abstractmethod
     def SearchItems(

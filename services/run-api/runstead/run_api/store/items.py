@@ -36,11 +36,14 @@ _UNDER_PREFIX = _visible("namespace >= :low AND namespace < :high")
 
 _GET = Query(_visible("namespace = :namespace AND key = :key"))
 
+# Puts that share a transaction keep their order.
+_NOW = func.statement_timestamp()
+
 _PUT = Query(
     postgresql.insert(store_items)
-    .values(**parameters(*store_items.primary_key, store_items.c.value), created_at=func.now(), updated_at=func.now())
+    .values(**parameters(*store_items.primary_key, store_items.c.value), created_at=_NOW, updated_at=_NOW)
     .on_conflict_do_update(
-        index_elements=store_items.primary_key, set_={"value": bindparam("value"), "updated_at": func.now()}
+        index_elements=store_items.primary_key, set_={"value": bindparam("value"), "updated_at": _NOW}
     )
 )
 

@@ -1,5 +1,5 @@
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 
 from runstead.internal.postgres import Database
 from runstead.internal.rpc.server import Context
@@ -25,10 +25,12 @@ class StoreService(StoreServiceServicer):
             return api.GetItemResponse(item=await items.get(request.namespace.labels, request.key))
 
     async def PutItem(self, request: api.PutItemRequest, _: Context) -> api.PutItemResponse:
-        value_json = request.value_json if request.HasField("value_json") else None
-        async with self._items(request.fence) as items:
-            await items.put(request.namespace.labels, request.key, value_json)
+        await self._put(request.fence, [request])
         return api.PutItemResponse()
+
+    async def PutItems(self, request: api.PutItemsRequest, _: Context) -> api.PutItemsResponse:
+        await self._put(request.fence, request.puts)
+        return api.PutItemsResponse()
 
     async def SearchItems(self, request: api.SearchItemsRequest, _: Context) -> api.SearchItemsResponse:
         async with self._searchable_items(request.fence) as items:
@@ -37,6 +39,11 @@ class StoreService(StoreServiceServicer):
     async def ListNamespaces(self, request: api.ListNamespacesRequest, _: Context) -> api.ListNamespacesResponse:
         async with self._searchable_items(request.fence) as items:
             return api.ListNamespacesResponse(namespaces=await items.list_namespaces(request))
+
+    async def _put(self, fence: Fence, puts: Iterable[api.PutItemRequest]) -> None:
+        async with self._items(fence) as items:
+            for put in puts:
+                await items.put(put.namespace.labels, put.key, put.value_json if put.HasField("value_json") else None)
 
     @contextlib.asynccontextmanager
     async def _items(self, fence: Fence) -> AsyncIterator[Items]:

@@ -1,5 +1,6 @@
 """LangGraph's store for one attempt: the items of the run's org. Any thread or loop may call it."""
 
+import itertools
 from collections.abc import Iterable
 from datetime import UTC
 from typing import Any
@@ -18,6 +19,9 @@ from runstead.worker.runtime.run_api import RunApi
 
 log = structlog.get_logger()
 
+# Each may take 1 MiB, and together they must fit one message.
+_PUTS_PER_CALL = 50
+
 
 class Store(BaseStore):
     def __init__(self, run_api: RunApi, fence: Fence, stop: StopSignal) -> None:
@@ -32,24 +36,25 @@ class Store(BaseStore):
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         """In order, so that each operation sees those before it. Only a wrong request raises an `Exception`."""
         try:
-            return [await self._perform(op) for op in ops]
+            results: list[Result] = []
+            for are_puts, stretch in itertools.groupby(ops, lambda op: isinstance(op, PutOp)):
+                results += await self._put(list(stretch)) if are_puts else [await self._read(op) for op in stretch]
+            return results
         except Stop as stop:  # the attempt ends even if the caller swallows this, as `return_exceptions=True` does
             self._run_api.loop.loop.call_soon_threadsafe(self._stop.request, stop.outcome)
             raise
         except Refusal as refusal:
             raise ValueError(f"the store refused: {refusal.detail}") from None
 
-    async def _perform(self, op: Op) -> Result:
+    async def _read(self, op: Op) -> Result:
         match op:
             case GetOp():
                 return await self._get(op)
-            case PutOp():
-                await self._put(op)
-                return None
             case SearchOp():
                 return await self._search(op)
             case ListNamespacesOp():
                 return await self._list_namespaces(op)
+        raise TypeError(f"the store has no operation {type(op).__name__}")
 
     async def _call(self, method: str, request: Any) -> Any:
         request.fence.CopyFrom(self._fence)
@@ -60,7 +65,13 @@ class Store(BaseStore):
         reply = await self._call("GetItem", request)
         return Item(**_fields(reply.item)) if reply.HasField("item") else None
 
-    async def _put(self, op: PutOp) -> None:
+    async def _put(self, ops: list[Any]) -> list[Result]:
+        for start in range(0, len(ops), _PUTS_PER_CALL):
+            puts = map(self._put_request, ops[start : start + _PUTS_PER_CALL])
+            await self._call("PutItems", store_pb2.PutItemsRequest(puts=puts))
+        return [None] * len(ops)
+
+    def _put_request(self, op: PutOp) -> store_pb2.PutItemRequest:
         if op.ttl is not None:
             raise NotImplementedError("Runstead's store has no TTL: an item stays until it is deleted")
         if op.index:
@@ -68,7 +79,7 @@ class Store(BaseStore):
         request = store_pb2.PutItemRequest(namespace=StoreNamespace(labels=op.namespace), key=op.key)
         if op.value is not None:
             request.value_json = _to_json(op.value)
-        await self._call("PutItem", request)
+        return request
 
     async def _search(self, op: SearchOp) -> list[SearchItem]:
         if op.query:
