@@ -13,9 +13,6 @@ from runstead.run_api.calls.read import reported_statuses
 from runstead.run_api.calls.record import CALL_STATUS, record_model_call, record_step, record_tool_call
 from runstead.run_api.checkpoints.save import forget_thread, save_checkpoint, save_content, save_write
 from runstead.run_api.commits.manifest import record_manifest
-from runstead.run_api.decisions.pending import check_pending_limit, count_pending
-from runstead.run_api.decisions.questions import ask, find_unused_approval
-from runstead.run_api.decisions.recorded import answer_as_recorded
 from runstead.run_api.effects.claims import answer_claims
 from runstead.run_api.effects.outcomes import describe_call, doubt_effects_in_flight, record_outcomes
 from runstead.run_api.effects.places import save_place
@@ -25,6 +22,9 @@ from runstead.run_api.leases.attempts import end_attempt
 from runstead.run_api.leases.fence import key_of, owns_lease
 from runstead.run_api.ledger import Change, LockedRun
 from runstead.run_api.usage.records import budgets_left
+from runstead.run_api.waits.pending import check_pending_limit, count_pending
+from runstead.run_api.waits.questions import ask, find_unused_approval
+from runstead.run_api.waits.recorded import answer_as_recorded
 from runstead.v1.run_pb2 import RunError
 from runstead.v1.trace_pb2 import CALL_STATUS_DENIED, ToolCall
 

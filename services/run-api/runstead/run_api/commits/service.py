@@ -8,8 +8,8 @@ from runstead.internal.rpc.server import Context
 from runstead.internal.v1 import commit_pb2 as api
 from runstead.internal.v1.commit_pb2_grpc import CommitServiceServicer
 from runstead.run_api.commits.apply import apply_commits
-from runstead.run_api.decisions.pending import TooManyPending
 from runstead.run_api.ledger import Busy, Ledger, is_retryable
+from runstead.run_api.waits.pending import TooManyPending
 
 log = structlog.get_logger()
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from runstead.internal.identity import PLATFORM
 from runstead.internal.postgres import ALL_ORGS, Row
-from runstead.run_api.decisions.questions import find_expired, find_question
 from runstead.run_api.endings.settle import Decision, settle
 from runstead.run_api.ledger import Change, Ledger, RunKey
+from runstead.run_api.waits.questions import find_expired, find_question
 
 _BATCH = 100
 

@@ -10,10 +10,10 @@ from runstead.internal.postgres import Row
 from runstead.internal.v1 import effect_pb2 as api
 from runstead.run_api.calls.amend import amend_tool_calls
 from runstead.run_api.calls.record import record_tool_call
-from runstead.run_api.decisions.questions import ask, find_approvals
 from runstead.run_api.effects.outcomes import ask_whether_it_happened, audit_outcome, record_outcomes
 from runstead.run_api.effects.rows import Effect, EffectStatus, LockedEffects
 from runstead.run_api.ledger import Change, LockedRun
+from runstead.run_api.waits.questions import ask, find_approvals
 from runstead.v1 import trace_pb2 as trace
 
 # Receivers remember the idempotency keys that are made from this, so it must never change.

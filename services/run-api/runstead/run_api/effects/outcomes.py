@@ -11,10 +11,10 @@ from sqlalchemy import func, select
 from runstead.internal.postgres import ALL_ORGS, Database, Query
 from runstead.internal.v1.effect_pb2 import EffectOutcome
 from runstead.run_api.calls.amend import amend_tool_calls
-from runstead.run_api.decisions.questions import ask
-from runstead.run_api.decisions.tables import decisions
 from runstead.run_api.effects.rows import Effect, EffectStatus, LockedEffects, calls_in_flight
 from runstead.run_api.ledger import Change, LockedRun
+from runstead.run_api.waits.questions import ask
+from runstead.run_api.waits.tables import decisions
 
 _MAX_AUDITED_ARGS_BYTES = 8 * 1024
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from runstead.internal.postgres import Row
 from runstead.run_api.calls.amend import amend_tool_calls
-from runstead.run_api.decisions.questions import close, questions_about_effect
 from runstead.run_api.effects.outcomes import describe_call
 from runstead.run_api.effects.rows import EffectStatus, LockedEffects, Wanted
 from runstead.run_api.endings.transitions import resume_if_settled
 from runstead.run_api.ledger import Change, LockedRun, RunKey
+from runstead.run_api.waits.questions import close, questions_about_effect
 
 _AUDITED_AS = {
     "approve": "approval.granted",

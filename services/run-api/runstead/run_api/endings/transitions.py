@@ -4,11 +4,11 @@ from google.protobuf.message import Message
 from prometheus_client import Counter
 
 from runstead.run_api.calls.amend import abandon_waiting_calls
-from runstead.run_api.decisions.pending import count_pending, read_pending
-from runstead.run_api.decisions.questions import withdraw_questions
 from runstead.run_api.effects.outcomes import doubt_effects_in_flight
 from runstead.run_api.ledger import Change, LockedRun, Status
 from runstead.run_api.queue.entries import dequeue, enqueue, enqueue_next_of_thread
+from runstead.run_api.waits.pending import count_pending, read_pending
+from runstead.run_api.waits.questions import withdraw_questions
 from runstead.v1 import event_pb2 as events
 from runstead.v1.run_pb2 import RunError
 

@@ -9,12 +9,12 @@ from runstead.internal.identity import PLATFORM, Caller
 from runstead.internal.limits import MAX_PAGE_BYTES, check_text, invalid, time_range
 from runstead.internal.postgres import Database, Query, Transaction, for_each, matching, parameters
 from runstead.internal.refusals import Code, Refusal
-from runstead.run_api.decisions.tables import decisions
 from runstead.run_api.learning.tables import feedback
 from runstead.run_api.ledger import Change, RunKey
 from runstead.run_api.ledger.ids import first_id_at
 from runstead.run_api.ledger.tables import agent_runs, of_run, run_key, same_run
 from runstead.run_api.runs.access import lock_readable
+from runstead.run_api.waits.tables import decisions
 from runstead.v1 import learning_service_pb2 as api
 
 _MAX_PER_RUN = 100

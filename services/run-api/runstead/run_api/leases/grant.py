@@ -13,7 +13,6 @@ from runstead.internal.postgres import Query, Row, unnest
 from runstead.internal.v1 import lease_pb2 as api
 from runstead.run_api.calls.tables import agent_steps, model_calls
 from runstead.run_api.checkpoints.tables import contents
-from runstead.run_api.decisions.questions import read_answers
 from runstead.run_api.leases.attempts import Worker, begin_attempt
 from runstead.run_api.leases.fence import has_live_lease, key_of
 from runstead.run_api.ledger import Change, LockedRun, Status, key_columns
@@ -22,6 +21,7 @@ from runstead.run_api.queue.entries import dequeue, take_back_offer
 from runstead.run_api.queue.tables import run_queue
 from runstead.run_api.usage.quotas import room_to_run
 from runstead.run_api.usage.records import USAGE_OF_RUN, totals_of
+from runstead.run_api.waits.questions import read_answers
 from runstead.v1.run_pb2 import ToolApprovalMode, Usage
 
 _MODE = EnumNames(ToolApprovalMode.DESCRIPTOR)

@@ -11,7 +11,6 @@ from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.server import Context
 from runstead.run_api.calls.amend import erase_calls
 from runstead.run_api.checkpoints.save import erase_state
-from runstead.run_api.decisions.questions import erase_questions
 from runstead.run_api.effects.rows import erase_effects
 from runstead.run_api.learning.feedback import erase_feedback
 from runstead.run_api.ledger import FINAL, Change, Ledger, LockedRun, RunKey, key_columns
@@ -20,6 +19,7 @@ from runstead.run_api.ledger.rows import erase_rows
 from runstead.run_api.ledger.tables import agent_runs, of_thread, run_key
 from runstead.run_api.ledger.threads import lock_threads
 from runstead.run_api.store.items import erase_replay_items
+from runstead.run_api.waits.questions import erase_questions
 from runstead.v1.thread_service_pb2 import EraseThreadRequest, EraseThreadResponse
 from runstead.v1.thread_service_pb2_grpc import ThreadServiceServicer
 

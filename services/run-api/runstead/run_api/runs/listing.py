@@ -10,14 +10,14 @@ from runstead.internal.identity import Caller, Role
 from runstead.internal.limits import MAX_PAGE_BYTES, check_page_size, check_text, invalid, time_range
 from runstead.internal.postgres import Database, QueryVariants, matching
 from runstead.run_api.calls.tables import tool_calls
-from runstead.run_api.decisions.pending import FIRST_PAGE_BYTES
-from runstead.run_api.decisions.tables import decisions
 from runstead.run_api.ledger import RunKey
 from runstead.run_api.ledger.ids import first_id_at
 from runstead.run_api.ledger.rows import IS_AT_REST
 from runstead.run_api.ledger.tables import agent_runs, threads
 from runstead.run_api.runs.access import reads_all_runs
 from runstead.run_api.runs.read import STATUS, read_runs
+from runstead.run_api.waits.pending import FIRST_PAGE_BYTES
+from runstead.run_api.waits.tables import decisions
 from runstead.v1.run_pb2 import RunFilter
 from runstead.v1.run_service_pb2 import ListRunsRequest, ListRunsResponse
 

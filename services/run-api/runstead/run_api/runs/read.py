@@ -11,13 +11,13 @@ from runstead.internal.identity import Caller
 from runstead.internal.limits import invalid
 from runstead.internal.notifier import is_set_within
 from runstead.internal.postgres import Query, Row, Transaction, unnest
-from runstead.run_api.decisions.pending import read_pending
 from runstead.run_api.ledger import Ledger, RunKey, Status, key_columns
 from runstead.run_api.ledger.events import LAST_SEQUENCE
 from runstead.run_api.ledger.tables import agent_runs, run_key, same_run
 from runstead.run_api.runs.access import may_read, no_such_run
 from runstead.run_api.runs.concurrency import ConcurrencyLimit
 from runstead.run_api.usage.records import USAGE_OF_RUN, totals_of
+from runstead.run_api.waits.pending import read_pending
 from runstead.v1 import run_pb2
 from runstead.v1.run_pb2 import Run
 from runstead.v1.run_service_pb2 import ListPendingResponse

@@ -7,7 +7,6 @@ from runstead.internal.identity import Caller, Role, Verifier
 from runstead.internal.limits import check_text
 from runstead.internal.rpc.server import Context, header
 from runstead.internal.tracing import TRACEPARENT
-from runstead.run_api.decisions.pending import list_pending
 from runstead.run_api.ledger import Ledger, RunKey
 from runstead.run_api.runs.access import key_for
 from runstead.run_api.runs.agents import Agents
@@ -20,6 +19,7 @@ from runstead.run_api.runs.steer import cancel_run, resume_run
 from runstead.run_api.runs.tickets import Tickets
 from runstead.run_api.runs.watch import Streams
 from runstead.run_api.trace.pages import read_trace
+from runstead.run_api.waits.pending import list_pending
 from runstead.v1 import run_service_pb2 as api
 from runstead.v1.run_service_pb2_grpc import RunServiceServicer
 

@@ -6,12 +6,12 @@ from runstead.internal.identity import Caller, Role
 from runstead.internal.limits import check_text, invalid, parse_json
 from runstead.internal.postgres import Row
 from runstead.internal.refusals import Code, Refusal
-from runstead.run_api.decisions.questions import DECISION, find_question, has_expired, runs_sharing
 from runstead.run_api.endings import transitions
 from runstead.run_api.endings.settle import Decision, settle
 from runstead.run_api.ledger import FINAL, Change, LockedRun, RunKey, Status
 from runstead.run_api.ledger.ids import parse_id
 from runstead.run_api.runs.access import lock_readable, require_owner
+from runstead.run_api.waits.questions import DECISION, find_question, has_expired, runs_sharing
 from runstead.v1.event_pb2 import RunCancelRequested
 from runstead.v1.run_service_pb2 import ResumeRunRequest
 

@@ -14,14 +14,14 @@ from runstead.run_api.calls.read import TOOL_CALLS
 from runstead.run_api.calls.record import CALL_STATUS
 from runstead.run_api.calls.tables import agent_steps, model_calls, tool_calls
 from runstead.run_api.checkpoints.tables import checkpoints
-from runstead.run_api.decisions.questions import DECISION, KIND
-from runstead.run_api.decisions.tables import decisions
 from runstead.run_api.leases.tables import attempts
 from runstead.run_api.ledger.ids import parse_id
 from runstead.run_api.ledger.tables import agent_runs, of_run, of_thread, same_run
 from runstead.run_api.trace.chat import Messages
 from runstead.run_api.usage.records import as_decimal_text
 from runstead.run_api.usage.tables import usage_records
+from runstead.run_api.waits.questions import DECISION, KIND
+from runstead.run_api.waits.tables import decisions
 from runstead.v1.run_pb2 import Run
 from runstead.v1.run_service_pb2 import GetTraceRequest, GetTraceResponse
 

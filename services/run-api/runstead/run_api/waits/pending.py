@@ -9,11 +9,11 @@ from sqlalchemy import func, select
 from runstead.internal.limits import MAX_BODY_BYTES, check_page_size, invalid
 from runstead.internal.postgres import Database, Query, Transaction, unnest
 from runstead.internal.refusals import Code, Refusal
-from runstead.run_api.decisions.questions import KIND, find_question
-from runstead.run_api.decisions.tables import decisions
 from runstead.run_api.ledger import Change, LockedRun, RunKey, key_columns
 from runstead.run_api.ledger.ids import parse_id
 from runstead.run_api.ledger.tables import agent_runs, run_counters, run_key, same_run
+from runstead.run_api.waits.questions import KIND, find_question
+from runstead.run_api.waits.tables import decisions
 from runstead.v1.run_service_pb2 import ListPendingRequest, ListPendingResponse
 
 MAX_PENDING = 10_000

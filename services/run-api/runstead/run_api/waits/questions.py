@@ -9,9 +9,9 @@ from sqlalchemy.dialects import postgresql
 
 from runstead.internal.enum_names import EnumNames
 from runstead.internal.postgres import BulkWrite, Query, Row, Transaction, bulk_update, for_each, matching
-from runstead.run_api.decisions.tables import decisions
 from runstead.run_api.ledger import FINAL, Change, LockedRun, RunKey
 from runstead.run_api.ledger.tables import of_run, run_key
+from runstead.run_api.waits.tables import decisions
 from runstead.v1 import run_pb2
 from runstead.v1.event_pb2 import DecisionRecorded
 

@@ -2,8 +2,8 @@
 
 from runstead.internal.identity import PLATFORM
 from runstead.internal.postgres import Query
-from runstead.run_api.decisions.questions import close
 from runstead.run_api.ledger import Change, LockedRun
+from runstead.run_api.waits.questions import close
 
 _INPUTS = "FROM decisions WHERE org_id = :org_id AND kind = 'input'"
 
