@@ -55,9 +55,10 @@ async def neighbours(site: Site, sizes: Sizes) -> list[Figure]:
     await measure("a locked row", neighbour.lock_a_row)
     await measure(f"{sizes.approvals:,} calls that need approval", neighbour.ask_for_approvals)
     await measure(f"{_SEARCHES} searches of {sizes.store_items:,} items", neighbour.search)
-    await measure(f"{sizes.hung_nodes:,} hung sync nodes", neighbour.hang_and_cancel)
-    crasher = await neighbour.crash_until_found()  # the worker dies in this, and the hung threads with it
+    crasher = await neighbour.crash_until_found()
     await measure("a run that kills its process", partial(neighbour.keep_crashing, crasher))
+    # Last, since the neighbour has no thread left afterwards.
+    await measure(f"{sizes.hung_nodes:,} hung sync nodes", neighbour.hang_and_cancel)
     return figures
 
 

@@ -131,7 +131,7 @@ class GraphExecution:
                 if isinstance(graph_input, Paused):
                     return graph_input
                 return await self._stream(
-                    graph, graph_input, Tracking(calls, Scopes(calls), checkpointer, self._questions)
+                    graph, graph_input, Tracking(calls, Scopes(calls), checkpointer, self._questions, attempt.pacer)
                 )
         except BaseException as error:  # users' code raises what it likes, and fails only its own run
             if (task := asyncio.current_task()) and task.cancelling():

@@ -18,6 +18,7 @@ from runstead.worker.graphs.private.pregel import Numbering, OpenedGraph, Starte
 from runstead.worker.graphs.questions import Questions
 from runstead.worker.graphs.scopes import Scopes, current_scope
 from runstead.worker.runtime.outcomes import Failed, Stop
+from runstead.worker.runtime.pacing import Pacer
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Tracking:
     scopes: Scopes
     checkpointer: Checkpointer
     questions: Questions
+    pacer: Pacer
     unsaved_graphs: "itertools.count[int]" = field(default_factory=itertools.count)
     # For `RunningTry.id_hint`.
     numbers: defaultdict[tuple[str, ...], dict[tuple[str, int], int]] = field(default_factory=lambda: defaultdict(dict))
@@ -95,6 +97,9 @@ class RunningGraph:
         self.saved_depth: int | None = opener.task.graph.saved_depth if opener.task else None
         if self.saved_depth is None and not is_saved:
             self.saved_depth = opened.namespace.count("|") + 1
+
+    async def wait_for_turn(self) -> None:
+        await self.opener.tracking.pacer.wait_for_turn()
 
     def start_task(self, started: StartedTask, caller: Any) -> "RunningTask":
         if not started.is_called:

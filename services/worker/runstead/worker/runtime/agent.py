@@ -10,6 +10,7 @@ from runstead.internal.v1.resolve_pb2 import ResolvedAgent
 from runstead.worker.runtime.journal import Journal
 from runstead.worker.runtime.loops import Loop
 from runstead.worker.runtime.outcomes import Outcome, StopSignal
+from runstead.worker.runtime.pacing import Pacer
 from runstead.worker.runtime.run_api import RunApi
 
 
@@ -21,6 +22,7 @@ class AttemptContext:
     stop: StopSignal
     run_api: RunApi
     graph_loop: Loop
+    pacer: Pacer
 
 
 class Execution(Protocol):

@@ -31,6 +31,7 @@ from runstead.worker.runtime.outcomes import (
     Succeeded,
     after_platform_fault,
 )
+from runstead.worker.runtime.pacing import Pacer
 from runstead.worker.runtime.resolver import Prefetched, Resolver
 from runstead.worker.runtime.run_api import RunApi
 from runstead.worker.runtime.threads import ORG
@@ -109,8 +110,10 @@ class Attempt:
         resolved = await dependencies.resolver.resolve(lease, self._prefetched)
         self._prefetched = {}  # it has other runs' agents too, which may be large
         agent = await dependencies.assemble(resolved, lease)
+        run_api, graph_loop = dependencies.run_api, dependencies.graph_loop
+        pacer = Pacer(graph_loop, lambda: dependencies.heartbeat.holds_other_orgs_than(lease.fence.org_id))
         execution = agent.prepare(
-            AttemptContext(lease, self._held.is_live, journal, self.stop, dependencies.run_api, dependencies.graph_loop)
+            AttemptContext(lease, self._held.is_live, journal, self.stop, run_api, graph_loop, pacer)
         )
         await _record_manifest(journal, agent, resolved.pin)
         self._execution = execution

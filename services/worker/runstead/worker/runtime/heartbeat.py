@@ -44,6 +44,10 @@ class Heartbeat:
         self.leases: set[HeldLease] = set()
         self._disconnected_at = 0.0
 
+    def holds_other_orgs_than(self, org_id: str) -> bool:
+        """From any thread."""
+        return any(held.lease.fence.org_id != org_id for held in self.leases.copy())
+
     async def attend(self) -> None:
         """Keep a call open until it breaks, which is how run-api learns of a kill at once. Then call this again."""
         request = AttendRequest(worker_id=self.worker_id)

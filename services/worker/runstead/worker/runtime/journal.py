@@ -61,7 +61,7 @@ class Commits:
         self._run_api = run_api
         self._rpc = one_request(run_api.commits.Commit)
         # Neither needs a bound, since at most one commit waits for each attempt.
-        self._first_tries: Batcher[RunCommit, Receipt] = Batcher(self._send, max_waiting=None, linger_seconds=0.02)
+        self._first_tries: Batcher[RunCommit, Receipt] = Batcher(self._send, max_waiting=None, linger_seconds=0.06)
         self._retries: Batcher[RunCommit, Receipt] = Batcher(self._send, max_waiting=None)
 
     async def submit(self, commit: RunCommit, size: int, *, is_retry: bool) -> Receipt:

@@ -80,6 +80,9 @@ class TaskObserver(Protocol):
 class GraphObserver(Protocol):
     def start_task(self, started: StartedTask, caller: "Observer | None") -> TaskObserver: ...
 
+    async def wait_for_turn(self) -> None:
+        """Awaited before the first try of a task of an async graph."""
+
 
 class Observer(Protocol):
     def before_graph(self) -> None:
@@ -129,6 +132,8 @@ def install() -> None:
 
     async def observed_arun(task: PregelExecutableTask, *args: Any, **options: Any) -> Any:
         with _observing(task) as observed:
+            if graph := task.config["configurable"].get(_GRAPH):
+                await graph.wait_for_turn()
             return await arun(observed, *args, **options)
 
     _loop.PregelLoop._first = observed_first  # type: ignore[method-assign, assignment]

@@ -86,6 +86,9 @@ class _LogObserver:
     def call_task(self, number: int) -> None:
         self.log.lines.append(f"call {number}")
 
+    async def wait_for_turn(self) -> None:
+        pass
+
     def start_task(self, started: StartedTask, caller: Any) -> "_LogObserver":
         if started.node != START:
             self.log.lines.append(f"{started.position} of {caller.name}")
