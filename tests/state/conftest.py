@@ -14,7 +14,8 @@ from runstead.v1.run_service_pb2_grpc import RunServiceStub
 from runstead.worker.graphs.checkpointer import Checkpointer
 from runstead.worker.graphs.state.contents import Contents
 from runstead.worker.graphs.store import Store
-from runstead.worker.runtime.journal import Commits, Journal
+from runstead.worker.runtime.commits import Commits
+from runstead.worker.runtime.journal import Journal
 from runstead.worker.runtime.outcomes import Stop, StopSignal
 from runstead.worker.runtime.run_api import RunApi
 from tests.harness import fresh

@@ -12,7 +12,7 @@ from langgraph.types import Command, Send, interrupt
 
 from runstead.internal.v1.checkpoint_pb2 import ListCheckpointsRequest
 from runstead.worker.graphs.state import messages
-from runstead.worker.runtime import journal
+from runstead.worker.runtime import commits
 from runstead.worker.runtime.outcomes import Failed, LeaseLost
 from tests.harness import fresh
 from tests.harness.outcomes import stops_as
@@ -37,7 +37,7 @@ async def note(_):
 
 
 async def test_only_a_checkpoint_between_two_nodes_is_waited_for_and_a_new_thread_is_not_read(hold_run, monkeypatch):
-    monkeypatch.setattr(journal, "LINGER_SECONDS", 3600)
+    monkeypatch.setattr(commits, "ROUND_SECONDS", 3600)
     stored_before = []
 
     async def look(_):
@@ -52,7 +52,7 @@ async def test_only_a_checkpoint_between_two_nodes_is_waited_for_and_a_new_threa
 
 @pytest.mark.parametrize("onward", ["send", "deferred", "join"])
 async def test_a_checkpoint_with_work_to_come_is_waited_for(hold_run, monkeypatch, onward):
-    monkeypatch.setattr(journal, "LINGER_SECONDS", 3600)
+    monkeypatch.setattr(commits, "ROUND_SECONDS", 3600)
 
     async def last(_):
         return {"notes": [len(run.facts("checkpoint"))]}

@@ -93,13 +93,8 @@ class Transaction:
         deferred, self._deferred = self._deferred, defaultdict(dict)
         # In a fixed order, so that the same writes always make the same statement.
         writes = tuple(sorted(deferred, key=lambda write: write.sql))
-        arrays = {
-            f"{name}_{place}": [row.get(name) for row in deferred[write].values()]
-            for place, write in enumerate(writes)
-            for name in write.names
-        }
-        query = combine(writes)
-        await self._connection.execute(query.sql, *query.arguments(arrays))
+        arrays = [[row.get(name) for row in deferred[write].values()] for write in writes for name in write.names]
+        await self._connection.execute(combine(writes), *arrays)
 
 
 class Database:

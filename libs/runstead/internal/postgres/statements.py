@@ -7,6 +7,7 @@ writes only to its own package's tables.
 import functools
 import itertools
 import operator
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
@@ -110,15 +111,12 @@ class BulkWrite:
         key: Sequence[AnyColumn] = (),
         keeps_first: bool = False,
     ) -> None:
-        self.names = [column.name for column in columns]
         self.key_of = operator.itemgetter(*(column.name for column in key)) if key else None
         self.keeps_first = keeps_first
-        self._columns = columns
-        self._build = build
-        self.sql = Query(self.statement("{}s")).sql
-
-    def statement(self, parameter: str) -> UpdateBase:
-        return self._build(unnest(*self._columns, parameter=parameter))
+        query = Query(build(unnest(*columns, parameter="{}_array")))
+        self.sql = query.sql
+        # The columns, in the order of the statement's parameters.
+        self.names = [parameter.removesuffix("_array") for parameter in query.parameters]
 
 
 def bulk_insert(table: Table, *, on_conflict: Literal["fail", "replace", "skip"] = "fail") -> BulkWrite:
@@ -158,10 +156,16 @@ def _found_in(given: TableValuedAlias, key: Sequence[AnyColumn]) -> ColumnElemen
 
 
 @functools.lru_cache(maxsize=1024)
-def combine(writes: tuple[BulkWrite, ...]) -> Query:
-    """Make one statement of many. Its parts do not see each other's rows, and no two may change the same one.
+def combine(writes: tuple[BulkWrite, ...]) -> str:
+    """Make one statement of many, which takes the parameters of each in turn.
 
-    The array for the column `org_id` of the first write is the parameter `org_id_0`.
+    Its parts do not see each other's rows, and no two may change the same one. There are hundreds of combinations, so
+    each is put together from the compiled parts.
     """
-    parts = [write.statement(f"{{}}_{place}").cte(f"write_{place}") for place, write in enumerate(writes)]
-    return Query(select().add_cte(*parts))
+    offsets = itertools.accumulate((len(write.names) for write in writes), initial=0)
+    parts = (_renumber(write.sql, offset) for write, offset in zip(writes, offsets, strict=False))
+    return f"WITH {', '.join(f'write_{place} AS ({part})' for place, part in enumerate(parts))} SELECT"
+
+
+def _renumber(sql: str, offset: int) -> str:
+    return re.sub(r"\$(\d+)", lambda parameter: f"${int(parameter[1]) + offset}", sql)

@@ -22,10 +22,11 @@ from runstead.worker.graphs.probes import UnsupportedLibrary, adapt_libraries
 from runstead.worker.project import load_code
 from runstead.worker.redaction import learn_secrets, redact_stderr
 from runstead.worker.runtime.attempt import Dependencies
+from runstead.worker.runtime.commits import Commits
 from runstead.worker.runtime.heartbeat import Heartbeat
 from runstead.worker.runtime.intake import Intake
 from runstead.worker.runtime.isolation import connect_to_parent, serve_parent
-from runstead.worker.runtime.journal import Commits, Journal
+from runstead.worker.runtime.journal import Journal
 from runstead.worker.runtime.loops import start_graph_loop
 from runstead.worker.runtime.outcomes import StopSignal
 from runstead.worker.runtime.resolver import Resolver

@@ -38,7 +38,8 @@ class Store(BaseStore):
         try:
             results: list[Result] = []
             for are_puts, stretch in itertools.groupby(ops, lambda op: isinstance(op, PutOp)):
-                results += await self._put(list(stretch)) if are_puts else [await self._read(op) for op in stretch]
+                alike = list(stretch)
+                results += await self._put(alike) if are_puts else [await self._read(op) for op in alike]
             return results
         except Stop as stop:  # the attempt ends even if the caller swallows this, as `return_exceptions=True` does
             self._run_api.loop.loop.call_soon_threadsafe(self._stop.request, stop.outcome)

@@ -14,12 +14,7 @@ from typing import Any
 
 import structlog
 
-from runstead.internal.batching import Batcher
-from runstead.internal.refusals import Refusal
-from runstead.internal.rpc.channel import one_request
 from runstead.internal.v1.commit_pb2 import (
-    CommitRequest,
-    CommitResponse,
     Ending,
     Fact,
     Receipt,
@@ -28,7 +23,7 @@ from runstead.internal.v1.commit_pb2 import (
 )
 from runstead.internal.v1.effect_pb2 import CallPlace, Claim, Verdict
 from runstead.internal.v1.lease_pb2 import Fence
-from runstead.worker import fault_points
+from runstead.worker.runtime.commits import Commits, has_effect_outcome, parts_of
 from runstead.worker.runtime.outcomes import (
     Cancelled,
     Failed,
@@ -38,50 +33,16 @@ from runstead.worker.runtime.outcomes import (
     StopSignal,
     after_platform_fault,
 )
-from runstead.worker.runtime.run_api import RunApi, back_off
+from runstead.worker.runtime.run_api import back_off
 
 log = structlog.get_logger()
 
-# How long a fact that nobody waits for is kept, in case a commit comes along that it can share.
-LINGER_SECONDS = 0.05
 # A commit is full at this many bytes, or this many parts: facts, places and claims.
 _COMMIT_BYTES = 4 * 1024 * 1024
 _COMMIT_PARTS = 200
 _MAX_ENTRY_BYTES = 48 * 1024 * 1024
-# What a part counts for in a batch beside its own bytes. So a batch's 4 MiB hold at most 2,048 parts.
-_PART_BYTES = 2048
 # How long a commit is sent again before the run is released, to go on from what has been recorded.
 _RETRY_SECONDS = 60
-
-
-class Commits:
-    """Joins the commits of all of a worker's runs. Repeats have batches of their own, and so delay no other run."""
-
-    def __init__(self, run_api: RunApi) -> None:
-        self._run_api = run_api
-        self._rpc = one_request(run_api.commits.Commit)
-        # Neither needs a bound, since at most one commit waits for each attempt.
-        self._first_tries: Batcher[RunCommit, Receipt] = Batcher(self._send, max_waiting=None, linger_seconds=0.06)
-        self._retries: Batcher[RunCommit, Receipt] = Batcher(self._send, max_waiting=None)
-
-    async def submit(self, commit: RunCommit, size: int, *, is_retry: bool) -> Receipt:
-        batcher = self._retries if is_retry else self._first_tries
-        return await batcher.submit(commit, size + _parts_of(commit) * _PART_BYTES)
-
-    async def _send(self, commits: list[RunCommit]) -> Sequence[Receipt]:
-        request = CommitRequest(commits=commits, accepts_retry=True)
-        try:
-            return (await self._run_api.call_with_retries(self._commit, request)).receipts
-        except Refusal as refusal:  # only its own receipt can say that a commit is wrong
-            return [Receipt(status=ReceiptStatus.RECEIPT_STATUS_RETRY, detail=refusal.detail)] * len(commits)
-
-    async def _commit(self, request: CommitRequest, **options: Any) -> CommitResponse:
-        reply: CommitResponse = await self._rpc(request, **options)
-        for one in request.commits if fault_points.are_armed() else ():
-            fault_points.reach("after_commit", one.fence.org_id)
-            if _has_effect_outcome(one.facts):
-                fault_points.reach("after_result", one.fence.org_id)
-        return reply
 
 
 @dataclass(slots=True)
@@ -113,7 +74,6 @@ class Journal:
         self._entries: deque[_Entry] = deque()
         self._waiters = 0
         self._in_flight: list[_Entry] = []
-        self._timer: asyncio.TimerHandle | None = None
         self._sender: asyncio.Task[None] | None = None
         self._number = 1
         self._failure: Failed | Released | None = None  # set once a commit has been dropped
@@ -157,7 +117,6 @@ class Journal:
             entries, self._entries = self._entries, deque()
         _refuse([*self._in_flight, *entries], Stop(LeaseLost()))
         self._in_flight = []
-        self._cancel_timer()
 
     def _submit(self, entry: _Entry) -> Future[Any]:
         done = entry.done = Future()
@@ -173,7 +132,7 @@ class Journal:
         self._entries.append(entry)
         self._waiters += entry.done is not None
         if len(self._entries) == 1 or (entry.done and self._waiters == 1):
-            self._loop.call_soon_threadsafe(self._schedule, context=self._context)
+            self._schedule()
 
     def _merge_delta(self, facts: Sequence[Fact]) -> bool:
         """Join the next piece of a streamed reply to the one before it, if that is still the newest fact."""
@@ -186,21 +145,11 @@ class Journal:
         return True
 
     def _schedule(self) -> None:
-        """Send at once if somebody waits, and otherwise after a moment."""
-        if self._waiters:
-            self._start_sending()
-        elif self._entries and self._timer is None:
-            self._timer = self._loop.call_later(LINGER_SECONDS, self._start_sending)
-
-    def _cancel_timer(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer = None
+        self._commits.schedule(self._start_sending, is_awaited=bool(self._waiters))
 
     def _start_sending(self) -> None:
-        self._cancel_timer()
         if self._entries and self._sender is None:
-            self._sender = self._loop.create_task(self._send_next())
+            self._sender = self._loop.create_task(self._send_next(), context=self._context)
 
     async def _send_next(self) -> None:
         entries, commit, size = self._take()
@@ -219,11 +168,12 @@ class Journal:
             if commit.HasField("ending"):
                 self.close()
         self._sender = None
-        self._schedule()
+        if self._entries:
+            self._schedule()
 
     def _send_effect_outcomes_again(self, refused: list[_Entry]) -> None:
         """What became of an effect must not be lost with the fact that was refused, nor fall behind the ending."""
-        outcomes = [_Entry(entry.facts) for entry in refused if _has_effect_outcome(entry.facts)]
+        outcomes = [_Entry(entry.facts) for entry in refused if has_effect_outcome(entry.facts)]
         with self._lock:
             if not self._closed:
                 self._entries.extendleft(reversed(outcomes))
@@ -238,7 +188,7 @@ class Journal:
                 if self._failure and not self._may_follow_failure(entry):
                     # Later facts may build on those that were lost. Only what became of an effect stands alone.
                     _refuse([entry], Stop(self._failure))
-                    entry = _Entry(entry.facts if _has_effect_outcome(entry.facts) else ())
+                    entry = _Entry(entry.facts if has_effect_outcome(entry.facts) else ())
                 entries.append(entry)
                 size += _add_to(commit, entry)
         if self._failure and commit.ending.HasField("released"):
@@ -250,7 +200,7 @@ class Journal:
         return kind == "failed" or (kind == "released" and isinstance(self._failure, Released))
 
     async def _send(self, commit: RunCommit, size: int) -> Sequence[Verdict]:
-        if not (_parts_of(commit) or commit.HasField("ending")):
+        if not (parts_of(commit) or commit.HasField("ending")):
             return ()
         if size > _MAX_ENTRY_BYTES:
             raise self._fail(f"one step wrote {size} bytes; the limit is {_MAX_ENTRY_BYTES}")
@@ -297,12 +247,8 @@ class Journal:
         return Stop(self._failure)
 
 
-def _parts_of(commit: RunCommit) -> int:
-    return len(commit.facts) + len(commit.places) + len(commit.claims)
-
-
 def _is_full(commit: RunCommit, size: int) -> bool:
-    return size >= _COMMIT_BYTES or _parts_of(commit) >= _COMMIT_PARTS or commit.HasField("ending")
+    return size >= _COMMIT_BYTES or parts_of(commit) >= _COMMIT_PARTS or commit.HasField("ending")
 
 
 def _add_to(commit: RunCommit, entry: _Entry) -> int:
@@ -314,10 +260,6 @@ def _add_to(commit: RunCommit, entry: _Entry) -> int:
     if entry.ending is not None:
         commit.ending.CopyFrom(entry.ending)
     return sum(part.ByteSize() for part in (*entry.facts, *entry.places, entry.claim, entry.ending) if part is not None)
-
-
-def _has_effect_outcome(facts: Sequence[Fact]) -> bool:
-    return any(fact.HasField("effect") for fact in facts)
 
 
 def _refuse(entries: Sequence[_Entry], stop: Stop) -> None:

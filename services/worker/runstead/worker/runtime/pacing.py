@@ -29,12 +29,18 @@ class Pacer:
         if not self._graph_loop.is_current():
             return
         if self._room == _FIRST_TASKS:
-            self._graph_loop.loop.call_soon(self._start_group, time.monotonic(), time.process_time())
+            self._graph_loop.loop.call_soon(self._after_first_tasks)
         if self._room:
             self._room -= 1
         else:
             self._waiting.append(turn := self._graph_loop.loop.create_future())
             await turn
+
+    def _after_first_tasks(self) -> None:
+        if self._waiting:
+            self._start_group(time.monotonic(), time.process_time())
+        else:
+            self._room = _FIRST_TASKS
 
     def _start_group(self, last_group_at: float, cpu_seconds_then: float) -> None:
         if not self._waiting:

@@ -5,7 +5,8 @@ from opentelemetry.trace import Tracer
 from runstead.internal.v1.commit_pb2 import Ending, Fact
 from runstead.internal.v1.effect_pb2 import Claim, Verdict, VerdictKind
 from runstead.internal.v1.lease_pb2 import Lease
-from runstead.worker.runtime.journal import Commits, Journal
+from runstead.worker.runtime.commits import Commits
+from runstead.worker.runtime.journal import Journal
 from runstead.worker.runtime.outcomes import StopSignal
 from runstead.worker.tracing.spans import AttemptSpans
 
