@@ -79,6 +79,9 @@ def print_trace(trace: Json) -> None:
     timeline = sorted(_timeline(trace), key=lambda row: row[0] or "~")
     rows = [(local_time(at, "%H:%M:%S"), *rest) for at, *rest in timeline]
     print_table(["Time", "What", "Status", "Took", "Detail"], rows, empty="It has not started.", numbers={"Took"})
+    for attempt in trace["attempts"]:
+        if attempt.get("traceback"):
+            print(f"\nIn attempt {attempt['attempt']}, {harmless(attempt['traceback'])}")
 
 
 def _timeline(trace: Json) -> list[tuple[Any, ...]]:

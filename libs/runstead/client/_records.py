@@ -92,6 +92,7 @@ class Attempt(Record):
     outcome: str | None
     manifest_fingerprint: str | None
     code_revision: str | None
+    traceback: str | None = None
 
 
 class Step(Record):

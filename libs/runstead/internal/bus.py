@@ -200,6 +200,12 @@ class Bus:
             for delivery in deliveries:
                 await delivery.ack()
 
+    async def give_back(self, deliveries: list[Msg]) -> None:
+        """Another reader gets them at once, and not only when their acknowledgement is overdue."""
+        with contextlib.suppress(nats.errors.Error):
+            for delivery in deliveries:
+                await delivery.nak()
+
     async def _is_stalled(self, stream: Stream) -> bool:
         consumer = await self._jetstream().consumer_info(stream.name, stream.consumer)
         delivered = consumer.delivered.consumer_seq if consumer.delivered else 0

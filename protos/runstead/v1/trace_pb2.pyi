@@ -76,6 +76,7 @@ class Attempt(_message.Message):
     OUTCOME_FIELD_NUMBER: _builtins.int
     MANIFEST_FINGERPRINT_FIELD_NUMBER: _builtins.int
     CODE_REVISION_FIELD_NUMBER: _builtins.int
+    TRACEBACK_FIELD_NUMBER: _builtins.int
     attempt: _builtins.int
     worker: _builtins.str
     outcome: _builtins.str
@@ -83,6 +84,10 @@ class Attempt(_message.Message):
     manifest_fingerprint: _builtins.str
     """Of the assets that this attempt executed with, which new code can make differ from the run's."""
     code_revision: _builtins.str
+    traceback: _builtins.str
+    """What its graph, tools and effects raised, and why an effect's outcome is unknown: the last five tracebacks, without
+    the worker's secrets. Only an admin gets it, and only once the attempt has ended.
+    """
     @_builtins.property
     def started_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -97,10 +102,11 @@ class Attempt(_message.Message):
         outcome: _builtins.str | None = ...,
         manifest_fingerprint: _builtins.str | None = ...,
         code_revision: _builtins.str | None = ...,
+        traceback: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_code_revision", b"_code_revision", "_manifest_fingerprint", b"_manifest_fingerprint", "_outcome", b"_outcome", "code_revision", b"code_revision", "ended_at", b"ended_at", "manifest_fingerprint", b"manifest_fingerprint", "outcome", b"outcome", "started_at", b"started_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_code_revision", b"_code_revision", "_manifest_fingerprint", b"_manifest_fingerprint", "_outcome", b"_outcome", "_traceback", b"_traceback", "code_revision", b"code_revision", "ended_at", b"ended_at", "manifest_fingerprint", b"manifest_fingerprint", "outcome", b"outcome", "started_at", b"started_at", "traceback", b"traceback"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_code_revision", b"_code_revision", "_manifest_fingerprint", b"_manifest_fingerprint", "_outcome", b"_outcome", "attempt", b"attempt", "code_revision", b"code_revision", "ended_at", b"ended_at", "manifest_fingerprint", b"manifest_fingerprint", "outcome", b"outcome", "started_at", b"started_at", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_code_revision", b"_code_revision", "_manifest_fingerprint", b"_manifest_fingerprint", "_outcome", b"_outcome", "_traceback", b"_traceback", "attempt", b"attempt", "code_revision", b"code_revision", "ended_at", b"ended_at", "manifest_fingerprint", b"manifest_fingerprint", "outcome", b"outcome", "started_at", b"started_at", "traceback", b"traceback", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__code_revision: _TypeAlias = _typing.Literal["code_revision"]  # noqa: Y015
     _WhichOneofArgType__code_revision: _TypeAlias = _typing.Literal["_code_revision", b"_code_revision"]  # noqa: Y015
@@ -108,12 +114,16 @@ class Attempt(_message.Message):
     _WhichOneofArgType__manifest_fingerprint: _TypeAlias = _typing.Literal["_manifest_fingerprint", b"_manifest_fingerprint"]  # noqa: Y015
     _WhichOneofReturnType__outcome: _TypeAlias = _typing.Literal["outcome"]  # noqa: Y015
     _WhichOneofArgType__outcome: _TypeAlias = _typing.Literal["_outcome", b"_outcome"]  # noqa: Y015
+    _WhichOneofReturnType__traceback: _TypeAlias = _typing.Literal["traceback"]  # noqa: Y015
+    _WhichOneofArgType__traceback: _TypeAlias = _typing.Literal["_traceback", b"_traceback"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__code_revision) -> _WhichOneofReturnType__code_revision | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__manifest_fingerprint) -> _WhichOneofReturnType__manifest_fingerprint | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__outcome) -> _WhichOneofReturnType__outcome | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__traceback) -> _WhichOneofReturnType__traceback | None: ...
 
 Global___Attempt: _TypeAlias = Attempt  # noqa: Y015
 

@@ -6,12 +6,14 @@ from typing import Any, TextIO, cast
 
 import structlog
 from prometheus_client import Counter
-from structlog.typing import Processor
+from structlog.typing import EventDict, Processor
 
 from runstead.internal.process.settings import ProcessSettings
 
 # These log whole URLs, which may hold tickets or keys.
 _CHATTY_LIBRARIES = ("httpx", "httpx2", "httpcore", "httpcore2", "openai", "anthropic", "uvicorn", "mcp", "grpc")
+
+_EXTRA = structlog.stdlib.ExtraAdder()
 
 _FAILED_WRITES = Counter("runstead_log_failures", "Writes to stdout or stderr that failed, as on a full disk.")
 
@@ -39,6 +41,16 @@ class _LossyStream:
         return getattr(self._stream, name)
 
 
+def _add_extra(logger: logging.Logger, method: str, line: EventDict) -> EventDict:
+    """A `logging` record's `extra` fields. One that is named like a field of ours, such as `run_id`, gets a prefix."""
+    record = line["_record"]
+    line["logger"] = record.name
+    for name, value in _EXTRA(logger, method, {"_record": record}).items():
+        if name != "_record":
+            line[f"extra_{name}" if name in line else str(name)] = value
+    return line
+
+
 def configure_logs(service: str, settings: ProcessSettings) -> None:
     sys.stdout, sys.stderr = (cast(TextIO, _LossyStream(stream)) for stream in (sys.stdout, sys.stderr))
     level = logging.getLevelNamesMapping()[settings.log_level.upper()]
@@ -64,7 +76,7 @@ def configure_logs(service: str, settings: ProcessSettings) -> None:
         cache_logger_on_first_use=True,
     )
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=enrich))
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=[*enrich, _add_extra]))
     logging.basicConfig(handlers=[handler], level=level, force=True)
     for library in _CHATTY_LIBRARIES:
         logging.getLogger(library).setLevel(logging.WARNING)

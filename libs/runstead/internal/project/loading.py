@@ -62,6 +62,8 @@ class Project:
     import_paths: tuple[Path, ...]
     environment: Mapping[str, str] = field(repr=False)
     warnings: tuple[str, ...]
+    sources: tuple[Path, ...]
+    """What it was read from beside `path`: its `.env` file, whether or not that exists, and its skills' folders."""
     document: Document = field(repr=False, compare=False)
 
     @property
@@ -125,6 +127,7 @@ def _load(path: Path) -> Project:
         import_paths=_import_paths(document, folder, file.dependencies),
         environment=_environment(folder, file.env, warnings),
         warnings=tuple(warnings),
+        sources=(*([] if isinstance(file.env, dict) else [folder / (file.env or ".env")]), *skills.by_folder),
         document=document,
     )
     project.check_names("models", file.models)
@@ -140,7 +143,7 @@ class _SkillFolders:
         self._document = document
         self._folder = folder
         self._warnings = warnings
-        self._by_folder: dict[Path, Skill] = {}
+        self.by_folder: dict[Path, Skill] = {}
         self.by_name: dict[str, Skill] = {}
 
     def named(self, slug: str, agent: dict[str, Any]) -> dict[str, Any]:
@@ -154,9 +157,9 @@ class _SkillFolders:
         folder = self._folder / str(path).replace("\\", "/").removesuffix(MAIN_FILE)
         if not isinstance(path, str) or not folder.is_dir():
             raise self._document.error(place, f"there is no folder {path!r}")
-        if folder not in self._by_folder:
-            self._by_folder[folder] = read_skill(folder, self._warnings)
-        skill = self._by_folder[folder]
+        if folder not in self.by_folder:
+            self.by_folder[folder] = read_skill(folder, self._warnings)
+        skill = self.by_folder[folder]
         if self.by_name.setdefault(skill.name, skill) != skill:
             raise self._document.error(place, f"another folder has a different skill named {skill.name!r}")
         return skill.name

@@ -312,6 +312,12 @@ class Ending(_message.Message):
     PAUSED_FIELD_NUMBER: _builtins.int
     RELEASED_FIELD_NUMBER: _builtins.int
     CANCELLED_FIELD_NUMBER: _builtins.int
+    TRACEBACK_FIELD_NUMBER: _builtins.int
+    DEBUGGED_SECONDS_FIELD_NUMBER: _builtins.int
+    traceback: _builtins.str
+    """For `Attempt.traceback`."""
+    debugged_seconds: _builtins.float
+    """How long a debugger had the worker's code during the attempt. That does not count toward the run's time limit."""
     @_builtins.property
     def succeeded(self) -> Global___Succeeded: ...
     @_builtins.property
@@ -330,10 +336,12 @@ class Ending(_message.Message):
         paused: Global___Paused | None = ...,
         released: Global___Released | None = ...,
         cancelled: _event_pb2.RunCancelled | None = ...,
+        traceback: _builtins.str = ...,
+        debugged_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cancelled", b"cancelled", "ending", b"ending", "failed", b"failed", "paused", b"paused", "released", b"released", "succeeded", b"succeeded"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancelled", b"cancelled", "ending", b"ending", "failed", b"failed", "paused", b"paused", "released", b"released", "succeeded", b"succeeded"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancelled", b"cancelled", "debugged_seconds", b"debugged_seconds", "ending", b"ending", "failed", b"failed", "paused", b"paused", "released", b"released", "succeeded", b"succeeded", "traceback", b"traceback"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_ending: _TypeAlias = _typing.Literal["succeeded", "failed", "paused", "released", "cancelled"]  # noqa: Y015
     _WhichOneofArgType_ending: _TypeAlias = _typing.Literal["ending", b"ending"]  # noqa: Y015

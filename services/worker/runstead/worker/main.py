@@ -4,7 +4,7 @@ import asyncio
 import functools
 import os
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 import grpc
@@ -46,13 +46,19 @@ class WorkerSettings(ProcessSettings, BusSettings, ChannelSettings):
 
 
 async def start(settings: WorkerSettings, process: Process) -> None:
-    dependencies = await _prepare(settings, process)
+    take_work(settings, process, await prepare(settings, process))
+
+
+def take_work(
+    settings: WorkerSettings, process: Process, dependencies: Dependencies, child: Sequence[str] = (__name__,)
+) -> None:
+    """`child` is a module and its arguments. Running it must call `main_of_child`."""
     heartbeat = dependencies.heartbeat
     process.repeat("attend", heartbeat.attend, pause_seconds=_HEARTBEAT_SECONDS)
     process.repeat("renew leases", heartbeat.beat, pause_seconds=_HEARTBEAT_SECONDS, hung_after_seconds=60)
 
     bus = Bus(settings, process, "worker", vital=True)
-    child_command = [sys.executable, "-P", "-m", __name__]
+    child_command = [sys.executable, "-P", "-m", *child]
     stream = work_stream(settings.worker_pool)
     intake = Intake(bus, stream, dependencies, settings.worker_concurrency, settings.drain_seconds, child_command)
     bus.listen(CANCELS, CancelHint, intake.cancel)
@@ -64,11 +70,11 @@ async def start(settings: WorkerSettings, process: Process) -> None:
 async def start_child(settings: WorkerSettings, process: Process) -> None:
     """A process for one attempt alone. See `runtime/isolation.py`."""
     pipe = connect_to_parent()
-    await serve_parent(pipe, await _prepare(settings, process))
+    await serve_parent(pipe, await prepare(settings, process))
     process.stopping.set()
 
 
-async def _prepare(settings: WorkerSettings, process: Process) -> Dependencies:
+async def prepare(settings: WorkerSettings, process: Process) -> Dependencies:
     graph_loop = start_graph_loop(settings.worker_concurrency)
     process.stuck_after_seconds = 600  # users' code may block its loop, and a restart would cut its effects short
     graph_loop.loop.call_soon_threadsafe(process.tick)
@@ -121,6 +127,10 @@ def main(start: Callable[[WorkerSettings, Process], Awaitable[None]] = start) ->
     os._exit(0)
 
 
-if __name__ == "__main__":
+def main_of_child() -> None:
     os.environ.update(RUNSTEAD_METRICS_PORT="0", RUNSTEAD_STOP_DELAY_SECONDS="0")
     main(start_child)
+
+
+if __name__ == "__main__":
+    main_of_child()

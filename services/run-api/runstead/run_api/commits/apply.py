@@ -159,12 +159,13 @@ def _record_tool_call(change: Change, run: LockedRun, call: ToolCall, reported: 
 
 
 async def _end(change: Change, run: LockedRun, ending: api.Ending) -> None:
+    traceback, debugged_seconds = ending.traceback, ending.debugged_seconds
     if ending.HasField("succeeded"):
         ending = await _objection_to_success(change, run) or ending
     kind = ending.WhichOneof("ending")
     if kind is None:
         raise _from_newer_worker("an ending")
-    end_attempt(change, run, kind)
+    end_attempt(change, run, kind, traceback, debugged_seconds)
     if kind in ("failed", "cancelled") or ending.released.facts_were_dropped:
         await abandon_running_calls(change, run)  # the commit that closed them may be what failed
     match kind:

@@ -29,5 +29,6 @@ attempts = Table(
     Column("started_at", TIMESTAMP(timezone=True), nullable=False),
     Column("ended_at", TIMESTAMP(timezone=True)),
     Column("outcome", Text),
+    Column("traceback", Text),
     belongs_to_run(),
 )

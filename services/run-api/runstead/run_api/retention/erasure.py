@@ -13,6 +13,7 @@ from runstead.run_api.calls.amend import erase_calls
 from runstead.run_api.checkpoints.save import erase_state
 from runstead.run_api.effects.rows import erase_effects
 from runstead.run_api.learning.feedback import erase_feedback
+from runstead.run_api.leases.attempts import erase_tracebacks
 from runstead.run_api.ledger import FINAL, Change, Ledger, LockedRun, RunKey, key_columns
 from runstead.run_api.ledger.events import erase_events
 from runstead.run_api.ledger.rows import erase_rows
@@ -54,6 +55,7 @@ async def erase_runs(change: Change, runs: Collection[LockedRun]) -> int:
     for key in keys:
         for erase in (erase_events, erase_calls, erase_questions, erase_effects, erase_feedback, erase_replay_items):
             erase(change.sql, key)
+        erase_tracebacks(change.sql, key)
     return await erase_rows(change.sql, keys, change.now)
 
 

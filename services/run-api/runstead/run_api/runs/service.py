@@ -77,7 +77,7 @@ class RunService(RunServiceServicer):
         caller, key = await self._identify(request.run_id, context)
         run = await self._reader.get(caller, key)
         caller.require("reading a trace", Role.AUDITOR, Role.ADMIN)
-        return await read_trace(self._ledger.database, run, request)
+        return await read_trace(self._ledger.database, run, request, with_tracebacks=caller.has(Role.ADMIN))
 
     async def CreateTicket(self, request: api.CreateTicketRequest, context: Context) -> api.CreateTicketResponse:
         caller, key = await self._identify(request.run_id, context)

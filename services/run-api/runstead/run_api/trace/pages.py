@@ -35,7 +35,8 @@ def _chunk(table: Table, rows: Select[Any], *order: str) -> Select[Any]:
 
 
 _ATTEMPTS = select(
-    *attempts.c["attempt", "worker", "started_at", "ended_at", "outcome", "manifest_fingerprint", "code_revision"]
+    *attempts.c["attempt", "worker", "started_at", "ended_at", "outcome", "manifest_fingerprint", "code_revision"],
+    attempts.c.traceback,
 )
 _STEPS = select(*agent_steps.c["step", "attempt", "node", "namespace", "status", "started_at", "latency_ms"])
 _DECISIONS = select(
@@ -74,7 +75,9 @@ _LISTS = {
 _ENUMS = {"status": CALL_STATUS, "kind": KIND, "decision": DECISION}
 
 
-async def read_trace(database: Database, run: Run, request: GetTraceRequest) -> GetTraceResponse:
+async def read_trace(
+    database: Database, run: Run, request: GetTraceRequest, *, with_tracebacks: bool
+) -> GetTraceResponse:
     trace = GetTraceResponse(run=run, usage=run.usage)
     room = MAX_PAGE_BYTES
     async with database.transaction(run.org_id) as transaction:
@@ -85,6 +88,8 @@ async def read_trace(database: Database, run: Run, request: GetTraceRequest) -> 
             fields = {
                 column: _ENUMS[column].number(value) if column in _ENUMS else value for column, value in row.items()
             }
+            if not with_tracebacks:
+                fields.pop("traceback", None)
             if name == "model_calls":
                 await _add_messages(fields, messages, with_prompt=not request.omit_prompts)
             records, is_first = getattr(trace, name), room == MAX_PAGE_BYTES

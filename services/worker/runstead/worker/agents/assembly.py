@@ -8,7 +8,6 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import structlog
 from pydantic import ValidationError
 
 from runstead.internal.enum_names import EnumNames
@@ -24,11 +23,10 @@ from runstead.worker.models import ChatModels, Prices
 from runstead.worker.project.code import ProjectCode
 from runstead.worker.runtime.agent import AttemptContext
 from runstead.worker.runtime.outcomes import Failed, Stop
+from runstead.worker.runtime.tracebacks import report_failure
 
 if TYPE_CHECKING:
     from runstead.worker.mcp.client import Listing, McpClient
-
-log = structlog.get_logger()
 
 _CACHED_AGENTS = 256
 _MODES = EnumNames(ToolApprovalMode.DESCRIPTOR)
@@ -84,8 +82,8 @@ class Assembler:
         if key not in self._cache:
             try:
                 self._cache[key] = self._build(lease.agent, resolved, definition, listings)
-            except Exception:  # the agent's own tools or settings, which another attempt would find the same
-                log.exception("the agent cannot be put together")
+            except Exception as error:  # noqa: BLE001 - its own tools or settings, which another attempt would find the same
+                report_failure("the agent cannot be put together", error)
                 raise Stop(Failed("agent_error", "the agent cannot be put together; see the worker's log")) from None
             if len(self._cache) > _CACHED_AGENTS:
                 self._cache.popitem(last=False)

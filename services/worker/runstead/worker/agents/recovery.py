@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessag
 
 from runstead.worker.graphs import GraphBubbleUp, ToolResult
 from runstead.worker.models.retries import with_retries
+from runstead.worker.runtime.tracebacks import report_failure
 from runstead.worker.sanitize import describe
 
 
@@ -37,6 +38,7 @@ class ErrorRecovery(AgentMiddleware):
         except GraphBubbleUp:
             raise
         except Exception as error:  # noqa: BLE001 - whatever a user's tool raises is news for the model
+            report_failure("a tool raised", error, tool=request.tool_call["name"])
             return _error(request.tool_call, describe(error))
 
 

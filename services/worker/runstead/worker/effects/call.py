@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-import structlog
 from prometheus_client import Counter
 
 from runstead.internal.notifier import is_set_within
@@ -22,9 +21,8 @@ from runstead.worker.effects.admission import NotPerformed
 from runstead.worker.effects.functions import FunctionCall, NotStarted, Raised, Returned
 from runstead.worker.runtime.agent import AttemptContext
 from runstead.worker.runtime.outcomes import Cancelled, LeaseLost, Paused, Released, Stop
+from runstead.worker.runtime.tracebacks import report_failure
 from runstead.worker.sanitize import bounded_json, describe, error_text
-
-log = structlog.get_logger()
 
 TRIES = Counter("runstead_effect_tries", "Times that an effect's function was called.", ["outcome"])
 
@@ -50,7 +48,7 @@ class EffectCall:
     """Once the attempt is asked to stop, a try in flight finishes, and no other starts."""
 
     def __init__(self, request: Request, record: ToolCall, attempt: AttemptContext) -> None:
-        self.request = request
+        self.request = fault_points.intercept(request)
         self.record = record
         self._attempt = attempt
         self._journal = attempt.journal
@@ -94,6 +92,9 @@ class EffectCall:
                 await is_set_within(self._stopping, _FIRST_BACKOFF_SECONDS * 2 ** (verdict.tries - 1))
                 claim.retry_after_try = verdict.tries
             else:
+                report_failure(
+                    "the outcome of an effect is unknown", outcome.error, tool=self.request.name, with_frames=False
+                )
                 self._journal.add(self._outcome(doubt=describe(outcome.error)))
                 claim.retry_after_try = 0  # this claim is told to pause
 
@@ -195,7 +196,7 @@ class EffectCall:
                 await self._refused(outcome.error)
         else:
             TRIES.labels("unanswered").inc()
-            log.warning("a try of an effect failed", tool=self.request.name, exc_info=outcome.error)
+            report_failure("a try of an effect failed", outcome.error, tool=self.request.name)
         return outcome
 
     async def _refused(self, rejection: EffectRejected) -> NoReturn:
@@ -213,7 +214,7 @@ class EffectCall:
             too_early = time.monotonic() < self._may_arrive_until
             finding = await self.run_option(functools.partial(policy.reconcile, **self.request.args))
             if isinstance(finding, Raised):
-                log.warning("reconcile failed", tool=self.request.name, exc_info=finding.error)
+                report_failure("reconcile failed", finding.error, tool=self.request.name)
                 return None
             if finding.value is not NOT_HAPPENED:
                 return None if finding.value is None else finding

@@ -4,13 +4,13 @@ import asyncio
 import contextvars
 import inspect
 import threading
-import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
 from runstead.sdk._call import CALL, Call
+from runstead.worker.runtime.clock import CLOCK
 from runstead.worker.runtime.loops import Loop
 
 # A graph loop that takes no turn for this long is blocked.
@@ -46,7 +46,7 @@ class FunctionCall:
         self._function = function
         self._graph_loop = graph_loop
         self._may_start = may_start
-        self._since = time.monotonic()
+        self._since = CLOCK.now()
         self._on_loop: Future[None] | None = None
         self._kernel_loop = asyncio.get_running_loop()
         self._ended: asyncio.Future[Returned | Raised] = self._kernel_loop.create_future()
@@ -63,9 +63,12 @@ class FunctionCall:
         Another run's code may block the graph loop while the answer arrives. So a coroutine whose time runs out on a
         blocked loop gets more, for as long as `extend` agrees.
         """
-        seconds, was_blocked = timeout_seconds, False
+        seconds, was_blocked, stopped = timeout_seconds, False, CLOCK.seconds_stopped()
         while not (await asyncio.wait([self._ended], timeout=seconds))[0]:
-            if (seconds := self._since + timeout_seconds - time.monotonic()) > 0:  # it started late
+            if (seconds := self._since + timeout_seconds - CLOCK.now()) > 0:  # it started late
+                if CLOCK.seconds_stopped() > stopped:  # or a debugger has held it, which the ledger must allow for
+                    await extend()
+                    seconds = max(seconds, _GRACE_SECONDS)
                 continue
             is_blocked = self._on_loop is not None and not await self._graph_loop.responds(_BLOCKED_SECONDS)
             if not (self._ended.done() or ((is_blocked or was_blocked) and await extend())):
@@ -79,7 +82,7 @@ class FunctionCall:
     def _call(self) -> Any:
         if not self._may_start():
             raise NotStarted
-        self._since = time.monotonic()
+        self._since = CLOCK.now()
         return self._function()
 
     def _call_in_thread(self) -> None:

@@ -7,8 +7,6 @@ from concurrent.futures import Future
 from typing import Any
 from weakref import WeakValueDictionary
 
-import structlog
-
 from runstead.internal.limits import MAX_NAME_CHARS, scrub
 from runstead.internal.v1.effect_pb2 import ListEffectCallsRequest, RecordedCall
 from runstead.sdk._call import EffectRejected
@@ -20,9 +18,8 @@ from runstead.worker.effects.call import ClaimedBefore, EffectCall
 from runstead.worker.effects.identity import CallTree, Identity, Origin, Signature
 from runstead.worker.runtime.agent import AttemptContext
 from runstead.worker.runtime.outcomes import Paused, Released, Stop
+from runstead.worker.runtime.tracebacks import report_failure
 from runstead.worker.sanitize import bounded_json
-
-log = structlog.get_logger()
 
 # How long a call waits for code beside it to start up, when that will show which call it is.
 _IDENTIFY_SECONDS = 2
@@ -127,7 +124,7 @@ class EffectGuard:
             claim = await admit(call.request, self._approval_mode, call.run_option)
         except NotPerformed as refusal:
             if refusal.__cause__ is not None:
-                log.warning("an effect's option failed", tool=call.request.name, exc_info=refusal.__cause__)
+                report_failure("an effect's option failed", refusal.__cause__, tool=call.request.name)
             async with self._locks[call.record.call_id]:
                 return await call.recall(refusal)
         claim.args_digest, claim.exact_args_digest = signature.format_1_digest, signature.args_digest

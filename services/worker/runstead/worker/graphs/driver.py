@@ -8,7 +8,6 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any
 
-import structlog
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.serde.types import INTERRUPT
@@ -38,8 +37,7 @@ from runstead.worker.graphs.turn import context_for, failure_of, input_for, outp
 from runstead.worker.models import Prices
 from runstead.worker.runtime.agent import AttemptContext
 from runstead.worker.runtime.outcomes import Outcome, Paused, Released, Stop, Succeeded
-
-log = structlog.get_logger()
+from runstead.worker.runtime.tracebacks import report_failure
 
 # The recorder counts steps across attempts. LangGraph's own count would start again in each.
 _NO_RECURSION_LIMIT = 1_000_000_000
@@ -197,5 +195,5 @@ class GraphExecution:
             return Paused(questions)
         if stop := self._recorder.stop_for(error):
             return stop.outcome
-        log.warning("the graph raised", exc_info=error)
+        report_failure("the graph raised", error)
         return failure_of(error, self._recorder.system_prompts)

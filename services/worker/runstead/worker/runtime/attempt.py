@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import assert_never
@@ -16,6 +17,7 @@ from runstead.v1.event_pb2 import RunCancelled
 from runstead.v1.run_pb2 import RunError
 from runstead.worker import fault_points
 from runstead.worker.runtime.agent import Agent, Assemble, AttemptContext, Execution
+from runstead.worker.runtime.clock import CLOCK
 from runstead.worker.runtime.heartbeat import Heartbeat, HeldLease
 from runstead.worker.runtime.journal import Journal
 from runstead.worker.runtime.loops import Loop
@@ -35,6 +37,7 @@ from runstead.worker.runtime.pacing import Pacer
 from runstead.worker.runtime.resolver import Prefetched, Resolver
 from runstead.worker.runtime.run_api import RunApi
 from runstead.worker.runtime.threads import ORG
+from runstead.worker.runtime.tracebacks import keep_tracebacks
 from runstead.worker.sanitize import error_text
 
 log = structlog.get_logger()
@@ -62,12 +65,15 @@ class Attempt:
         self._dependencies = dependencies
         self._held = HeldLease(lease, asked_at, self.stop)
         self._execution: Execution | None = None
+        self._tracebacks: deque[str] = deque()
+        self._debugged_before = CLOCK.seconds_stopped()
         dependencies.heartbeat.leases.add(self._held)
 
     async def run(self) -> None:
         fence = self.lease.fence
         structlog.contextvars.bind_contextvars(org_id=fence.org_id, run_id=fence.run_id, attempt=fence.attempt)
         ORG.set(fence.org_id)
+        self._tracebacks = keep_tracebacks()
         with contextlib.closing(self._dependencies.open_journal(self.lease, self.stop)) as journal:
             try:
                 outcome = await self._decide(journal)
@@ -75,6 +81,8 @@ class Attempt:
             finally:
                 self._dependencies.heartbeat.leases.discard(self._held)
         ATTEMPTS.labels(name).inc()
+        if isinstance(outcome, Failed):
+            log.warning("the run failed", code=outcome.code, cause=error_text(outcome.message))
         (log.warning if name == "lease_lost" else log.debug)("attempt ended", outcome=name)
 
     def stop_after_step(self, reason: str) -> None:
@@ -125,11 +133,8 @@ class Attempt:
         timed_out = Failed("timeout", f"the run took more than its limit of {timeout_seconds:g} s")
         if (seconds_left := timeout_seconds - self.lease.running_seconds) <= 0:
             return timed_out
-        timer = asyncio.get_running_loop().call_later(seconds_left, self.stop.request, timed_out)
-        try:
+        with CLOCK.alarm(seconds_left, lambda: self.stop.request(timed_out)):
             return await execution.run()
-        finally:
-            timer.cancel()
 
     async def _finish(self, journal: Journal, outcome: Outcome) -> str:
         """Let effects in flight finish, and commit the ending. Return the name of what was committed."""
@@ -142,6 +147,8 @@ class Attempt:
         for _ in range(2):
             if (ending := _ending(outcome)) is None:
                 break
+            ending.traceback = "\n\n".join(self._tracebacks.copy())
+            ending.debugged_seconds = CLOCK.seconds_stopped() - self._debugged_before
             try:
                 await journal.end(ending)
                 return ending.WhichOneof("ending") or ""

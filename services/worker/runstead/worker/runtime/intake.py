@@ -16,6 +16,7 @@ from runstead.internal.rpc.channel import call, one_request
 from runstead.internal.v1.dispatch_pb2 import CancelHint, Offer
 from runstead.internal.v1.lease_pb2 import Fence, Lease, LeaseRunsRequest
 from runstead.worker.runtime.attempt import Attempt, Dependencies
+from runstead.worker.runtime.clock import CLOCK
 from runstead.worker.runtime.isolation import IsolatedAttempt
 from runstead.worker.runtime.outcomes import Cancelled, Released
 from runstead.worker.runtime.resolver import Prefetched
@@ -70,7 +71,8 @@ class Intake:
         offers = await self._bus.fetch(self._stream, Offer, min(free_slots, _MAX_LEASES_PER_CALL))
         if offers:
             await self._dependencies.graph_loop.responds()  # a worker that is blocked takes on no more
-        if not offers or self._draining:  # NATS gives what is not acknowledged to another worker
+        if not offers or self._draining:
+            await self._bus.give_back([delivery for _, delivery in offers])
             return
         async with self._leasing:
             prefetched = self._dependencies.resolver.prefetch(offer for offer, _ in offers)
@@ -137,7 +139,7 @@ class Intake:
             return
         for attempt in attempts:
             attempt.stop_after_step("drain")
-        await asyncio.wait(attempts.values(), timeout=self._drain_seconds)
+        await CLOCK.wait(attempts.values(), self._drain_seconds)
         for attempt in attempts:
             attempt.stop.request(Released("drain"))
         await asyncio.wait(attempts.values())

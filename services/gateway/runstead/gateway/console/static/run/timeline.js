@@ -3,7 +3,7 @@
 import { between, count, duration, money, plural, tokens } from "../ui/format.js";
 import { Icon } from "../ui/icons.js";
 import { html, useState } from "../ui/preact.js";
-import { Status, toneOf } from "../ui/values.js";
+import { Status, revealed, toneOf } from "../ui/values.js";
 import { DecisionDetail, ModelCallDetail, ToolCallDetail } from "./call-details.js";
 
 const FIRST_ROWS = 200;
@@ -52,6 +52,7 @@ const attemptRow = (attempt) => ({
   hint: attempt.worker && `Worker ${attempt.worker}, code ${attempt.code_revision ?? "unknown"}`,
   status: attempt.outcome ?? "running",
   ms: between(attempt.started_at, attempt.ended_at),
+  detail: attempt.traceback && html`<pre class="json">${revealed(attempt.traceback)}</pre>`,
 });
 
 const stepRow = (step) => ({
