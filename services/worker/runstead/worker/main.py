@@ -45,11 +45,7 @@ class WorkerSettings(ProcessSettings, BusSettings, ChannelSettings):
     code_revision: str | None = Field(None, max_length=255, description="Names the project's code in manifests.")
 
 
-async def start(settings: WorkerSettings, process: Process) -> None:
-    take_work(settings, process, await prepare(settings, process))
-
-
-def take_work(
+async def take_work(
     settings: WorkerSettings, process: Process, dependencies: Dependencies, child: Sequence[str] = (__name__,)
 ) -> None:
     """`child` is a module and its arguments. Running it must call `main_of_child`."""
@@ -67,14 +63,7 @@ def take_work(
     process.resources.push_async_callback(intake.drain)
 
 
-async def start_child(settings: WorkerSettings, process: Process) -> None:
-    """A process for one attempt alone. See `runtime/isolation.py`."""
-    pipe = connect_to_parent()
-    await serve_parent(pipe, await prepare(settings, process))
-    process.stopping.set()
-
-
-async def prepare(settings: WorkerSettings, process: Process) -> Dependencies:
+async def _prepare(settings: WorkerSettings, process: Process) -> Dependencies:
     graph_loop = start_graph_loop(settings.worker_concurrency)
     process.stuck_after_seconds = 600  # users' code may block its loop, and a restart would cut its effects short
     graph_loop.loop.call_soon_threadsafe(process.tick)
@@ -119,7 +108,12 @@ def _journals(run_api: RunApi, process: Process) -> Callable[[Lease, StopSignal]
     return functools.partial(TracedJournal, process.tracer, commits)
 
 
-def main(start: Callable[[WorkerSettings, Process], Awaitable[None]] = start) -> None:
+def main(work: Callable[[WorkerSettings, Process, Dependencies], Awaitable[None]] = take_work) -> None:
+    """`work` is called once the project is loaded."""
+
+    async def start(settings: WorkerSettings, process: Process) -> None:
+        await work(settings, process, await _prepare(settings, process))
+
     redact_stderr()
     run_service("worker", WorkerSettings, start)
     # Python would wait for threads in which the code of runs that were handed over is still blocked.
@@ -128,8 +122,15 @@ def main(start: Callable[[WorkerSettings, Process], Awaitable[None]] = start) ->
 
 
 def main_of_child() -> None:
+    """A process for one attempt alone. See `runtime/isolation.py`."""
+    pipe = connect_to_parent()
+
+    async def serve_one_attempt(_: WorkerSettings, process: Process, dependencies: Dependencies) -> None:
+        await serve_parent(pipe, dependencies)
+        process.stopping.set()
+
     os.environ.update(RUNSTEAD_METRICS_PORT="0", RUNSTEAD_STOP_DELAY_SECONDS="0")
-    main(start_child)
+    main(serve_one_attempt)
 
 
 if __name__ == "__main__":
