@@ -90,7 +90,7 @@ async def test_a_wait_can_time_out_and_a_run_be_cancelled(client, model):
         (lambda client: client.create("gateway-echo", {"value": float("nan")}), Code.INVALID_REQUEST),
         (lambda client: client.create("gateway-echo", {"value": {1, 2}}), Code.INVALID_REQUEST),
         (lambda client: client.create("support", "\ud83d"), Code.INVALID_REQUEST),
-        (lambda client: client.create("support", "x" * 5_000_000), Code.TOO_LARGE),
+        (lambda client: client.create("support", "x" * 11_000_000), Code.TOO_LARGE),
         (lambda client: client.resume("run", "pending", "maybe"), Code.INVALID_REQUEST),
         (lambda client: anext(client.events("missing")), Code.RUN_NOT_FOUND),
     ],

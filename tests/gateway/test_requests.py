@@ -92,7 +92,7 @@ def test_a_body_at_the_limits_or_with_a_byte_order_mark_is_taken(user):
     largest = with_input(b'"%s"' % (b"x" * (MIB - len(with_input(b'""')))))
     for content in (largest, with_input(b"[" * 62 + b"]" * 62), b"\xef\xbb\xbf" + with_input(b"1") + b"\r\n"):
         assert post_bytes(user, content).status_code == 201
-    assert_problem(post_bytes(user, largest + b" "), 413, "TOO_LARGE")
+    assert_problem(user.post("/runs/x/resume", content=largest + b" "), 413, "TOO_LARGE")
 
 
 @pytest.mark.parametrize(
@@ -148,23 +148,23 @@ def test_headers_are_bounded_however_they_are_split(stack, size, status, piece):
         assert connection.recv(4096).startswith(b"HTTP/1.1 %d" % status)
 
 
-def test_five_mebibytes_are_refused_however_they_are_sent(user):
-    body = with_input(b'"%s"' % (b"x" * 5 * MIB))
+def test_eleven_mebibytes_are_refused_however_they_are_sent(user):
+    body = with_input(b'"%s"' % (b"x" * 11 * MIB))
     assert_problem(post_bytes(user, body), 413, "TOO_LARGE")
     assert_problem(post_bytes(user, iter([body])), 413, "TOO_LARGE")
     # urllib asks to close the connection, and reads nothing until it has sent everything.
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     for headers, status in ((user.headers, 413), ({}, 401)):
         with pytest.raises(urllib.error.HTTPError) as refused:
-            opener.open(urllib.request.Request(f"{user.url}/runs", body * 4, headers))
+            opener.open(urllib.request.Request(f"{user.url}/runs", body * 2, headers))
         assert refused.value.status == status
 
 
 @pytest.mark.parametrize(
     ("rest", "status"),
     [
-        (b"Content-Length: 9999999\r\n\r\n", 413),
-        (b"Transfer-Encoding: chunked\r\n\r\nffffff\r\n" + b"x" * (MIB + 1), 413),
+        (b"Content-Length: 11000000\r\n\r\n", 413),
+        (b"Transfer-Encoding: chunked\r\n\r\nffffff\r\n" + b"x" * (10 * MIB + 65_537), 413),
         (b"X-Filler: " + b"x" * 65_536, 431),
         (b"Content-Length: some\r\n\r\n", 400),
     ],

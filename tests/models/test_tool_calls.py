@@ -93,12 +93,13 @@ def test_numbers_pass_through_a_tool_unchanged(play, model, agent):
 
 
 @pytest.mark.parametrize("agent", ["models-agent", "models-own"])
-def test_a_huge_result_is_truncated_with_a_mark(play, model, agent):
+def test_a_huge_result_is_truncated_with_a_mark_but_an_own_graph_gets_it_whole(play, model, agent):
     ticket = model.script(call("dump_text", code_point=ord("x"), times=5 * 2**20), "Done.")
     [recorded] = play(ticket, agent)["tool_calls"]
     [told] = model.tool_results(ticket)
-    assert recorded["result"] == told
-    assert told.startswith("<xxx") and "[truncated" in told[-60:] and len(told) < 263_000
+    kept = recorded["result"]
+    assert kept.startswith("<xxx") and "[truncated" in kept[-60:] and len(kept) < 263_000
+    assert told == (kept if agent == "models-agent" else f"<{'x' * 5 * 2**20}>")
 
 
 @pytest.mark.parametrize("agent", ["models-agent", "models-own"])

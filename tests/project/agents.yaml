@@ -23,6 +23,7 @@ mcp_servers:
     env: {CRM_REGION: north}
     read_only: [find_customer, list_notes, describe_process]
   strict-crm: {command: python, args: [./agents_crm.py], env: {CRM_EDITION: strict}, read_only: [list_notes]}
+  camera: {command: python, args: [./agents_crm.py], env: {CRM_EDITION: camera}, read_only: [look, count_visitors]}
   absent-crm: {command: ./no-such-program}
 agents:
   own-compiled: {graph: own-compiled}
@@ -38,5 +39,6 @@ agents:
   own-raising-factory: {graph: own-raising-factory}
   crm-clerk: {mcps: [crm], tools: [refund_order, lookup_order]}
   strict-crm-clerk: {mcps: [strict-crm]}
+  camera-clerk: {mcps: [camera]}
   absent-crm-clerk: {mcps: [absent-crm]}
   returns-clerk: {prompt: You handle returns., skills: [./agents_skill/returns]}

@@ -3,12 +3,13 @@
 import asyncio
 import json
 import os
+import random
 import sys
 
 import uvicorn
 from mcp import McpError
-from mcp.server.fastmcp import Context, FastMCP
-from mcp.types import INVALID_PARAMS, CallToolRequest, ErrorData, ToolAnnotations
+from mcp.server.fastmcp import Audio, Context, FastMCP, Image
+from mcp.types import INVALID_PARAMS, CallToolRequest, CallToolResult, ErrorData, TextContent, ToolAnnotations
 
 server = FastMCP("crm", port=int(sys.argv[1]) if sys.argv[1:] else 0, log_level="ERROR")
 notes = {}
@@ -52,6 +53,17 @@ def crash() -> str:
 
 if os.environ.get("CRM_EDITION") == "new":
     server.add_tool(lambda: "merged", name="merge_customers")
+
+if os.environ.get("CRM_EDITION") == "camera":
+
+    def look():
+        return ["The front door.", Image(data=random.Random(0).randbytes(500_000), format="png"), Audio(data=b"ring")]
+
+    def count_visitors() -> CallToolResult:
+        return CallToolResult(content=[TextContent(type="text", text="Counted.")], structuredContent={"visitors": 7})
+
+    for function, name in (look, "look"), (look, "turn_and_look"), (count_visitors, None):
+        server.add_tool(function, name=name)
 
 if os.environ.get("CRM_EDITION") == "strict":
     handlers = server._mcp_server.request_handlers

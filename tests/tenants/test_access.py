@@ -1,6 +1,7 @@
 """Every public method, over gRPC and REST, as each role and as another org."""
 
 import json
+import re
 from types import SimpleNamespace
 
 import grpc
@@ -36,6 +37,7 @@ TABLE = [
     ("RunService.GetRun", "+ ? + + + ? ?", RUN),
     ("RunService.ListPending", "+ ? + + + ? ?", RUN),
     ("RunService.WatchRun", "+ ? + + + ? ?", RUN),
+    ("RunService.GetAttachment", "+ ? + + + ? ?", {**RUN, "attachment_id": "{attachment}"}),
     ("RunService.CreateTicket", "+ ? + + + ? ?", RUN),
     ("RunService.CancelRun", "+ ? - - + ? ?", RUN),
     ("RunService.ResumeRun", "- ? + - - ? ?", {**RUN, "pending_id": "{pending}", "decision": "DECISION_APPROVE"}),
@@ -74,16 +76,18 @@ def scene(stack, model):
     callers["nobody"] = Caller(creator.url, None)
     callers["admin"].put("/agents/ours", AGENT).raise_for_status()
     ticket = model.script(call("refund_order", order_id=fresh("order"), amount_cents=90_000), "Done.")
-    run_id = creator.start(ticket, thread_id="kept")
+    photo = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 20_000}}
+    content = [{"type": "text", "text": ticket}, photo]
+    run_id = creator.start({"messages": [{"role": "user", "content": content}]}, thread_id="kept")
+    attachment = re.search(r"attachment:(\w+)", creator.get("/runs").text)[1]
     [pending] = creator.pending(run_id)
     callers["approver"].decide(run_id, pending, "approve")
     creator.reach(run_id, "succeeded")
     creator.finish(model.script("Hello."), thread_id="spare")
     until(lambda: len(callers["auditor"].read("/audit", run_id=run_id)["entries"]) == 2)
     channels = {name: channel for channel in map(stack.channel, SERVERS) for name in services(channel)}
-    return SimpleNamespace(
-        callers=callers, channels=channels, names={"org": org, "run": run_id, "pending": pending["pending_id"]}
-    )
+    names = {"org": org, "run": run_id, "pending": pending["pending_id"], "attachment": attachment}
+    return SimpleNamespace(callers=callers, channels=channels, names=names)
 
 
 def services(channel):

@@ -62,6 +62,15 @@ def test_age_removes_state_and_then_content_but_never_the_record(stack, model, p
     assert payments.paid(order) == [500] and len(payments.requests(order)) == 1
 
 
+def test_age_removes_a_file_with_its_threads_messages(stack, model, user, org):
+    photo = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 20_000}}
+    content = [{"type": "text", "text": model.script("A cat.")}, photo]
+    run_id = user.finish({"messages": [{"role": "user", "content": content}]})["run_id"]
+    assert mentions(stack, org, "A" * 100) == {"attachments"}
+    age(stack, run_id, 31)
+    until(lambda: not mentions(stack, org, "A" * 100))
+
+
 def test_a_live_thread_keeps_its_state_and_an_unknown_effect_its_question(stack, model, payments, user, approver):
     old = user.finish(model.script("The password is swordfish."), thread_id="live")["run_id"]
     user.finish(model.script("Noted."), thread_id="live")

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import typer
 
 from runstead._remote.exits import Exit, Failure
-from runstead.internal.limits import MAX_BODY_BYTES, parse_json
+from runstead.internal.limits import MAX_INPUT_BYTES, parse_json
 from runstead.internal.refusals import Refusal
 
 Json = dict[str, Any]
@@ -72,7 +72,7 @@ def text_or_json(text: str | None, name: str, given: str | None) -> Any:
 
 def _read(source: str) -> str:
     with sys.stdin.buffer if source == "-" else Path(source[1:]).open("rb") as file:
-        content = file.read(MAX_BODY_BYTES + 1)
-    if len(content) > MAX_BODY_BYTES:
-        raise Failure(Exit.USAGE, f"{source.removeprefix('@')} is over {MAX_BODY_BYTES} bytes")
+        content = file.read(MAX_INPUT_BYTES + 1)
+    if len(content) > MAX_INPUT_BYTES:
+        raise Failure(Exit.USAGE, f"{source.removeprefix('@')} is over {MAX_INPUT_BYTES} bytes")
     return content.decode("utf-8-sig")

@@ -7,6 +7,7 @@ from rich.text import Text
 from runstead._remote.options import Json
 from runstead._remote.tables import console, print_fields, print_table, status
 from runstead._remote.text import count, dollars, duration, harmless, local_time, one_line, print_json
+from runstead.internal.finish_reasons import is_whole
 
 _HOW_TO_SETTLE = {
     "approval": "runstead runs approve|reject {run} --pending {pending}",
@@ -40,11 +41,18 @@ def print_run(run: Json) -> None:
             "Usage": _usage(run["usage"]),
             "Input": one_line(run["input"], 1000),
             "Output": _output(run["output"]),
+            "Incomplete": _why_incomplete(run),
             "Error": run["error"] and f"{run['error']['code']}: {run['error']['message']}",
         }
     )
     for line in questions(run["run_id"], run):
         console().print(Text("\n") + line, soft_wrap=True)
+
+
+def _why_incomplete(record: Json) -> str | None:
+    """Of a run's or a model call's reply. An older server sends no reason."""
+    reason = record.get("finish_reason")
+    return None if is_whole(reason) else f"the reply ended for {reason}"
 
 
 def questions(run_id: str, page: Json) -> list[Text]:
@@ -108,6 +116,8 @@ def _model_detail(call: Json) -> str:
     if call["error"] or call["prompt_tokens"] is None:
         return one_line(call["error"], _EXCERPT_CHARS)
     said = one_line((call["completion"] or {}).get("content") or None, _EXCERPT_CHARS)
+    if why := _why_incomplete(call):
+        said = f"({why}) {said}"
     return f"{call['prompt_tokens']} + {call['completion_tokens']} tokens, {dollars(call['cost_usd'])} {said}"
 
 

@@ -154,6 +154,16 @@ class Client:
             whole.MergeFrom(page)
         return _record(Trace, whole)
 
+    async def attachment(self, run_id: str, reference: str) -> bytes:
+        """The file or text that the run shows as `reference`: a string that ends in `attachment:ID`, or the id."""
+        request = _request(api.GetAttachmentRequest, run_id=run_id, attachment_id=reference.rpartition(":")[2])
+
+        async def download(request: api.GetAttachmentRequest, **options: Any) -> bytes:
+            return b"".join([piece.data async for piece in self._runs.GetAttachment(request, **options)])
+
+        file: bytes = await self._call(download, request)
+        return file
+
     async def runs(
         self,
         *,

@@ -69,6 +69,7 @@ class Run(Record):
     replay_of: str | None
     last_sequence: int
     erased_at: datetime | None
+    finish_reason: str | None = None
 
     @property
     def ended(self) -> bool:
@@ -121,6 +122,7 @@ class ModelCall(Record):
     error: str | None
     started_at: datetime | None
     latency_ms: int | None
+    finish_reason: str | None = None
 
 
 class ToolCall(Record):

@@ -1,14 +1,23 @@
 """The bounds on what callers send, and the cleaning of what users' code and models produce."""
 
+import asyncio
 import json
 import math
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from runstead.internal.refusals import Code, Refusal
 
+T = TypeVar("T")
+
 MAX_BODY_BYTES = 1024 * 1024
+# A run's input may hold files, so it has a limit of its own. The request that carries it has a little more.
+MAX_INPUT_BYTES = 10 * 1024 * 1024
+MAX_CREATION_BYTES = MAX_INPUT_BYTES + 64 * 1024
+# A graph may give its input back, with what it has added.
+MAX_OUTPUT_BYTES = MAX_INPUT_BYTES + MAX_BODY_BYTES
 MAX_DEPTH = 64
 MAX_NAME_CHARS = 255
 MAX_PAGE_BYTES = 3 * 1024 * 1024
@@ -27,7 +36,23 @@ def invalid(detail: str) -> Refusal:
 
 def scrub(text: str) -> str:
     """Replace what cannot be stored with U+FFFD."""
-    return text if text.isascii() and "\0" not in text else _UNSTORABLE.sub("\ufffd", text)
+    return text if _is_plain(text) else _UNSTORABLE.sub("\ufffd", text)
+
+
+def _is_plain(text: str) -> bool:
+    """Far quicker than a search, and true of most texts."""
+    return text.isascii() and "\0" not in text
+
+
+def max_request_bytes(method: str) -> int:
+    """The limit on a request to a public method, which is named as in `RunService.CreateRun`."""
+    return MAX_CREATION_BYTES if method == "RunService.CreateRun" else MAX_BODY_BYTES
+
+
+def check_size(field: str, text: str, max_bytes: int) -> str:
+    if (size := len(text.encode())) > max_bytes:
+        raise Refusal(Code.TOO_LARGE, f"{field} has {size} bytes; the limit is {max_bytes}")
+    return text
 
 
 def check_text(field: str, text: str, max_chars: int = MAX_NAME_CHARS, *, required: bool = False) -> str:
@@ -35,9 +60,14 @@ def check_text(field: str, text: str, max_chars: int = MAX_NAME_CHARS, *, requir
         raise invalid(f"{field} is required")
     if len(text) > max_chars:
         raise invalid(f"{field} has {len(text)} characters; the limit is {max_chars}")
-    if found := _UNSTORABLE.search(text):
+    if not _is_plain(text) and (found := _UNSTORABLE.search(text)):
         raise invalid(f"{field} contains {'NUL' if found[0] == chr(0) else 'a lone surrogate'}")
     return text
+
+
+async def aside_if_large(size_bytes: int, work: Callable[..., T], *arguments: Any) -> T:
+    """Checking megabytes of JSON can take a second, so that is done in a thread and the event loop keeps its turns."""
+    return await asyncio.to_thread(work, *arguments) if size_bytes > MAX_BODY_BYTES else work(*arguments)
 
 
 def check_page_size(size: int, default: int, most: int) -> int:
@@ -77,7 +107,7 @@ def parse_json(field: str, text: str | bytes) -> Any:
 
     level = [document]
     for _ in range(MAX_DEPTH + 1):
-        check_text(field, "".join(value for value in level if isinstance(value, str)), MAX_BODY_BYTES)
+        check_text(field, "".join(value for value in level if isinstance(value, str)), len(text))
         containers = [value for value in level if isinstance(value, dict | list)]
         if not containers:
             return document

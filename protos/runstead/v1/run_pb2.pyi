@@ -53,6 +53,40 @@ RUN_STATUS_FAILED: RunStatus.ValueType  # 5
 RUN_STATUS_CANCELLED: RunStatus.ValueType  # 6
 Global___RunStatus: _TypeAlias = RunStatus  # noqa: Y015
 
+class _FinishReason:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _FinishReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FinishReason.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    FINISH_REASON_UNSPECIFIED: _FinishReason.ValueType  # 0
+    FINISH_REASON_STOP: _FinishReason.ValueType  # 1
+    FINISH_REASON_TOOL_CALLS: _FinishReason.ValueType  # 2
+    FINISH_REASON_LENGTH: _FinishReason.ValueType  # 3
+    """Cut off by a limit on tokens or by the context window."""
+    FINISH_REASON_CONTENT_FILTER: _FinishReason.ValueType  # 4
+    """Withheld or cut off by the provider's filter or guardrail."""
+    FINISH_REASON_REFUSAL: _FinishReason.ValueType  # 5
+    """The model declined."""
+    FINISH_REASON_ERROR: _FinishReason.ValueType  # 6
+    """The provider gave up on the reply, for instance over a malformed tool call."""
+
+class FinishReason(_FinishReason, metaclass=_FinishReasonEnumTypeWrapper):
+    """Why a model's reply ended, in the same words for every provider. Only the first two mean that it is whole."""
+
+FINISH_REASON_UNSPECIFIED: FinishReason.ValueType  # 0
+FINISH_REASON_STOP: FinishReason.ValueType  # 1
+FINISH_REASON_TOOL_CALLS: FinishReason.ValueType  # 2
+FINISH_REASON_LENGTH: FinishReason.ValueType  # 3
+"""Cut off by a limit on tokens or by the context window."""
+FINISH_REASON_CONTENT_FILTER: FinishReason.ValueType  # 4
+"""Withheld or cut off by the provider's filter or guardrail."""
+FINISH_REASON_REFUSAL: FinishReason.ValueType  # 5
+"""The model declined."""
+FINISH_REASON_ERROR: FinishReason.ValueType  # 6
+"""The provider gave up on the reply, for instance over a malformed tool call."""
+Global___FinishReason: _TypeAlias = FinishReason  # noqa: Y015
+
 class _PendingKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -158,6 +192,7 @@ class Run(_message.Message):
     LAST_SEQUENCE_FIELD_NUMBER: _builtins.int
     ERASED_AT_FIELD_NUMBER: _builtins.int
     PENDING_TOTAL_FIELD_NUMBER: _builtins.int
+    FINISH_REASON_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     org_id: _builtins.str
     agent: _builtins.str
@@ -165,6 +200,7 @@ class Run(_message.Message):
     thread_id: _builtins.str
     status: Global___RunStatus.ValueType
     input_json: _builtins.str
+    """Here and in `output_json`, a file or a long text may be shown as `attachment:ID`; see `GetAttachment`."""
     output_json: _builtins.str
     """`{"text": ...}` with the last reply for a graph with messages; the final state for any other."""
     attempt: _builtins.int
@@ -184,6 +220,8 @@ class Run(_message.Message):
     """The sequence number of the newest event."""
     pending_total: _builtins.int
     """How many are pending, counting those that `pending` has no room for."""
+    finish_reason: Global___FinishReason.ValueType
+    """Why the newest reply of a model ended. Absent before the first, and if the provider did not say."""
     @_builtins.property
     def error(self) -> Global___RunError:
         """Set when the run has failed."""
@@ -236,10 +274,11 @@ class Run(_message.Message):
         last_sequence: _builtins.int = ...,
         erased_at: _timestamp_pb2.Timestamp | None = ...,
         pending_total: _builtins.int = ...,
+        finish_reason: Global___FinishReason.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_manifest_fingerprint", b"_manifest_fingerprint", "_replay_of", b"_replay_of", "created_at", b"created_at", "erased_at", b"erased_at", "error", b"error", "finished_at", b"finished_at", "manifest_fingerprint", b"manifest_fingerprint", "manifest_recorded_at", b"manifest_recorded_at", "replay_of", b"replay_of", "started_at", b"started_at", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_manifest_fingerprint", b"_manifest_fingerprint", "_replay_of", b"_replay_of", "agent", b"agent", "attempt", b"attempt", "cancel_requested", b"cancel_requested", "created_at", b"created_at", "created_by", b"created_by", "erased_at", b"erased_at", "error", b"error", "finished_at", b"finished_at", "idempotency_key", b"idempotency_key", "input_json", b"input_json", "last_sequence", b"last_sequence", "manifest_fingerprint", b"manifest_fingerprint", "manifest_json", b"manifest_json", "manifest_recorded_at", b"manifest_recorded_at", "metadata_json", b"metadata_json", "org_id", b"org_id", "output_json", b"output_json", "pending", b"pending", "pending_total", b"pending_total", "replay_of", b"replay_of", "run_id", b"run_id", "started_at", b"started_at", "status", b"status", "thread_id", b"thread_id", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_manifest_fingerprint", b"_manifest_fingerprint", "_replay_of", b"_replay_of", "agent", b"agent", "attempt", b"attempt", "cancel_requested", b"cancel_requested", "created_at", b"created_at", "created_by", b"created_by", "erased_at", b"erased_at", "error", b"error", "finish_reason", b"finish_reason", "finished_at", b"finished_at", "idempotency_key", b"idempotency_key", "input_json", b"input_json", "last_sequence", b"last_sequence", "manifest_fingerprint", b"manifest_fingerprint", "manifest_json", b"manifest_json", "manifest_recorded_at", b"manifest_recorded_at", "metadata_json", b"metadata_json", "org_id", b"org_id", "output_json", b"output_json", "pending", b"pending", "pending_total", b"pending_total", "replay_of", b"replay_of", "run_id", b"run_id", "started_at", b"started_at", "status", b"status", "thread_id", b"thread_id", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__manifest_fingerprint: _TypeAlias = _typing.Literal["manifest_fingerprint"]  # noqa: Y015
     _WhichOneofArgType__manifest_fingerprint: _TypeAlias = _typing.Literal["_manifest_fingerprint", b"_manifest_fingerprint"]  # noqa: Y015

@@ -79,6 +79,11 @@ class RunServiceStub(object):
                 request_serializer=runstead_dot_v1_dot_run__service__pb2.GetTraceRequest.SerializeToString,
                 response_deserializer=runstead_dot_v1_dot_run__service__pb2.GetTraceResponse.FromString,
                 _registered_method=True)
+        self.GetAttachment = channel.unary_stream(
+                '/runstead.v1.RunService/GetAttachment',
+                request_serializer=runstead_dot_v1_dot_run__service__pb2.GetAttachmentRequest.SerializeToString,
+                response_deserializer=runstead_dot_v1_dot_run__service__pb2.GetAttachmentResponse.FromString,
+                _registered_method=True)
         self.CreateTicket = channel.unary_unary(
                 '/runstead.v1.RunService/CreateTicket',
                 request_serializer=runstead_dot_v1_dot_run__service__pb2.CreateTicketRequest.SerializeToString,
@@ -165,6 +170,15 @@ class RunServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetAttachment(self, request, context):
+        """Sends, in pieces, a file or a long text that the run's input, output or trace shows as `attachment:ID`.
+
+        Refusals: `NOT_FOUND`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CreateTicket(self, request, context):
         """Issues a short-lived credential that opens this run's events and nothing else, for clients that send no headers.
         """
@@ -223,6 +237,11 @@ def add_RunServiceServicer_to_server(servicer, server):
                     servicer.GetTrace,
                     request_deserializer=runstead_dot_v1_dot_run__service__pb2.GetTraceRequest.FromString,
                     response_serializer=runstead_dot_v1_dot_run__service__pb2.GetTraceResponse.SerializeToString,
+            ),
+            'GetAttachment': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetAttachment,
+                    request_deserializer=runstead_dot_v1_dot_run__service__pb2.GetAttachmentRequest.FromString,
+                    response_serializer=runstead_dot_v1_dot_run__service__pb2.GetAttachmentResponse.SerializeToString,
             ),
             'CreateTicket': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateTicket,
@@ -456,6 +475,33 @@ class RunService(object):
             '/runstead.v1.RunService/GetTrace',
             runstead_dot_v1_dot_run__service__pb2.GetTraceRequest.SerializeToString,
             runstead_dot_v1_dot_run__service__pb2.GetTraceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetAttachment(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/runstead.v1.RunService/GetAttachment',
+            runstead_dot_v1_dot_run__service__pb2.GetAttachmentRequest.SerializeToString,
+            runstead_dot_v1_dot_run__service__pb2.GetAttachmentResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -68,6 +68,11 @@ class RunServiceStub:
     """
     GetTrace: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.GetTraceRequest, _run_service_pb2.GetTraceResponse]
     """Reads all that a run did. For `auditor` and `admin`."""
+    GetAttachment: _grpc.UnaryStreamMultiCallable[_run_service_pb2.GetAttachmentRequest, _run_service_pb2.GetAttachmentResponse]
+    """Sends, in pieces, a file or a long text that the run's input, output or trace shows as `attachment:ID`.
+
+    Refusals: `NOT_FOUND`.
+    """
     CreateTicket: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.CreateTicketRequest, _run_service_pb2.CreateTicketResponse]
     """Issues a short-lived credential that opens this run's events and nothing else, for clients that send no headers."""
     DiffManifests: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.DiffManifestsRequest, _run_service_pb2.DiffManifestsResponse]
@@ -116,6 +121,11 @@ class RunServiceAsyncStub(RunServiceStub):
     """
     GetTrace: _aio.UnaryUnaryMultiCallable[_run_service_pb2.GetTraceRequest, _run_service_pb2.GetTraceResponse]  # type: ignore[assignment]
     """Reads all that a run did. For `auditor` and `admin`."""
+    GetAttachment: _aio.UnaryStreamMultiCallable[_run_service_pb2.GetAttachmentRequest, _run_service_pb2.GetAttachmentResponse]  # type: ignore[assignment]
+    """Sends, in pieces, a file or a long text that the run's input, output or trace shows as `attachment:ID`.
+
+    Refusals: `NOT_FOUND`.
+    """
     CreateTicket: _aio.UnaryUnaryMultiCallable[_run_service_pb2.CreateTicketRequest, _run_service_pb2.CreateTicketResponse]  # type: ignore[assignment]
     """Issues a short-lived credential that opens this run's events and nothing else, for clients that send no headers."""
     DiffManifests: _aio.UnaryUnaryMultiCallable[_run_service_pb2.DiffManifestsRequest, _run_service_pb2.DiffManifestsResponse]  # type: ignore[assignment]
@@ -209,6 +219,17 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_run_service_pb2.GetTraceResponse, _abc.Awaitable[_run_service_pb2.GetTraceResponse]]:
         """Reads all that a run did. For `auditor` and `admin`."""
+
+    @_abc_1.abstractmethod
+    def GetAttachment(
+        self,
+        request: _run_service_pb2.GetAttachmentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_run_service_pb2.GetAttachmentResponse], _abc.AsyncIterator[_run_service_pb2.GetAttachmentResponse]]:
+        """Sends, in pieces, a file or a long text that the run's input, output or trace shows as `attachment:ID`.
+
+        Refusals: `NOT_FOUND`.
+        """
 
     @_abc_1.abstractmethod
     def CreateTicket(

@@ -192,6 +192,7 @@ class ModelCall(_message.Message):
     ERROR_FIELD_NUMBER: _builtins.int
     STARTED_AT_FIELD_NUMBER: _builtins.int
     LATENCY_MS_FIELD_NUMBER: _builtins.int
+    FINISH_REASON_FIELD_NUMBER: _builtins.int
     model_call_id: _builtins.str
     """A UUID."""
     attempt: _builtins.int
@@ -212,6 +213,8 @@ class ModelCall(_message.Message):
     """The price that the cost was worked out from."""
     error: _builtins.str
     latency_ms: _builtins.int
+    finish_reason: _run_pb2.FinishReason.ValueType
+    """Absent if there is no reply, or the provider did not say."""
     @_builtins.property
     def started_at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -232,10 +235,11 @@ class ModelCall(_message.Message):
         error: _builtins.str | None = ...,
         started_at: _timestamp_pb2.Timestamp | None = ...,
         latency_ms: _builtins.int | None = ...,
+        finish_reason: _run_pb2.FinishReason.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "_completion_tokens", b"_completion_tokens", "_cost_usd", b"_cost_usd", "_error", b"_error", "_latency_ms", b"_latency_ms", "_prompt_tokens", b"_prompt_tokens", "cached_tokens", b"cached_tokens", "completion_tokens", b"completion_tokens", "cost_usd", b"cost_usd", "error", b"error", "latency_ms", b"latency_ms", "prompt_tokens", b"prompt_tokens", "started_at", b"started_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "_completion_tokens", b"_completion_tokens", "_cost_usd", b"_cost_usd", "_error", b"_error", "_latency_ms", b"_latency_ms", "_prompt_tokens", b"_prompt_tokens", "attempt", b"attempt", "cached_tokens", b"cached_tokens", "completion_json", b"completion_json", "completion_tokens", b"completion_tokens", "cost_usd", b"cost_usd", "error", b"error", "latency_ms", b"latency_ms", "model", b"model", "model_call_id", b"model_call_id", "price_json", b"price_json", "prompt_json", b"prompt_json", "prompt_tokens", b"prompt_tokens", "started_at", b"started_at", "status", b"status", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "_completion_tokens", b"_completion_tokens", "_cost_usd", b"_cost_usd", "_error", b"_error", "_latency_ms", b"_latency_ms", "_prompt_tokens", b"_prompt_tokens", "attempt", b"attempt", "cached_tokens", b"cached_tokens", "completion_json", b"completion_json", "completion_tokens", b"completion_tokens", "cost_usd", b"cost_usd", "error", b"error", "finish_reason", b"finish_reason", "latency_ms", b"latency_ms", "model", b"model", "model_call_id", b"model_call_id", "price_json", b"price_json", "prompt_json", b"prompt_json", "prompt_tokens", b"prompt_tokens", "started_at", b"started_at", "status", b"status", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cached_tokens: _TypeAlias = _typing.Literal["cached_tokens"]  # noqa: Y015
     _WhichOneofArgType__cached_tokens: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens"]  # noqa: Y015

@@ -2,7 +2,7 @@
 nginx.ingress.kubernetes.io/proxy-buffering: "off"
 nginx.ingress.kubernetes.io/proxy-read-timeout: "3600"
 # Above the gateway's own limit, whose refusal says more.
-nginx.ingress.kubernetes.io/proxy-body-size: 2m
+nginx.ingress.kubernetes.io/proxy-body-size: 11m
 # A stream's ticket is in its URL.
 nginx.ingress.kubernetes.io/enable-access-log: "false"
 {{- end }}

@@ -14,7 +14,7 @@ from grpc_reflection.v1alpha import reflection
 from prometheus_client import Counter, Histogram
 from pydantic import Field, FilePath, SecretStr, model_validator
 
-from runstead.internal.limits import MAX_BODY_BYTES
+from runstead.internal.limits import max_request_bytes
 from runstead.internal.process import Process, ProcessSettings
 from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.options import SERVER_OPTIONS
@@ -28,7 +28,7 @@ Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
 _CALLS = Counter("runstead_rpc_calls", "gRPC calls served, by how they ended.", ["method", "code"])
 _SECONDS = Histogram("runstead_rpc_seconds", "How long gRPC requests with one reply took.", ["method"])
 _INTERNAL = "/runstead.internal."
-_MAX_PUBLIC_REQUEST_BYTES = MAX_BODY_BYTES + 4096  # a full body, and what REST takes from the path and headers
+_BESIDE_BODY_BYTES = 4096  # what REST takes from the path and headers, beside a full body
 
 
 class ServerSettings(ProcessSettings):
@@ -125,7 +125,10 @@ class _Interceptor(grpc.aio.ServerInterceptor):
 
     def _wrap(self, path: str, handler: Any) -> Handler:
         method = path.rpartition(".")[2]
-        admit = functools.partial(self._check_token, method) if path.startswith(_INTERNAL) else _check_size
+        if path.startswith(_INTERNAL):
+            admit = functools.partial(self._check_token, method)
+        else:
+            admit = functools.partial(_check_size, max_request_bytes(method.replace("/", ".")))
         seconds = _SECONDS.labels(method)
 
         async def unary(request: Any, context: Context) -> Any:
@@ -169,9 +172,9 @@ class _Interceptor(grpc.aio.ServerInterceptor):
             raise Refusal(Code.UNAUTHENTICATED, "this internal service does not accept that token")
 
 
-def _check_size(request: Any, _context: Context) -> None:
-    if request.ByteSize() > _MAX_PUBLIC_REQUEST_BYTES:
-        raise Refusal(Code.TOO_LARGE, f"the request is over {MAX_BODY_BYTES} bytes")
+def _check_size(max_bytes: int, request: Any, _context: Context) -> None:
+    if request.ByteSize() > max_bytes + _BESIDE_BODY_BYTES:
+        raise Refusal(Code.TOO_LARGE, f"the request is over {max_bytes} bytes")
 
 
 @contextlib.asynccontextmanager

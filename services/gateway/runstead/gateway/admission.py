@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterator
 
 from prometheus_client import Gauge
 from starlette.types import Receive
@@ -10,6 +10,7 @@ from starlette.types import Receive
 from runstead.internal.refusals import Code, Refusal
 
 _MAX_LARGE_UPLOADS = 200
+_MAX_UPLOADED_MIB = 128
 
 _IN_FLIGHT = Gauge("runstead_http_in_flight", "Requests being answered, and streams and waits that are open.", ["kind"])
 
@@ -39,8 +40,23 @@ class Admission:
         self.request = Slots("requests", max_requests)
         self.large_upload = Slots("large uploads", _MAX_LARGE_UPLOADS)
         self.draining = False
+        self._uploaded_mib = Slots("MiB of uploads", _MAX_UPLOADED_MIB)
         self._streams = Slots("streams", max_streams)
         self._deadlines: set[asyncio.Timeout] = set()
+
+    @contextlib.contextmanager
+    def room_for_body(self) -> Iterator[Callable[[int], None]]:
+        """Tell the function a body's size as it grows. It takes a slot for each MiB after the first, for the block."""
+        taken = 0
+
+        def make_room(size_bytes: int) -> None:
+            nonlocal taken
+            while size_bytes > (taken + 1) << 20:
+                slots.enter_context(self._uploaded_mib)
+                taken += 1
+
+        with contextlib.ExitStack() as slots:
+            yield make_room
 
     @contextlib.asynccontextmanager
     async def long_request(self, receive: Receive) -> AsyncIterator[None]:

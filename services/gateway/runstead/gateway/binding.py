@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import re
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import parse_qsl, unquote_to_bytes
 
@@ -57,25 +58,32 @@ def arguments_of(route: Route, request: Request, body: bytearray) -> dict[str, A
     return arguments
 
 
-async def read_body(request: Request, large_upload: Slots) -> bytearray:
+async def read_body(
+    request: Request,
+    large_upload: Slots,
+    max_bytes: int = MAX_BODY_BYTES,
+    make_room: Callable[[int], None] | None = None,
+) -> bytearray:
     """Nobody has verified the caller yet, so the memory that such callers use together is bounded."""
     body = bytearray()
-    _check_size(int(request.headers.get("content-length", 0)))
+    _check_size(int(request.headers.get("content-length", 0)), max_bytes)
     try:
         async with asyncio.timeout(_BODY_SECONDS), contextlib.AsyncExitStack() as slots:
             async for chunk in request.stream():
                 if len(body) <= _SMALL_BODY_BYTES < len(body) + len(chunk):
                     slots.enter_context(large_upload)
                 body += chunk
-                _check_size(len(body))
+                _check_size(len(body), max_bytes)
+                if make_room:
+                    make_room(len(body))
     except TimeoutError:
         raise invalid(f"the body did not arrive within {_BODY_SECONDS} seconds") from None
     return body
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise Refusal(Code.TOO_LARGE, f"the body is over {MAX_BODY_BYTES} bytes")
+def _check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise Refusal(Code.TOO_LARGE, f"the body is over {max_bytes} bytes")
 
 
 def _parse_body(body: bytearray) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from typing import Any
 
 import grpc
@@ -15,6 +15,7 @@ from runstead.gateway.admission import Admission
 from runstead.gateway.binding import arguments_of, metadata_of, read_body
 from runstead.gateway.route import Route
 from runstead.internal.json_view import Kind, to_ascii_line, to_json
+from runstead.internal.limits import aside_if_large
 from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.channel import Metadata, call
 from runstead.internal.rpc.status import refusal_from
@@ -22,6 +23,8 @@ from runstead.internal.rpc.status import refusal_from
 _MAX_WAIT_SECONDS = 300
 _DROPPED_WITHIN_SECONDS = 1
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+# A file's type is its sender's word, so a browser must not run it as a page of this origin.
+_FILE_HEADERS = {**_HEADERS, "content-disposition": "attachment", "content-security-policy": "sandbox"}
 
 
 class Endpoint:
@@ -36,10 +39,11 @@ class Endpoint:
             GetMessageClass(method.output_type).FromString,
         )
 
-    async def read(self, request: Request) -> tuple[Any, Metadata]:
+    async def read(self, request: Request, make_room: Callable[[int], None] | None = None) -> tuple[Any, Metadata]:
         metadata = metadata_of(self.route, request)
-        body = await read_body(request, self.admission.large_upload)
-        return self._request_type(**arguments_of(self.route, request, body)), metadata
+        body = await read_body(request, self.admission.large_upload, self.route.max_body_bytes, make_room)
+        arguments = await aside_if_large(len(body), arguments_of, self.route, request, body)
+        return self._request_type(**arguments), metadata
 
     async def answer(self, request: Request, send: Send) -> None:
         raise NotImplementedError
@@ -47,8 +51,11 @@ class Endpoint:
 
 class JsonEndpoint(Endpoint):
     async def answer(self, request: Request, send: Send) -> None:
+        with self.admission.room_for_body() as make_room:
+            await self._answer(request, send, *await self.read(request, make_room))
+
+    async def _answer(self, request: Request, send: Send, message: Any, metadata: Metadata) -> None:
         route, reply = self.route, None
-        message, metadata = await self.read(request)
         if "wait_seconds" in route.fields and message.wait_seconds > 0:
             async with self.admission.long_request(request.receive):
                 timeout_seconds = min(message.wait_seconds, _MAX_WAIT_SECONDS) + route.timeout_seconds
@@ -110,6 +117,29 @@ class LinesEndpoint(Endpoint):
             replies.cancel()
 
 
+class FileEndpoint(Endpoint):
+    """A file that arrives in pieces, each with its `media_type` and `size_bytes`."""
+
+    async def answer(self, request: Request, send: Send) -> None:
+        message, metadata = await self.read(request)
+        pieces, started = self.rpc(message, metadata=metadata), False
+        try:
+            async with self.admission.long_request(request.receive):
+                async for piece in pieces:
+                    if not started:
+                        started = True
+                        headers = {"content-type": piece.media_type, "content-length": str(piece.size_bytes)}
+                        await send(_start({**_FILE_HEADERS, **headers}))
+                    await send({"type": "http.response.body", "body": piece.data, "more_body": True})
+                await send({"type": "http.response.body"})
+                return
+        except grpc.aio.AioRpcError as error:
+            raise refusal_from(error) from None
+        finally:
+            pieces.cancel()
+        raise CutShort if started else Refusal(Code.UNAVAILABLE, "the gateway is stopping")
+
+
 class Stream:
     """A reply that is sent in pieces. Its 200 goes out with the first, so until then it can still be a refusal."""
 
@@ -121,10 +151,13 @@ class Stream:
     async def write(self, text: str, *, more: bool = True) -> None:
         if not self.started:
             self.started = True
-            headers = {**_HEADERS, "content-type": self._style, "x-accel-buffering": "no"}
-            raw = [(name.encode(), value.encode()) for name, value in headers.items()]
-            await self._send({"type": "http.response.start", "status": 200, "headers": raw})
+            await self._send(_start({**_HEADERS, "content-type": self._style, "x-accel-buffering": "no"}))
         await self._send({"type": "http.response.body", "body": text.encode(), "more_body": more})
 
     async def close(self, text: str = "") -> None:
         await self.write(text, more=False)
+
+
+def _start(headers: dict[str, str]) -> dict[str, Any]:
+    raw = [(name.encode(), value.encode()) for name, value in headers.items()]
+    return {"type": "http.response.start", "status": 200, "headers": raw}

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from runstead.gateway.admission import Admission
 from runstead.gateway.app import build_app
-from runstead.gateway.endpoints import Endpoint, JsonEndpoint, LinesEndpoint
+from runstead.gateway.endpoints import Endpoint, FileEndpoint, JsonEndpoint, LinesEndpoint
 from runstead.gateway.events import EventsEndpoint
 from runstead.gateway.route import Route, Style
 from runstead.gateway.routes import ROUTES
@@ -39,6 +39,8 @@ async def start(settings: GatewaySettings, process: Process) -> None:
                 return JsonEndpoint(route, channel, admission)
             case Style.LINES:
                 return LinesEndpoint(route, channel, admission)
+            case Style.FILE:
+                return FileEndpoint(route, channel, admission)
             case Style.EVENTS:
                 return EventsEndpoint(route, channel, admission, settings.keepalive_seconds)
 

@@ -143,6 +143,8 @@ def _parameters(route: Route, schemas: _Schemas) -> list[Json]:
 
 
 def _successes(route: Route, schemas: _Schemas) -> Json:
+    if route.style is Style.FILE:
+        return {"200": {"description": "The file, under its own media type.", "content": {route.style: {}}}}
     if route.reply_field:
         schema = schemas.item(route.reply_field, request=False)
     else:

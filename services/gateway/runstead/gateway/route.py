@@ -12,6 +12,7 @@ from google.protobuf import descriptor_pool
 
 import runstead.v1
 from runstead.internal.json_view import Field, Kind, fields_of
+from runstead.internal.limits import max_request_bytes
 
 for _module in pkgutil.iter_modules(runstead.v1.__path__):
     if _module.name.endswith("_pb2"):
@@ -24,6 +25,7 @@ class Style(StrEnum):
     JSON = "application/json"
     EVENTS = "text/event-stream"
     LINES = "application/jsonl"
+    FILE = "*/*"
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,10 @@ class Route:
     @cached_property
     def reply_field(self) -> Field | None:
         return Field.of(self.descriptor.output_type.fields_by_name[self.reply]) if self.reply else None
+
+    @cached_property
+    def max_body_bytes(self) -> int:
+        return max_request_bytes(self.rpc)
 
     @cached_property
     def may_create(self) -> bool:

@@ -12,6 +12,7 @@ ROUTES = [
     Route("POST", "/runs/{run_id}/resume", "RunService.ResumeRun", reply="run"),
     Route("GET", "/runs/{run_id}/pending", "RunService.ListPending"),
     Route("GET", "/runs/{run_id}/trace", "RunService.GetTrace"),
+    Route("GET", "/runs/{run_id}/attachments/{attachment_id}", "RunService.GetAttachment", style=Style.FILE),
     Route("POST", "/runs/{run_id}/ticket", "RunService.CreateTicket"),
     Route("GET", "/runs/{run_id}/manifest-diff", "RunService.DiffManifests"),
     Route("POST", "/threads/{thread_id}/erase", "ThreadService.EraseThread", timeout_seconds=300, repeatable=False),

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from runstead.internal.attachments import file_bytes_in
 from runstead.internal.limits import MAX_BODY_BYTES, dump_json, scrub
 from runstead.worker.redaction import redact
 
@@ -36,10 +37,14 @@ def exact_json(value: Any) -> str:
     return dump_json(scrub(value) if isinstance(value, str) else value)
 
 
-def bounded_json(value: Any, max_bytes: int = MAX_BODY_BYTES) -> str:
-    """As `exact_json`, but a value that is too large becomes a string: its beginning, and a mark."""
+def bounded_json(value: Any, max_bytes: int = MAX_BODY_BYTES, *, file_bytes: int = 0) -> str:
+    """As `exact_json`, but a value that is too large becomes a string: its beginning, and a mark.
+
+    Up to `file_bytes` of files in base64 do not count, since a part of a picture is of no use.
+    """
     text = exact_json(value)
-    if len(text.encode()) <= max_bytes:
+    excess = len(text.encode()) - max_bytes
+    if excess <= 0 or (excess <= file_bytes and excess <= file_bytes_in(text)):
         return text
     # An escaped character takes up to six bytes.
     return dump_json(truncate(json.loads(text) if isinstance(value, str) else text, max_bytes // 8))

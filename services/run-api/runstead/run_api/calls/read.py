@@ -1,4 +1,4 @@
-"""Reads tool calls back."""
+"""Reads calls back."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +7,9 @@ from sqlalchemy import Select, any_, bindparam, func, select, true
 
 from runstead.internal.postgres import Query, Row, Transaction, matching
 from runstead.internal.v1.checkpoint_pb2 import RecallToolCallsResponse
+from runstead.run_api.attachments.rows import ThreadAttachments
 from runstead.run_api.calls.record import CALL_STATUS
-from runstead.run_api.calls.tables import GIVEN_CALLS, IS_GIVEN_CALL, agent_steps, tool_calls
+from runstead.run_api.calls.tables import GIVEN_CALLS, IS_GIVEN_CALL, agent_steps, model_calls, tool_calls
 from runstead.run_api.ledger import Change, LockedRun, RunKey, key_columns
 from runstead.run_api.ledger.tables import agent_runs, of_run, same_run
 from runstead.v1.trace_pb2 import ToolCall
@@ -17,6 +18,16 @@ from runstead.v1.trace_pb2 import ToolCall
 TOOL_CALLS = select(
     *(column for column in tool_calls.c if column.name not in ("org_id", "run_id", "is_effect")),
     tool_calls.c.is_effect.label("effect"),
+)
+
+# For a statement over `agent_runs`: why the run's newest reply ended.
+LAST_FINISH_REASON = (
+    select(model_calls.c.finish_reason)
+    .where(same_run(model_calls, agent_runs), model_calls.c.status == "succeeded")
+    .order_by(model_calls.c.started_at.desc())
+    .limit(1)
+    .scalar_subquery()
+    .label("finish_reason")
 )
 
 # The run itself, or the one that it replays. A replay's thread is a copy, so its predecessors are the original's.
@@ -74,16 +85,21 @@ async def reported_statuses(change: Change, run: LockedRun, call_ids: Sequence[s
     return {row["call_id"]: row["status"] for row in rows}
 
 
-def _tool_call(row: Row) -> ToolCall:
-    return ToolCall(**{**row, "status": CALL_STATUS.number(row["status"])})
+async def _tool_call(row: Row, attachments: ThreadAttachments) -> ToolCall:
+    call = ToolCall(**{**row, "status": CALL_STATUS.number(row["status"])})
+    call.args_json = await attachments.restored(call.args_json)
+    call.result_json = await attachments.restored(call.result_json)
+    return call
 
 
 async def recall_tool_calls(
-    transaction: Transaction, key: RunKey, tool_call_ids: Sequence[str]
+    transaction: Transaction, key: RunKey, thread_key: str, tool_call_ids: Sequence[str]
 ) -> RecallToolCallsResponse:
+    attachments = ThreadAttachments(transaction, key.org_id, thread_key)  # a replay has a copy of its original's
+
     async def read(query: Query) -> list[ToolCall]:
         rows = await transaction.fetch(query, **key._asdict(), tool_call_ids=list(tool_call_ids))
-        return [_tool_call(row) for row in rows]
+        return [await _tool_call(row, attachments) for row in rows]
 
     if tool_call_ids:
         return RecallToolCallsResponse(tool_calls=await read(_OF_PREDECESSORS))

@@ -9,9 +9,11 @@ from typing import Any
 from prometheus_client import Histogram
 
 from runstead.internal.enum_names import EnumNames
+from runstead.internal.finish_reasons import FINISH_REASON
 from runstead.internal.limits import dump_json
 from runstead.internal.postgres import bulk_insert
 from runstead.internal.v1.commit_pb2 import ModelCallFact
+from runstead.run_api.attachments.rows import attachments_of
 from runstead.run_api.calls.tables import agent_steps, model_calls, tool_calls, tool_sets
 from runstead.run_api.ledger import Change, LockedRun
 from runstead.run_api.usage.records import bill
@@ -54,12 +56,14 @@ def record_model_call(change: Change, run: LockedRun, fact: ModelCallFact) -> No
         completion=fact.completion or None,
         tools_digest=_keep_tools(change, run, fact.tools_json),
         error=call.error or None,
+        finish_reason=FINISH_REASON.name(call.finish_reason),
     )
     if call.status == trace.CALL_STATUS_RUNNING:
         change.emit(run, events.ModelStarted(model_call_id=call.model_call_id, model=call.model))
         return
     if call.status == trace.CALL_STATUS_SUCCEEDED:
-        change.emit(run, events.ModelCompleted(model_call_id=call.model_call_id, latency_ms=call.latency_ms, **tokens))
+        ending = {"latency_ms": call.latency_ms, "finish_reason": call.finish_reason, **tokens}
+        change.emit(run, events.ModelCompleted(model_call_id=call.model_call_id, **ending))
     else:
         change.emit(run, events.ModelFailed(model_call_id=call.model_call_id, status=call.status))
     bill(change, run, call)
@@ -67,6 +71,7 @@ def record_model_call(change: Change, run: LockedRun, fact: ModelCallFact) -> No
 
 
 def record_tool_call(change: Change, run: LockedRun, call: trace.ToolCall) -> None:
+    attachments = attachments_of(change, run)
     change.sql.defer(
         _TOOL_CALL,
         **_shared(change, run, call),
@@ -74,8 +79,8 @@ def record_tool_call(change: Change, run: LockedRun, call: trace.ToolCall) -> No
         tool_call_id=call.tool_call_id or None,
         name=call.name,
         is_effect=call.effect,
-        args_json=call.args_json or None,
-        result_json=call.result_json or None,
+        args_json=attachments.keep_json(call.args_json) or None,
+        result_json=attachments.keep_json(call.result_json) or None,
         idempotency_key=call.idempotency_key or None,
         error=call.error or None,
     )

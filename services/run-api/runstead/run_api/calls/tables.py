@@ -38,6 +38,7 @@ model_calls = Table(
     Column("model", Text, nullable=False),
     Column("status", Text, nullable=False),
     Column("error", Text),
+    Column("finish_reason", Text),
     belongs_to_run(),
 )
 

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from sqlalchemy import bindparam, select
 
+from runstead.internal.attachments import ids_in, restore_content
 from runstead.internal.limits import MAX_PAGE_BYTES
 from runstead.internal.postgres import Query, QueryVariants, Transaction, matching
 from runstead.internal.v1.checkpoint_pb2 import Content, ListCheckpointsRequest, SavedCheckpoint, SavedWrite
+from runstead.run_api.attachments.rows import ThreadAttachments
 from runstead.run_api.checkpoints.tables import checkpoint_writes, checkpoints
 from runstead.run_api.ledger.tables import of_thread
 
@@ -61,7 +63,22 @@ async def list_checkpoints(
 async def read_contents(
     transaction: Transaction, org_id: str, thread_key: str, spans: Sequence[tuple[int, int]]
 ) -> list[Content]:
-    """The lowest numbers first, and at least one."""
+    """As they were saved. The lowest numbers first, and at least one."""
+    attachments = ThreadAttachments(transaction, org_id, thread_key)
+    page, room = [], MAX_PAGE_BYTES
+    for content in await read_stored_contents(transaction, org_id, thread_key, spans):
+        if ids := ids_in(content.body):
+            content.body = restore_content(content.body, await attachments.read(ids))
+        page.append(content)
+        if (room := room - len(content.body)) <= 0:
+            break
+    return page
+
+
+async def read_stored_contents(
+    transaction: Transaction, org_id: str, thread_key: str, spans: Sequence[tuple[int, int]]
+) -> list[Content]:
+    """As `read_contents`, but with references in place of attachments."""
     rows = await transaction.fetch(
         _CONTENTS,
         org_id=org_id,

@@ -4,8 +4,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Insert, Table, bindparam, literal, select
 
+from runstead.internal.attachments import detach_content
 from runstead.internal.postgres import Query, bulk_insert
 from runstead.internal.v1.checkpoint_pb2 import Content, SavedCheckpoint, SavedWrite
+from runstead.run_api.attachments.rows import attachments_of
 from runstead.run_api.checkpoints.tables import checkpoint_writes, checkpoints, contents
 from runstead.run_api.ledger import Change, LockedRun
 from runstead.run_api.ledger.tables import of_thread
@@ -40,7 +42,8 @@ _COPY = Query(_copy(checkpoints).add_cte(_copy(contents).cte(), _copy(checkpoint
 
 
 def save_content(change: Change, run: LockedRun, content: Content) -> None:
-    change.sql.defer(_CONTENT, **_owner(run), number=content.number, body=content.body)
+    body = attachments_of(change, run).keep(detach_content(content.body))
+    change.sql.defer(_CONTENT, **_owner(run), number=content.number, body=body)
 
 
 def save_checkpoint(change: Change, run: LockedRun, checkpoint: SavedCheckpoint) -> None:
@@ -77,11 +80,13 @@ async def erase_state(change: Change, run: LockedRun) -> None:
     """Also drops the thread's contents. Their numbers will be used again, so every run of it must have been erased."""
     await forget_thread(change, run)
     await change.sql.fetch(_DROP_CONTENTS, **_owner(run))
+    await attachments_of(change, run).erase()
 
 
 async def copy_thread(change: Change, run: LockedRun, new_run_id: str) -> None:
     """Give a run that is the first of its thread the state that `run` found in its own."""
     await change.sql.fetch(_COPY, **_owner(run), copy=new_run_id)
+    await attachments_of(change, run).copy_to(new_run_id)
 
 
 def _owner(run: LockedRun) -> dict[str, str]:

@@ -24,5 +24,5 @@ class CheckpointService(CheckpointServiceServicer):
 
     async def RecallToolCalls(self, request: api.RecallToolCallsRequest, _: Context) -> api.RecallToolCallsResponse:
         async with self._database.transaction(request.fence.org_id) as transaction:
-            await check_fence(transaction, request.fence)
-            return await recall_tool_calls(transaction, key_of(request.fence), request.tool_call_ids)
+            thread_key = await check_fence(transaction, request.fence)
+            return await recall_tool_calls(transaction, key_of(request.fence), thread_key, request.tool_call_ids)

@@ -3,6 +3,7 @@
 from google.protobuf.message import Message
 from prometheus_client import Counter
 
+from runstead.run_api.attachments.rows import attachments_of
 from runstead.run_api.calls.amend import abandon_waiting_calls
 from runstead.run_api.effects.outcomes import doubt_effects_in_flight
 from runstead.run_api.ledger import Change, LockedRun, Status
@@ -42,6 +43,7 @@ async def requeue(change: Change, run: LockedRun, reason: str, delay_seconds: fl
 
 
 async def succeed(change: Change, run: LockedRun, output_json: str) -> None:
+    output_json = attachments_of(change, run).keep_json(output_json)
     run.output = output_json or None
     event = events.RunSucceeded(output_json=output_json if len(output_json) <= _MAX_EVENT_OUTPUT_CHARS else "")
     await _finish(change, run, Status.SUCCEEDED, event)

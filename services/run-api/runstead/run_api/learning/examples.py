@@ -13,8 +13,8 @@ Clean = Callable[[Any], Any]
 
 
 def chat_example(messages: list[Json], tools: list[Json], clean: Clean) -> Json | None:
-    """None if the conversation breaks the format's rules."""
-    if (tidied := _tidy(messages, clean)) is None:
+    """None if the conversation breaks the format's rules, or its last reply was cut off, filtered or refused."""
+    if (tidied := _tidy(messages, clean)) is None or "finish_reason" in messages[-1]:
         return None
     return {"messages": tidied, "tools": tools}
 
@@ -45,6 +45,8 @@ def _tidy(messages: list[Json], clean: Clean) -> list[Json] | None:
             new["tool_call_id"] = unanswered[message.get("tool_call_id")].popleft()
         elif any(unanswered.values()) or new["role"] not in ("system", "user", "assistant"):
             return None
+        if "finish_reason" in message:
+            new["weight"] = 0  # not whole: it stays for the sake of what follows, but is not to be learnt
         for call in calls:
             unanswered[call["id"]].append(call_id := f"call_{next(numbers)}")
             _add_call(new, call_id, call["function"], clean)

@@ -129,7 +129,7 @@ class Export:
 
     async def _example(self, transaction: Transaction, row: Row) -> dict[str, Any] | None:
         spans = [*json.loads(row["prompt"]), (row["completion"], row["completion"])]
-        texts = await Messages(transaction, self._caller.org_id, row["thread_key"]).read(spans)
+        texts = await Messages(transaction, self._caller.org_id, row["thread_key"], whole=True).read(spans)
         messages, tools = [json.loads(text) for text in texts], json.loads(row["tools_json"] or "[]")
         clean = (lambda value: value) if self._request.unmasked else mask
         if self._request.format == api.EXPORT_FORMAT_PREFERENCE:

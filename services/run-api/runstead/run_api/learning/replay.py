@@ -6,6 +6,7 @@ from runstead.internal.postgres import Query, Row
 from runstead.internal.refusals import Code, Refusal
 from runstead.internal.tracing import TRACEPARENT
 from runstead.internal.v1.lease_pb2 import AgentPin
+from runstead.run_api.attachments.rows import attachments_of
 from runstead.run_api.checkpoints.save import copy_thread
 from runstead.run_api.ledger import FINAL, Change, Ledger, LockedRun, RunKey
 from runstead.run_api.runs.access import lock_readable
@@ -42,7 +43,8 @@ async def create_replay(
             idempotency_key=idempotency_key,
             request_digest=digest("replay", run.run_id, version),
             agent=run.agent,
-            **{name: row[name] for name in ("input", "context", "model", "tool_approval_mode")},
+            input=await attachments_of(change, run).restored(row["input"] or ""),
+            **{name: row[name] for name in ("context", "model", "tool_approval_mode")},
             replay_of=run.run_id,
             agent_version=version,
             objection=_objection(run, row),

@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Select, func, select, true
 from runstead.internal.enum_names import EnumNames
 from runstead.internal.postgres import Query, Row, unnest
 from runstead.internal.v1 import lease_pb2 as api
+from runstead.run_api.attachments.rows import attachments_of
 from runstead.run_api.calls.tables import agent_steps, model_calls
 from runstead.run_api.checkpoints.tables import contents
 from runstead.run_api.leases.attempts import Worker, begin_attempt
@@ -112,8 +113,9 @@ async def grant_leases(
             dequeue(change, run.key, was_alone=row["is_alone_in_queue"])
             begin_attempt(change, run, worker, fence.token, lease_seconds)
             change.after_commit.append(functools.partial(_LAG.observe, (change.now - row["due_at"]).total_seconds()))
-        reply_chars += len(row["input"] or "") + len(row["context"] or "")
-        return await _lease(change, run, row, fence.token, lease_seconds)
+        lease = await _lease(change, run, row, fence.token, lease_seconds)
+        reply_chars += len(lease.input_json) + len(lease.context_json)
+        return lease
 
     return [await grant(fence) for fence in fences]
 
@@ -124,7 +126,7 @@ async def _lease(change: Change, run: LockedRun, row: Row, token: bytes, lease_s
         lease_seconds=lease_seconds,
         agent=run.agent,
         thread_id=row["thread_id"],
-        input_json=row["input"],
+        input_json=await attachments_of(change, run).restored(row["input"] or ""),
         context_json=row["context"],
         actor=run.created_by,
         roles=json.loads(row["roles"]),

@@ -11,6 +11,7 @@ from runstead.internal.batching import Batcher
 from runstead.internal.limits import dump_json
 from runstead.internal.postgres import Query
 from runstead.internal.refusals import Code, Refusal
+from runstead.run_api.attachments.rows import ThreadAttachments
 from runstead.run_api.ledger import Busy, Change, Ledger, RunKey
 from runstead.run_api.ledger.events import add_event
 from runstead.run_api.ledger.ids import new_run_id
@@ -155,13 +156,14 @@ class _Batch:
         row = {**vars(new), **vars(thread), "run_id": run_id, "created_by": caller.subject, "created_at": change.now}
         # Another replica may take the same key or thread id first. A unique constraint then restarts this batch.
         save_thread(change.sql, thread)
+        row["input"] = ThreadAttachments(change.sql, key.org_id, thread.thread_key).keep(new.stored_input).decode()
         add_run(change.sql, {**row, "roles": dump_json(sorted(caller.roles))})
         add_event(change.sql, key, 1, change.now, RunCreated(agent=new.agent))
         shown = ("org_id", "run_id", "agent", "thread_id", "created_by", "created_at", "idempotency_key", "replay_of")
         run = Run(
             **{name: row[name] for name in shown},
             status=RUN_STATUS_QUEUED,
-            input_json=new.input,
+            input_json=row["input"] if new.stored_input.is_large else new.input,
             metadata_json=new.metadata or "",
             usage=Usage(prompt_tokens=0, completion_tokens=0, cached_tokens=0, cost_usd="0"),
             last_sequence=1,

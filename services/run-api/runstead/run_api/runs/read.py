@@ -7,10 +7,13 @@ from sqlalchemy import select, true
 
 from runstead.internal.batching import Batcher
 from runstead.internal.enum_names import EnumNames
+from runstead.internal.finish_reasons import FINISH_REASON
 from runstead.internal.identity import Caller
 from runstead.internal.limits import invalid
 from runstead.internal.notifier import is_set_within
 from runstead.internal.postgres import Query, Row, Transaction, unnest
+from runstead.run_api.attachments.rows import ThreadAttachments
+from runstead.run_api.calls.read import LAST_FINISH_REASON
 from runstead.run_api.ledger import Ledger, RunKey, Status, key_columns
 from runstead.run_api.ledger.events import LAST_SEQUENCE
 from runstead.run_api.ledger.tables import agent_runs, run_key, same_run
@@ -51,6 +54,8 @@ _READ = Query(
     select(
         *agent_runs.c[_SHOWN],
         *agent_runs.c["status", "input", "output", "metadata", "manifest", "error_code", "error_message", "has_asked"],
+        agent_runs.c.thread_key,
+        LAST_FINISH_REASON,
         USAGE_OF_RUN,
         LAST_SEQUENCE,
     )
@@ -59,20 +64,27 @@ _READ = Query(
 )
 
 
-async def read_runs(transaction: Transaction, keys: Collection[RunKey], *, again: bool = True) -> dict[RunKey, Run]:
+async def read_runs(
+    transaction: Transaction, keys: Collection[RunKey], *, listed: bool = True, again: bool = True
+) -> dict[RunKey, Run]:
+    """A `listed` run has references in place of all its attachments, and another only in place of large ones."""
     rows = {RunKey(row["org_id"], row["run_id"]): row for row in await transaction.fetch(_READ, **key_columns(keys))}
     at_rest = [key for key, row in rows.items() if row["has_asked"] and row["status"] not in _UNDER_WAY]
     pages = await read_pending(transaction, at_rest)
     runs = {key: _run(row, pages.get(key.run_id)) for key, row in rows.items()}
+    for key, run in () if listed else runs.items():
+        attachments = ThreadAttachments(transaction, key.org_id, rows[key]["thread_key"])
+        run.input_json, run.output_json = [await attachments.shown(text) for text in (run.input_json, run.output_json)]
     # A decision may have come between the two statements.
     decided = [key for key in at_rest if rows[key]["status"] == Status.WAITING and not pages[key.run_id].pending]
-    return runs | await read_runs(transaction, decided, again=False) if again and decided else runs
+    return runs | await read_runs(transaction, decided, listed=listed, again=False) if again and decided else runs
 
 
 def _run(row: Row, page: ListPendingResponse | None) -> Run:
     return Run(
         **{name: row[name] for name in (*_SHOWN, "last_sequence")},
         status=STATUS.number(row["status"]),
+        finish_reason=FINISH_REASON.number(row["finish_reason"]),
         input_json=row["input"],
         output_json=row["output"],
         metadata_json=row["metadata"],
@@ -117,5 +129,5 @@ class Reader:
 
     async def _read_batch(self, keys: list[RunKey]) -> list[Run | None]:
         async with self._ledger.database.transaction({key.org_id for key in keys}) as transaction:
-            runs = await read_runs(transaction, set(keys))
+            runs = await read_runs(transaction, set(keys), listed=False)
         return [runs.get(key) for key in keys]

@@ -3,11 +3,22 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from runstead.internal.attachments import Detached, detach_json
 from runstead.internal.enum_names import EnumNames
 from runstead.internal.identity import Caller, Role
-from runstead.internal.limits import check_text, dump_json, invalid, parse_json
+from runstead.internal.limits import (
+    MAX_BODY_BYTES,
+    MAX_INPUT_BYTES,
+    aside_if_large,
+    check_size,
+    check_text,
+    dump_json,
+    invalid,
+    parse_json,
+)
 from runstead.internal.refusals import Refusal
 from runstead.run_api.runs.agents import Agents
 from runstead.v1.run_pb2 import ToolApprovalMode
@@ -36,6 +47,10 @@ class NewRun:
     # Why the run cannot be made. A repeated request still gets the run that its key has made already.
     objection: Refusal | None = None
 
+    @cached_property
+    def stored_input(self) -> Detached:
+        return detach_json(self.input)
+
 
 def digest(*parts: Any) -> bytes:
     return hashlib.sha256(dump_json(parts, sort_keys=True).encode()).digest()
@@ -51,17 +66,18 @@ async def check_request(agents: Agents, caller: Caller, request: CreateRunReques
     idempotency_key = check_text("idempotency_key", request.idempotency_key, required=True)
     agent = check_text("agent", request.agent, required=True)
     thread_id, model = check_text("thread_id", request.thread_id), check_text("model", request.model)
-    given = parse_json("input", request.input_json or "null")
+    text = check_size("input", request.input_json, MAX_INPUT_BYTES)
+    given = await aside_if_large(len(text), parse_json, "input", text or "null")
     if not isinstance(given, str | dict):
         raise invalid("input is required, and must be a string or an object")
     context, metadata = _object("context", request.context_json), _object("metadata", request.metadata_json)
 
-    return NewRun(
+    new = NewRun(
         caller=caller,
         idempotency_key=idempotency_key,
-        request_digest=digest(agent, given, context, thread_id, model, mode),
+        request_digest=await aside_if_large(len(text), digest, agent, given, context, thread_id, model, mode),
         agent=agent,
-        input=request.input_json,
+        input=text,
         context=None if context is None else request.context_json,
         metadata=None if metadata is None else request.metadata_json,
         thread_id=thread_id or None,
@@ -70,10 +86,12 @@ async def check_request(agents: Agents, caller: Caller, request: CreateRunReques
         traceparent=traceparent if _TRACEPARENT.fullmatch(traceparent) else None,
         objection=await _objection(agents, caller.org_id, agent, model, given),
     )
+    await aside_if_large(len(text), lambda: new.stored_input)  # now, or its whole batch would wait for that
+    return new
 
 
 def _object(field: str, text: str) -> dict[str, Any] | None:
-    value = parse_json(field, text) if text else None
+    value = parse_json(field, check_size(field, text, MAX_BODY_BYTES)) if text else None
     if value is not None and not isinstance(value, dict):
         raise invalid(f"{field} must be an object")
     return value

@@ -7,6 +7,7 @@ from runstead.internal.identity import Caller, Role, Verifier
 from runstead.internal.limits import check_text
 from runstead.internal.rpc.server import Context, header
 from runstead.internal.tracing import TRACEPARENT
+from runstead.run_api.attachments.download import find_attachment, in_pieces
 from runstead.run_api.ledger import Ledger, RunKey
 from runstead.run_api.runs.access import key_for
 from runstead.run_api.runs.agents import Agents
@@ -78,6 +79,14 @@ class RunService(RunServiceServicer):
         run = await self._reader.get(caller, key)
         caller.require("reading a trace", Role.AUDITOR, Role.ADMIN)
         return await read_trace(self._ledger.database, run, request, with_tracebacks=caller.has(Role.ADMIN))
+
+    async def GetAttachment(
+        self, request: api.GetAttachmentRequest, context: Context
+    ) -> AsyncIterator[api.GetAttachmentResponse]:
+        caller, key = await self._identify(request.run_id, context)
+        await self._reader.get(caller, key)  # refuses a run hidden from the caller
+        for piece in in_pieces(await find_attachment(self._ledger.database, key, request.attachment_id)):
+            yield piece
 
     async def CreateTicket(self, request: api.CreateTicketRequest, context: Context) -> api.CreateTicketResponse:
         caller, key = await self._identify(request.run_id, context)

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Select, Table, bindparam, case, func, select
 
+from runstead.internal.finish_reasons import FINISH_REASON
 from runstead.internal.limits import MAX_PAGE_BYTES, invalid
 from runstead.internal.postgres import Database, Query, Row, Transaction
 from runstead.internal.refusals import Code
@@ -50,7 +51,7 @@ _CHECKPOINTS = select(*checkpoints.c["checkpoint_id", "parent_id", "namespace", 
 _MODEL_CALLS = (
     select(
         *model_calls.c["model_call_id", "attempt", "step", "model", "status", "error", "started_at", "latency_ms"],
-        *model_calls.c["prompt", "completion", "prompt_tokens", "completion_tokens"],
+        *model_calls.c["prompt", "completion", "prompt_tokens", "completion_tokens", "finish_reason"],
         usage_records.c.cached_tokens,
         as_decimal_text(usage_records.c.cost_usd).label("cost_usd"),
         usage_records.c.price.label("price_json"),
@@ -72,7 +73,7 @@ _LISTS = {
     "tool_calls": Query(_chunk(tool_calls, TOOL_CALLS, "started_at", "call_id")),
     "model_calls": Query(_chunk(model_calls, _MODEL_CALLS, "started_at", "model_call_id")),
 }
-_ENUMS = {"status": CALL_STATUS, "kind": KIND, "decision": DECISION}
+_ENUMS = {"status": CALL_STATUS, "kind": KIND, "decision": DECISION, "finish_reason": FINISH_REASON}
 
 
 async def read_trace(

@@ -7,6 +7,7 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResp
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
 from runstead.worker.graphs import GraphBubbleUp, ToolResult
+from runstead.worker.graphs.recording.tool_calls import shorten_result
 from runstead.worker.models.retries import with_retries
 from runstead.worker.runtime.tracebacks import report_failure
 from runstead.worker.sanitize import describe
@@ -34,12 +35,14 @@ class ErrorRecovery(AgentMiddleware):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
     ) -> ToolResult:
         try:
-            return await handler(request)
+            result = await handler(request)
         except GraphBubbleUp:
             raise
         except Exception as error:  # noqa: BLE001 - whatever a user's tool raises is news for the model
             report_failure("a tool raised", error, tool=request.tool_call["name"])
             return _error(request.tool_call, describe(error))
+        shorten_result(result)  # or every later request of the thread would be refused
+        return result
 
 
 def _answer_unreadable_calls(reply: AIMessage) -> list[BaseMessage]:

@@ -54,4 +54,6 @@ class ShortToolResults(AgentMiddleware[Any, Any]):
         # Half of a skill's instructions would be worse than none.
         if not isinstance(result, ToolMessage) or result.name == "read_skill" or len(result.text) <= self._max_chars:
             return result
-        return result.model_copy(update={"content": truncate(result.text, self._max_chars)})
+        text = truncate(result.text, self._max_chars)
+        files = [block for block in result.content if isinstance(block, dict) and block.get("type") != "text"]
+        return result.model_copy(update={"content": [{"type": "text", "text": text}, *files] if files else text})

@@ -28,6 +28,7 @@ TRIES = Counter("runstead_effect_tries", "Times that an effect's function was ca
 
 MAX_TRIES = 4
 MAX_RESULT_BYTES = 256 * 1024
+MAX_RESULT_FILE_BYTES = 5 * 1024 * 1024
 # A claim asks for this much more than the time-out. A try that cannot start within it has its deadline moved first.
 START_SECONDS = 2
 _FIRST_BACKOFF_SECONDS = 0.25
@@ -228,7 +229,7 @@ class EffectCall:
                 raise Stop(Released("effect_in_doubt", wait_seconds))
 
     async def _happened(self, result: object) -> Any:
-        result_json = bounded_json(result, MAX_RESULT_BYTES)
+        result_json = bounded_json(result, MAX_RESULT_BYTES, file_bytes=MAX_RESULT_FILE_BYTES)
         self.end(CallStatus.CALL_STATUS_SUCCEEDED, self._outcome(result_json=result_json), result_json=result_json)
         await self._journal.commit()
         # What a later attempt would read from the ledger, so that a crash changes nothing for the graph.

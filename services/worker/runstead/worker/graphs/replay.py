@@ -25,12 +25,11 @@ from runstead.worker.effects.guard import start_record
 from runstead.worker.graphs.private.pregel import OBSERVER
 from runstead.worker.graphs.private.tools import INTERCEPTOR, function_of, visible_args
 from runstead.worker.graphs.recording import Recorder
-from runstead.worker.graphs.recording.tool_calls import OpenToolCall, is_replayed_as_it_is
+from runstead.worker.graphs.recording.tool_calls import OpenToolCall, as_content, is_replayed_as_it_is, recorded_json
 from runstead.worker.graphs.tasks import RunningTry
 from runstead.worker.runtime.agent import AttemptContext
 from runstead.worker.runtime.journal import Journal
 from runstead.worker.runtime.outcomes import Failed, Stop
-from runstead.worker.sanitize import bounded_json
 
 _NOT_PERFORMED = ToolCall(
     status=CallStatus.CALL_STATUS_SKIPPED, error="This is a replay, so the call was not performed."
@@ -96,7 +95,7 @@ class Replay:
 
     def _stand_in_for(self, tool: BaseTool, tool_input: str | dict[str, Any], tool_call_id: str | None) -> Any:
         args = visible_args(tool, tool_input)
-        recorded = self._answer(tool.name, bounded_json(args))
+        recorded = self._answer(tool.name, recorded_json(args))
         succeeded = recorded.status == CallStatus.CALL_STATUS_SUCCEEDED
         if succeeded and returns_more_than_a_result(tool, function_of(tool)):
             raise Stop(
@@ -116,8 +115,8 @@ class Replay:
         result = json.loads(recorded.result_json) if recorded.result_json else f"Error: {recorded.error}"
         if tool_call_id is None:
             return result
-        text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
-        return ToolMessage(text, tool_call_id=tool_call_id, name=tool.name, status="success" if succeeded else "error")
+        status = "success" if succeeded else "error"
+        return ToolMessage(as_content(result), tool_call_id=tool_call_id, name=tool.name, status=status)
 
 
 def _likeness(name: str, args_json: str) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from langgraph.errors import GraphRecursionError
 from langgraph.graph.state import CompiledStateGraph
 from pydantic import BaseModel
 
-from runstead.internal.limits import MAX_BODY_BYTES
+from runstead.internal.limits import MAX_BODY_BYTES, MAX_OUTPUT_BYTES
 from runstead.internal.v1.lease_pb2 import Lease
 from runstead.worker.graphs.factories import Graph
 from runstead.worker.runtime.outcomes import Failed, Stop
@@ -70,12 +70,12 @@ def as_list(messages: Any) -> list[Any]:
 def output_json(state: Any) -> str:
     messages = messages_in(state)
     if messages is None:
-        return bounded_json(state)
+        return bounded_json(state, MAX_OUTPUT_BYTES)
     reply = next((message.text for message in reversed(messages) if isinstance(message, AIMessage)), "")
     output = {"text": truncate(str(reply), _MAX_TEXT_CHARS)}
     if state.get("structured_response") is not None:
         output["structured_response"] = state["structured_response"]
-    return bounded_json(output)
+    return bounded_json(output, MAX_OUTPUT_BYTES)
 
 
 def messages_in(state: Any) -> list[BaseMessage] | None:

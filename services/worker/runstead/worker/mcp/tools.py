@@ -17,22 +17,26 @@ from runstead.sdk._guard import Policy, Request
 from runstead.sdk._tool import EffectTool
 
 Call = Callable[[str, dict[str, Any]], Awaitable[types.CallToolResult]]
+Content = str | list[dict[str, Any]]
+
+# What providers take. One of another type in the history would have every later request refused.
+_PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 def as_tool(offered: types.Tool, server: McpServer, call: Call) -> BaseTool:
     """The server's own `readOnlyHint` is not believed."""
 
-    async def read(arguments: dict[str, Any]) -> str:
+    async def read(arguments: dict[str, Any]) -> Content:
         async with asyncio.timeout(server.timeout_seconds):
             result = await call(offered.name, arguments)
         if result.isError:
             raise ToolException(_text(result))
-        return _text(result)
+        return _content(result)
 
-    async def perform(**arguments: Any) -> str:
+    async def perform(**arguments: Any) -> Content:
         # An error does not prove that nothing happened, so it is the effect's result and not a rejection.
         result = await call(offered.name, arguments)
-        return f"The tool reported an error: {_text(result)}" if result.isError else _text(result)
+        return f"The tool reported an error: {_text(result)}" if result.isError else _content(result)
 
     shown: dict[str, Any] = {
         # MCP allows dots and slashes in a name; providers do not.
@@ -67,10 +71,46 @@ class _McpEffect(EffectTool):
         return super()._request(config, validated)
 
 
+def _content(result: types.CallToolResult) -> Content:
+    """Text alone, unless there are pictures. Then it is LangChain's standard blocks, which each provider translates."""
+    pictures = [picture for block in result.content if (picture := _picture(block))]
+    text = _text(result)
+    return [*([{"type": "text", "text": text}] if text else []), *pictures] if pictures else text
+
+
 def _text(result: types.CallToolResult) -> str:
-    if not result.content and result.structuredContent is not None:
-        return json.dumps(result.structuredContent, ensure_ascii=False)
-    return "\n".join(map(_block_text, result.content))
+    texts = [_block_text(block) for block in result.content if not _picture(block)]
+    if result.structuredContent is not None and not _is_repeated_in(texts, result.structuredContent):
+        texts.append(json.dumps(result.structuredContent, ensure_ascii=False))
+    return "\n".join(texts)
+
+
+def _is_repeated_in(texts: list[str], structured: dict[str, Any]) -> bool:
+    """Servers are advised to repeat structured content as text, and some send only a summary.
+
+    The Python SDK wraps a result that is no object in `{"result": ...}`, and gives each item of a list a block.
+    """
+    values = [_parsed(text) for text in texts]
+    if structured in values:
+        return True
+    return structured.keys() == {"result"} and structured["result"] in (texts, values, *texts, *values)
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _picture(block: types.ContentBlock) -> dict[str, Any] | None:
+    match block:
+        case (
+            types.ImageContent(data=data, mimeType=media_type)
+            | types.EmbeddedResource(resource=types.BlobResourceContents(blob=data, mimeType=media_type))
+        ) if media_type in _PICTURE_TYPES:
+            return {"type": "image", "base64": data, "mime_type": media_type}
+    return None
 
 
 def _block_text(block: types.ContentBlock) -> str:
@@ -79,4 +119,4 @@ def _block_text(block: types.ContentBlock) -> str:
             return text
         case types.ResourceLink():
             return f"{block.name}: {block.uri}"
-    return f"[{block.type} left out: only text is passed on]"
+    return f"[{block.type} left out: only text, and pictures in PNG, JPEG, GIF or WebP, are passed on]"

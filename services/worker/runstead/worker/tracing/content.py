@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from runstead.internal.finish_reasons import finish_reason_of
 from runstead.internal.limits import dump_json
 from runstead.internal.v1.checkpoint_pb2 import Content
 from runstead.internal.v1.commit_pb2 import ModelCallFact
@@ -11,6 +12,7 @@ from runstead.v1.trace_pb2 import ToolCall
 from runstead.worker.graphs.state.messages import is_message
 from runstead.worker.redaction import redact
 from runstead.worker.sanitize import exact_json, truncate
+from runstead.worker.tracing.names import finish_reason_name
 
 _MAX_TEXT_CHARS = 16_000
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
@@ -43,7 +45,7 @@ def _message(fields: dict[str, Any]) -> dict[str, Any]:
     kind = fields.get("type", "")
     message = {"role": fields.get("role") or _ROLES.get(kind, kind), "parts": list(_parts(fields))}
     if message["role"] == "assistant":
-        message["finish_reason"] = "tool_call" if fields.get("tool_calls") else "stop"
+        message["finish_reason"] = finish_reason_name(finish_reason_of(fields))
     return message
 
 

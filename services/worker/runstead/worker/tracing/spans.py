@@ -11,12 +11,14 @@ from opentelemetry.util.types import AttributeValue
 
 from runstead.internal.bus import WORK
 from runstead.internal.enum_names import EnumNames
+from runstead.internal.finish_reasons import FINISH_REASON
 from runstead.internal.tracing import captures_content
 from runstead.internal.tracing.spans import mark_failed, parent_from
 from runstead.internal.v1.commit_pb2 import Ending, Fact, ManifestFact, ModelCallFact
 from runstead.internal.v1.lease_pb2 import Lease
 from runstead.v1 import trace_pb2 as trace
 from runstead.worker.tracing.content import Transcript
+from runstead.worker.tracing.names import finish_reason_name, provider_name
 
 Attributes = Mapping[str, AttributeValue]
 
@@ -103,7 +105,11 @@ class AttemptSpans:
     def _model_call(self, fact: ModelCallFact) -> None:
         call = fact.call
         provider, model = call.model.split(":", 1) if ":" in call.model else ("unknown", call.model)
-        attributes = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": provider, "gen_ai.request.model": model}
+        attributes = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.provider.name": provider_name(provider),
+            "gen_ai.request.model": model,
+        }
         span = self._span(call.model_call_id, f"chat {model}", call, attributes)
         for name, field in (
             ("gen_ai.usage.input_tokens", "prompt_tokens"),
@@ -113,6 +119,8 @@ class AttemptSpans:
         ):
             if call.HasField(field):  # type: ignore[arg-type]
                 span.set_attribute(name, getattr(call, field))
+        if reason := FINISH_REASON.name(call.finish_reason):
+            span.set_attribute("gen_ai.response.finish_reasons", [finish_reason_name(reason)])
         if self._transcript and call.status != trace.CALL_STATUS_RUNNING:
             span.set_attributes(self._transcript.of_model_call(fact))
         self._update(call.model_call_id, call.status, call.error)

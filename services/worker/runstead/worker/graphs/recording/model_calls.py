@@ -7,10 +7,12 @@ from uuid import uuid4
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolCallChunk, UsageMetadata
 from langchain_core.messages.ai import add_usage
 
+from runstead.internal.finish_reasons import FINISH_REASON, finish_reason_of
 from runstead.internal.limits import MAX_BODY_BYTES, MAX_NAME_CHARS, dump_json, scrub
 from runstead.internal.v1.checkpoint_pb2 import Span
 from runstead.internal.v1.commit_pb2 import Fact, ModelCallFact
 from runstead.v1.event_pb2 import ModelDelta
+from runstead.v1.run_pb2 import FINISH_REASON_UNSPECIFIED
 from runstead.v1.trace_pb2 import CALL_STATUS_RUNNING, CallStatus, ModelCall
 from runstead.worker.graphs.private.chat_models import OPENING_USAGE
 from runstead.worker.graphs.recording.replies import mend_reply
@@ -62,6 +64,7 @@ class OpenModelCall:
     def take_reply(self, reply: AIMessage) -> Fact | None:
         """Mend the reply. If it came in one piece, return its text as one delta."""
         mend_reply(reply, self._fragments)
+        self.record.finish_reason = FINISH_REASON.number(finish_reason_of(vars(reply))) or FINISH_REASON_UNSPECIFIED
         if self._usage is None:
             self._usage = reply.usage_metadata
         else:

@@ -26,7 +26,7 @@ from runstead.v1.trace_pb2 import (
 from runstead.worker.graphs.recording.budget import Budget
 from runstead.worker.graphs.recording.model_calls import OpenModelCall
 from runstead.worker.graphs.recording.steps import Steps, is_step
-from runstead.worker.graphs.recording.tool_calls import OpenToolCall, bound_result, is_replayed_as_it_is
+from runstead.worker.graphs.recording.tool_calls import OpenToolCall, is_replayed_as_it_is, scrub_result
 from runstead.worker.graphs.state.contents import Contents
 from runstead.worker.models.errors import causes, is_from_provider
 from runstead.worker.models.keys import remove_keys
@@ -185,7 +185,7 @@ class Recorder(FailureCounter):
             self._add(call.fact())
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **details: Any) -> None:
-        bound_result(output)
+        scrub_result(output)
         with self._lock:
             if call := self._tool_calls.pop(run_id, None):
                 self._add(call.returned(output))

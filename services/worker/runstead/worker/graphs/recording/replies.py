@@ -7,11 +7,10 @@ from uuid import uuid4
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, InvalidToolCall, ToolCall, ToolCallChunk
 
+from runstead.internal.finish_reasons import finish_reason_of, is_whole
 from runstead.internal.limits import MAX_BODY_BYTES, MAX_NAME_CHARS, dump_json, parse_json, scrub
 from runstead.internal.refusals import Refusal
 from runstead.worker.sanitize import exact_json, truncate
-
-_CUT_OFF = ("length", "max_tokens", "content_filter", "model_context_window_exceeded")
 
 
 def mend_reply(reply: AIMessage, fragments: Sequence[ToolCallChunk]) -> None:
@@ -24,7 +23,7 @@ def mend_reply(reply: AIMessage, fragments: Sequence[ToolCallChunk]) -> None:
     sent: list[Any] = _joined(fragments) or [*reply.tool_calls, *reply.invalid_tool_calls]
     if not sent:
         return
-    cut_off = reply.response_metadata.get("finish_reason") in _CUT_OFF
+    cut_off = not is_whole(finish_reason_of(vars(reply)))
     ids = _distinct_ids([call.get("id") for call in sent])
     valid, invalid = [], []
     for call, call_id in zip(sent, ids, strict=True):

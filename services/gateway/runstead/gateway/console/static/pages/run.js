@@ -11,7 +11,7 @@ import { ManifestTab } from "../run/manifest.js";
 import { MorePending, Pending } from "../run/pending.js";
 import { ReplaysTab } from "../run/replays.js";
 import { Timeline } from "../run/timeline.js";
-import { between, count, duration, headline, moment, money, plural, sentence, tokens } from "../ui/format.js";
+import { between, count, duration, headline, moment, money, plural, sentence, tokens, whyIncomplete } from "../ui/format.js";
 import { Confirm } from "../ui/forms.js";
 import { link } from "../ui/navigation.js";
 import { Card, Choices, Facts, Figures, Page } from "../ui/page.js";
@@ -107,6 +107,7 @@ function Details({ run }) {
   return html`<${Facts} of=${{
     Agent: html`<a href=${link(`agents/${encodeURIComponent(run.agent)}`)}>${run.agent}</a>${version}`,
     Started: html`${moment(run.created_at)} by <bdi>${run.created_by}</bdi>`,
+    Incomplete: whyIncomplete(run),
     Manifest: run.manifest && html`<${Fingerprint} of=${run.manifest_fingerprint} />`,
     Key: html`<code>${run.idempotency_key}</code>`,
     Thread: html`<a class="mono" href=${link("runs", { thread_id: run.thread_id })}>${run.thread_id}</a>`,

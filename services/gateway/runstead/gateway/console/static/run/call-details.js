@@ -2,7 +2,7 @@
 
 import { get } from "../api/client.js";
 import { useRead } from "../api/hooks.js";
-import { count, moment } from "../ui/format.js";
+import { count, moment, whyIncomplete } from "../ui/format.js";
 import { Facts } from "../ui/page.js";
 import { html } from "../ui/preact.js";
 import { Loaded } from "../ui/states.js";
@@ -15,6 +15,7 @@ export function ModelCallDetail({ runId, call }) {
     ${({ model_calls: [{ prompt, completion }] }) => html`<${Facts} of=${{
       Prompt: prompt?.map((message) => html`<${ChatMessage} message=${message} />`),
       Reply: completion && html`<${ChatMessage} message=${completion} />`,
+      Incomplete: whyIncomplete(call),
       Error: call.error && html`<${Text} of=${call.error} />`,
       Tokens:
         call.prompt_tokens !== null &&

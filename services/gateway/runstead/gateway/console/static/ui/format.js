@@ -54,3 +54,11 @@ export function headline(run) {
   if (run.erased_at) return "(erased)";
   return (textOf(run.input) ?? JSON.stringify(run.input)).slice(0, 200).toWellFormed().trim() || "(empty)";
 }
+
+const INCOMPLETE = {
+  length: "The reply was cut off by a limit on tokens",
+  content_filter: "The provider's filter stopped the reply",
+  refusal: "The model refused",
+  error: "The provider gave up on the reply",
+};
+export const whyIncomplete = (runOrCall) => INCOMPLETE[runOrCall.finish_reason];

@@ -1,0 +1,1 @@
+"""Files and very long texts. Each is stored once for its thread, however many rows refer to it."""
