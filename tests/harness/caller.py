@@ -50,6 +50,9 @@ class Caller:
     def put(self, path, json=None, **options):
         return self.request("PUT", path, json=json, **options)
 
+    def delete(self, path, **options):
+        return self.request("DELETE", path, **options)
+
     def read(self, path, **params):
         return _expect(self.get(path, params=params or None), 200)
 

@@ -18,6 +18,8 @@ from tests.ledger.declarations import SERVICES, hidden_statements, modules, stat
 # These have only what is under way or configured, and some statements do read them whole.
 SMALL_TABLES = {"leases", "run_queue", "outbox", "quotas", "catalogue"}
 SMALL_INDEXES = {"decisions_open", "decisions_by_effect", "decisions_by_expiry", "runs_to_remove"}
+# These are read from their start, as far as what is due.
+SMALL_INDEXES |= {"schedules_due"}
 # Publishing has to look at each agent of the publisher.
 MEANT_TO_READ_ALL = {
     (f"runstead.manifest.agents.{name}", "agents by agents_pkey on ['-', 'org_id']")

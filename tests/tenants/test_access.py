@@ -17,6 +17,7 @@ SERVERS = ("run-api", "manifest", "audit")
 AGENT = {"model": "default", "prompt": "Be kind."}
 SKILL = "---\nname: manners\ndescription: How to be kind.\n---\nBe kind.\n"
 RUN = {"run_id": "{run}"}
+SCHEDULE = {"agent": "support", "input_json": '"Hi."', "cron": "@yearly", "enabled": False}
 
 # `+` is served, `-` is forbidden, and `?` is told that there is no such thing. The columns are:
 WHO = ("creator", "user", "approver", "auditor", "admin", "operator", "outsider")
@@ -49,6 +50,10 @@ TABLE = [
     ("ExportService.ExportRuns", "- - - + + - +", {}),
     ("ReplayService.ReplayRun", "- ? - - + ? ?", {**RUN, "idempotency_key": "{new}"}),
     ("ThreadService.EraseThread", "- - - - + - ?", {"thread_id": "spare"}),
+    ("ScheduleService.PutSchedule", "- - - - + - +", {"name": "{new}", **SCHEDULE}),
+    ("ScheduleService.ListSchedules", "- - - - + - +", {}),
+    ("ScheduleService.GetSchedule", "- - - - + - ?", {"name": "ours"}),
+    ("ScheduleService.DeleteSchedule", "- - - - + - ?", {"name": "ours"}),
     ("UsageService.GetUsage", "- - - + + - +", {}),
     ("QuotaService.SetQuota", "- - - - - + -", {"org_id": "{org}"}),
     ("QuotaService.GetQuota", "- - - + + + -", {"org_id": "{org}"}),
@@ -119,7 +124,7 @@ def over_rest(_scene, rpc, caller, fields):
         elif name not in route.path_fields:
             rest[name] = value.removeprefix("DECISION_").lower() if name == "decision" else value
     query = {name: rest.pop(name) for name in list(rest) if name in route.query_fields}
-    body = None if route.method == "GET" else rest.get(route.body, rest)
+    body = None if route.method in ("GET", "DELETE") else rest.get(route.body, rest)
     response = caller.request(route.method, route.path.format(**fields), params=query, json=body)
     return response.status_code, response.content
 
@@ -127,6 +132,11 @@ def over_rest(_scene, rpc, caller, fields):
 @pytest.mark.parametrize("send", [over_grpc, over_rest])
 @pytest.mark.parametrize(("rpc", "expected", "fields"), TABLE)
 def test_each_caller_gets_what_the_table_says(scene, send, rpc, expected, fields):
+
+    if fields.get("name") == "ours":  # which an earlier row may have deleted
+        put = rpc.replace(".Get", ".Put").replace(".Delete", ".Put")
+        [definition] = [given for method, _, given in TABLE if method == put]
+        send(scene, put, scene.callers["admin"], {**definition, "name": "ours"})
     replies = {who: send(scene, rpc, scene.callers[who], fill(fields, scene)) for who in (*WHO, "nobody")}
     assert " ".join(SIGNS.get(status, str(status)) for status, _ in replies.values()) == f"{expected} !"
     for who in "user", "operator", "outsider":

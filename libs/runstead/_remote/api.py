@@ -42,6 +42,9 @@ class Api:
     def post(self, path: str, **body: Any) -> Json:
         return self.send("POST", path, content=json.dumps(_given(body)), headers={"content-type": "application/json"})
 
+    def put(self, path: str, **body: Any) -> Json:
+        return self.send("PUT", path, content=json.dumps(_given(body)), headers={"content-type": "application/json"})
+
     def send(self, method: str, path: str, **options: Any) -> Json:
         with self.open(method, path, **options) as response:
             if response.headers.get("content-type") != "application/json":

@@ -35,6 +35,7 @@ Since = Annotated[
     str | None, typer.Option(parser=_moment, metavar="TIME", help="From this UTC date or time, or this long ago: 2h.")
 ]
 Until = Annotated[str | None, typer.Option(parser=_moment, metavar="TIME", help="Before this time.")]
+Moment = Annotated[str | None, typer.Option(parser=_moment, metavar="TIME", help="A UTC date or time.")]
 StatusFilter = Annotated[
     Literal["queued", "running", "waiting_for_user", "succeeded", "failed", "cancelled"] | None,
     typer.Option(help="Only runs with this status."),
@@ -45,9 +46,13 @@ ToolFilter = Annotated[str | None, typer.Option(help="Only runs that called this
 
 
 def run_path(run_id: str) -> str:
-    if not run_id.strip(". "):  # it would make the path of something else
-        raise Failure(Exit.USAGE, f"{run_id!r} is not a run's id")
-    return "/runs/" + quote(run_id.strip(), safe="", errors="replace")
+    return named_path("runs", run_id, "a run's id")
+
+
+def named_path(things: str, name: str, what: str = "a name") -> str:
+    if not name.strip(". "):  # it would make the path of something else
+        raise Failure(Exit.USAGE, f"{name!r} is not {what}")
+    return f"/{things}/" + quote(name.strip(), safe="", errors="replace")
 
 
 def json_option(name: str, given: str | None) -> Any:

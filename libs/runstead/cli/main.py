@@ -5,7 +5,22 @@ import sys
 import typer
 
 from runstead._local.devstack import StackError
-from runstead.cli import apply, audit, chaos, demo, dev, export, init, migrate, replay, runs, serve, token, usage
+from runstead.cli import (
+    apply,
+    audit,
+    chaos,
+    demo,
+    dev,
+    export,
+    init,
+    migrate,
+    replay,
+    runs,
+    schedules,
+    serve,
+    token,
+    usage,
+)
 
 app = typer.Typer(
     help="Durable, auditable runs for LangGraph agents.",
@@ -18,6 +33,7 @@ for command in (demo.demo, init.init, dev.dev, token.token, chaos.chaos):
 for operation in (serve.serve, migrate.migrate, apply.apply):
     app.command(rich_help_panel="In production")(operation)
 app.add_typer(runs.app, name="runs", rich_help_panel="Clients of the API")
+app.add_typer(schedules.app, name="schedules", rich_help_panel="Clients of the API")
 app.add_typer(audit.app, name="audit", rich_help_panel="Clients of the API")
 for client in (usage.usage, export.export, replay.replay):
     app.command(rich_help_panel="Clients of the API")(client)

@@ -9,12 +9,12 @@ import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import grpc
 from google.protobuf.message import Message
 
-from runstead.client._records import Decision, Event, Pending, Record, Run, RunStatus, ToolApprovalMode, Trace
+from runstead.client._records import Decision, Event, Pending, Record, Run, RunStatus, Schedule, ToolApprovalMode, Trace
 from runstead.internal.following import follow
 from runstead.internal.json_view import fields_of, read_object, to_json
 from runstead.internal.limits import invalid
@@ -22,7 +22,9 @@ from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.channel import Metadata, call
 from runstead.internal.rpc.options import CHANNEL_OPTIONS
 from runstead.v1 import run_service_pb2 as api
+from runstead.v1 import schedule_service_pb2 as schedule_api
 from runstead.v1.run_service_pb2_grpc import RunServiceStub
+from runstead.v1.schedule_service_pb2_grpc import ScheduleServiceStub
 
 Token = str | Callable[[], str | Awaitable[str]]
 SomeMessage = TypeVar("SomeMessage", bound=Message)
@@ -51,6 +53,7 @@ class Client:
             credentials = grpc.ssl_channel_credentials(None if tls is True else Path(tls).read_bytes())
             self._channel = grpc.aio.secure_channel(address, credentials, CHANNEL_OPTIONS)
         self._runs = RunServiceStub(self._channel)
+        self._schedules = ScheduleServiceStub(self._channel)
         self._token = token
         self._retry_seconds = retry_seconds
 
@@ -125,13 +128,9 @@ class Client:
     async def pending(self, run_id: str) -> AsyncGenerator[Pending, None]:
         """Yield all that the run has pending, oldest first. `Run.pending` has only the first page of it."""
         request = _request(api.ListPendingRequest, run_id=run_id)
-        while True:
-            page = await self._call(self._runs.ListPending, request)
+        async for page in self._pages(self._runs.ListPending, request):
             for pending in page.pending:
                 yield _record(Pending, pending)
-            if not page.next_page_token:
-                return
-            request.page_token = page.next_page_token
 
     async def resume(
         self, run_id: str, pending_id: str, decision: Decision, *, value: Any = None, comment: str | None = None
@@ -190,10 +189,56 @@ class Client:
             "pending": pending,
         }
         request = _request(api.ListRunsRequest, filter=selected)
-        while True:
-            page = await self._call(self._runs.ListRuns, request)
+        async for page in self._pages(self._runs.ListRuns, request):
             for run in page.runs:
                 yield _record(Run, run)
+
+    async def put_schedule(
+        self,
+        name: str,
+        agent: str,
+        input: str | dict[str, Any],
+        *,
+        cron: str,
+        timezone: str = "UTC",
+        enabled: bool = True,
+        end_time: datetime | None = None,
+        overlap: Literal["allow", "skip"] = "allow",
+        **run: Any,
+    ) -> Schedule:
+        """Create a schedule, or replace it. `run` takes the options of `create`, such as `thread_id` and `context`."""
+        times = {"cron": cron, "timezone": timezone, "end_time": end_time and end_time.astimezone().isoformat()}
+        request = _request(
+            schedule_api.PutScheduleRequest,
+            **{"name": name, "agent": agent, "input": input, "enabled": enabled, "overlap": overlap, **times, **run},
+        )
+        return _record(Schedule, (await self._call(self._schedules.PutSchedule, request)).schedule)
+
+    async def get_schedule(self, name: str) -> Schedule:
+        request = _request(schedule_api.GetScheduleRequest, name=name)
+        return _record(Schedule, (await self._call(self._schedules.GetSchedule, request)).schedule)
+
+    async def schedules(self) -> AsyncGenerator[Schedule, None]:
+        """Yield the org's schedules, by name."""
+        async for page in self._pages(self._schedules.ListSchedules, schedule_api.ListSchedulesRequest()):
+            for schedule in page.schedules:
+                yield _record(Schedule, schedule)
+
+    async def delete_schedule(self, name: str) -> None:
+        """One that does not exist counts as deleted."""
+        await self._delete(self._schedules.DeleteSchedule, _request(schedule_api.DeleteScheduleRequest, name=name))
+
+    async def _delete(self, method: Any, request: Message) -> None:
+        try:
+            await self._call(method, request)
+        except Refusal as refusal:
+            if refusal.code is not Code.NOT_FOUND:  # which is also the answer if an earlier try has got through
+                raise
+
+    async def _pages(self, method: Any, request: Any) -> AsyncGenerator[Any, None]:
+        while True:
+            page = await self._call(method, request)
+            yield page
             if not page.next_page_token:
                 return
             request.page_token = page.next_page_token

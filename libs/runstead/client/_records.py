@@ -172,3 +172,31 @@ class Trace(Record):
     checkpoints: list[Checkpoint]
     decisions: list[DecisionRecord]
     usage: Usage | None
+
+
+class Firing(Record):
+    due_at: datetime
+    outcome: str
+    reason: str | None
+
+
+class Schedule(Record):
+    name: str
+    cron: str
+    timezone: str
+    enabled: bool
+    end_time: datetime | None
+    overlap: Literal["allow", "skip"] | None
+    next_fire_at: datetime | None
+    last_firing: Firing | None
+    last_run_id: str | None
+    run_as: str
+    created_at: datetime
+    updated_at: datetime
+    agent: str
+    input: Any
+    thread_id: str | None
+    metadata: dict[str, Any] | None
+    context: dict[str, Any] | None
+    model: str | None
+    tool_approval_mode: ToolApprovalMode | None

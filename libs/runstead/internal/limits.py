@@ -24,6 +24,7 @@ MAX_PAGE_BYTES = 3 * 1024 * 1024
 
 # PostgreSQL stores neither NUL nor half a surrogate pair.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 _ENCODERS = {
     sort_keys: json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), sort_keys=sort_keys)
     for sort_keys in (False, True)
@@ -70,6 +71,20 @@ async def aside_if_large(size_bytes: int, work: Callable[..., T], *arguments: An
     return await asyncio.to_thread(work, *arguments) if size_bytes > MAX_BODY_BYTES else work(*arguments)
 
 
+def check_name(field: str, text: str) -> str:
+    """A name that needs no escaping in a path."""
+    if not _NAME.fullmatch(text):
+        raise invalid(f"{field} must be 1 to 100 letters, digits, '-', '_' and '.', and start with a letter or a digit")
+    return text
+
+
+def read_time(request: Any, field: str) -> datetime | None:
+    try:
+        return getattr(request, field).ToDatetime(UTC) if request.HasField(field) else None
+    except (ValueError, OverflowError):
+        raise invalid(f"{field} is not a valid time") from None
+
+
 def check_page_size(size: int, default: int, most: int) -> int:
     if size < 0:
         raise invalid("page_size must not be negative")
@@ -78,14 +93,8 @@ def check_page_size(size: int, default: int, most: int) -> int:
 
 def time_range(request: Any) -> tuple[datetime, datetime]:
     """A request's `since` and `until`. One that is not set becomes the earliest or the latest time."""
-
-    def read(field: str, default: datetime) -> datetime:
-        try:
-            return getattr(request, field).ToDatetime(UTC) if request.HasField(field) else default
-        except (ValueError, OverflowError):
-            raise invalid(f"{field} is not a valid time") from None
-
-    return read("since", datetime.min.replace(tzinfo=UTC)), read("until", datetime.max.replace(tzinfo=UTC))
+    since, until = read_time(request, "since"), read_time(request, "until")
+    return since or datetime.min.replace(tzinfo=UTC), until or datetime.max.replace(tzinfo=UTC)
 
 
 def parse_json(field: str, text: str | bytes) -> Any:

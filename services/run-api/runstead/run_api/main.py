@@ -40,11 +40,14 @@ from runstead.run_api.runs.agents import Agents
 from runstead.run_api.runs.service import RunService
 from runstead.run_api.runs.tickets import Tickets
 from runstead.run_api.runs.watch import Streams
+from runstead.run_api.schedules.firing import measure_schedules, sweep_schedules
+from runstead.run_api.schedules.service import ScheduleService
 from runstead.run_api.schema import SCHEMA
 from runstead.run_api.store.service import StoreService
 from runstead.run_api.usage.service import QuotaService, UsageService
 from runstead.v1 import learning_service_pb2_grpc as learning
 from runstead.v1.run_service_pb2_grpc import add_RunServiceServicer_to_server
+from runstead.v1.schedule_service_pb2_grpc import add_ScheduleServiceServicer_to_server
 from runstead.v1.thread_service_pb2_grpc import add_ThreadServiceServicer_to_server
 from runstead.v1.usage_service_pb2_grpc import add_QuotaServiceServicer_to_server, add_UsageServiceServicer_to_server
 
@@ -76,6 +79,7 @@ async def start(settings: RunApiSettings, process: Process) -> None:
     agents = Agents(manifest, settings.run_api_token)
     streams = Streams(ledger, settings.max_streams_per_org)
     tickets = Tickets(settings.ticket_secret, settings.ticket_seconds)
+    dispatch = DispatchService(ledger, takeover, functools.partial(sweep_schedules, ledger))
     outbox = OutboxServicer(database, ledger.hints.actions)
 
     def register(server: grpc.aio.Server) -> None:
@@ -83,6 +87,7 @@ async def start(settings: RunApiSettings, process: Process) -> None:
         add_UsageServiceServicer_to_server(UsageService(ledger, verifier), server)
         add_QuotaServiceServicer_to_server(QuotaService(ledger, verifier), server)
         add_ThreadServiceServicer_to_server(ThreadService(ledger, verifier), server)
+        add_ScheduleServiceServicer_to_server(ScheduleService(ledger, verifier, agents), server)
         learning.add_FeedbackServiceServicer_to_server(FeedbackService(ledger, verifier), server)
         learning.add_ExportServiceServicer_to_server(ExportService(ledger, verifier), server)
         learning.add_ReplayServiceServicer_to_server(ReplayService(ledger, verifier, agents), server)
@@ -91,7 +96,7 @@ async def start(settings: RunApiSettings, process: Process) -> None:
         add_CheckpointServiceServicer_to_server(CheckpointService(database), server)
         add_EffectServiceServicer_to_server(EffectService(database), server)
         add_StoreServiceServicer_to_server(StoreService(database), server)
-        add_DispatchServiceServicer_to_server(DispatchService(ledger, takeover), server)
+        add_DispatchServiceServicer_to_server(dispatch, server)
         add_PresenceServiceServicer_to_server(PresenceService(takeover, process.stopping), server)
         add_OutboxServiceServicer_to_server(outbox, server)
 
@@ -101,6 +106,7 @@ async def start(settings: RunApiSettings, process: Process) -> None:
         **dict.fromkeys(("DispatchService", "OutboxService"), settings.dispatcher_token),
     }
     public = [f"{name}Service" for name in ("Run", "Thread", "Usage", "Quota", "Feedback", "Export", "Replay")]
+    public += ["ScheduleService"]
     await serve(process, settings, register, public=public, internal=internal)
     process.resources.callback(followers.close)
 
@@ -110,6 +116,7 @@ async def start(settings: RunApiSettings, process: Process) -> None:
     chore("apply retention", functools.partial(sweep_old_runs, ledger, settings), hung_after_seconds=3600)
     chore("measure the outbox", outbox.measure)
     chore("measure the queue", functools.partial(measure_queue, database))
+    chore("measure the schedules", functools.partial(measure_schedules, database))
     chore("count unknown effects", functools.partial(measure_unknown_effects, database))
 
 

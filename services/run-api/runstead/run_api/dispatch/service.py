@@ -1,7 +1,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 from runstead.internal.notifier import is_set_within
 from runstead.internal.refusals import Refusal
@@ -20,7 +20,10 @@ _SECONDS_BETWEEN_SEARCHES = 0.025
 
 
 class DispatchService(DispatchServiceServicer):
-    def __init__(self, ledger: Ledger, takeover: Takeover) -> None:
+    """`sweep_schedules` does one batch, and returns whether there may be more."""
+
+    def __init__(self, ledger: Ledger, takeover: Takeover, sweep_schedules: Callable[[], Awaitable[bool]]) -> None:
+        self._sweep_schedules = sweep_schedules
         self._takeover = takeover
         self._ledger = ledger
         self._queue_changed = ledger.hints.work.subscribe()
@@ -39,6 +42,7 @@ class DispatchService(DispatchServiceServicer):
 
     async def Sweep(self, request: api.SweepRequest, _: Context) -> api.SweepResponse:
         more = await self._takeover.sweep() | await sweep_approvals(self._ledger)
+        more |= await self._sweep_schedules()
         return api.SweepResponse(more=more, unanswered=await repeat_offers(self._ledger.database))
 
 

@@ -56,7 +56,8 @@ def digest(*parts: Any) -> bytes:
     return hashlib.sha256(dump_json(parts, sort_keys=True).encode()).digest()
 
 
-async def check_request(agents: Agents, caller: Caller, request: CreateRunRequest, traceparent: str) -> NewRun:
+async def check_request(agents: Agents | None, caller: Caller, request: CreateRunRequest, traceparent: str) -> NewRun:
+    """Without `agents`, it is left to the worker to find out whether the agent exists and takes this input."""
     caller.require("creating a run", Role.USER, Role.ADMIN)
     mode = _MODE.name(request.tool_approval_mode)
     if request.tool_approval_mode and not mode:
@@ -84,7 +85,7 @@ async def check_request(agents: Agents, caller: Caller, request: CreateRunReques
         model=model or None,
         tool_approval_mode=mode,
         traceparent=traceparent if _TRACEPARENT.fullmatch(traceparent) else None,
-        objection=await _objection(agents, caller.org_id, agent, model, given),
+        objection=await _objection(agents, caller.org_id, agent, model, given) if agents else None,
     )
     await aside_if_large(len(text), lambda: new.stored_input)  # now, or its whole batch would wait for that
     return new

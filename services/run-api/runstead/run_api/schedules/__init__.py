@@ -1,0 +1,1 @@
+"""Runs that start at the times of a cron expression."""
