@@ -17,7 +17,7 @@ class Claude:
     def script(self, *turns, usage=USAGE, repeats_usage=False):
         """With `repeats_usage` the closing event counts the prompt again, as newer servers do."""
         ticket = fresh("claude")
-        self._scripts[ticket] = [_as_turn(turn) for turn in turns], usage, repeats_usage
+        self._scripts[ticket] = [as_turn(turn) for turn in turns], usage, repeats_usage
         return ticket
 
     def tool_results(self, ticket):
@@ -35,10 +35,11 @@ class Claude:
         if turn.errors:
             refusal = turn.errors.pop(0)
             return exchange.reply(error(refusal.code, refusal.message), refusal.status, refusal.headers)
-        assert exchange.body["stream"]
-        events = (turn.rewrite or list)(list(_events(turn, usage, repeats_usage)))
+        if not exchange.body.get("stream"):
+            return exchange.reply(_message(turn, usage))
+        sent = (turn.rewrite or list)(list(events(turn, usage, repeats_usage)))
         turn.rewrite = None
-        return exchange.stream(_frames(events, turn.hold))
+        return exchange.stream(_frames(sent, turn.hold))
 
 
 class _Request:
@@ -50,7 +51,7 @@ def error(kind, message):
     return {"type": "error", "error": {"type": kind, "message": message}}
 
 
-def _as_turn(turn):
+def as_turn(turn):
     if isinstance(turn, Turn):
         return turn
     return Turn(text=turn) if isinstance(turn, str) else Turn(calls=[turn] if isinstance(turn, Call) else turn)
@@ -63,7 +64,19 @@ def _frames(events, hold):
             yield from ('event: ping\ndata: {"type": "ping"}' for _ in hold.ticks())
 
 
-def _events(turn, usage, repeats_usage):
+def _stop_reason(turn):
+    return turn.finish_reason or ("tool_use" if turn.calls else "end_turn")
+
+
+def _message(turn, usage):
+    content = [{"type": "text", "text": turn.text}] if turn.text else []
+    for one in turn.calls:
+        content.append({"type": "tool_use", "id": one.id, "name": one.name, "input": json.loads(one.arguments)})
+    message = {"id": fresh("msg"), "type": "message", "role": "assistant", "model": "scripted", "content": content}
+    return message | {"stop_reason": _stop_reason(turn), "stop_sequence": None, "usage": usage}
+
+
+def events(turn, usage, repeats_usage):
     message = {"id": fresh("msg"), "type": "message", "role": "assistant", "model": "scripted", "content": []}
     yield {"type": "message_start", "message": message | {"usage": usage | {"output_tokens": 1}}}
     blocks = [({"type": "text", "text": ""}, "text_delta", "text", turn.text)] if turn.text else []
@@ -75,7 +88,7 @@ def _events(turn, usage, repeats_usage):
         for start in range(0, len(whole), 7):
             yield {"type": "content_block_delta", "index": index, "delta": {"type": kind, field: whole[start:][:7]}}
         yield {"type": "content_block_stop", "index": index}
-    delta = {"stop_reason": turn.finish_reason or ("tool_use" if turn.calls else "end_turn"), "stop_sequence": None}
+    delta = {"stop_reason": _stop_reason(turn), "stop_sequence": None}
     closing = usage if repeats_usage else {"output_tokens": usage["output_tokens"]}
     yield {"type": "message_delta", "delta": delta, "usage": closing}
     yield {"type": "message_stop"}

@@ -1,6 +1,7 @@
 """Files in a run's input, output and tool results."""
 
 import base64
+import contextlib
 import hashlib
 import json
 import random
@@ -12,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runstead.client import Client, Refusal
+from runstead.gateway.admission import Admission
 from runstead.internal import attachments
 from runstead.internal.limits import dump_json
 from runstead.v1.run_service_pb2 import CreateRunRequest, GetAttachmentRequest
@@ -52,12 +54,12 @@ def download(caller, run_id, shown):
 
 @pytest.mark.parametrize("agent", ["attachments-agent", "models-own"])
 def test_a_photo_reaches_every_request_and_is_stored_once(stack, org, admin, model, agent):
-    file, thread = photo(3_000_000), fresh("thread")
+    file, thread = photo(7_800_000), fresh("thread")
     first, second = model.script(call("lookup_order", order_id="A-1"), "A cat."), model.script("The same cat.")
     runs = [admin.finish(with_photo(ticket, file), agent, thread_id=thread) for ticket in (first, second)]
     prompts = [*model.prompts(first), *model.prompts(second)]
     assert [json.dumps(prompt).count(encoded(file)) for prompt in prompts] == [1, 1, 2]
-    assert 4_000_000 < stored_bytes(stack, org) < 4_050_000
+    assert 10_400_000 < stored_bytes(stack, org) < 10_450_000
 
     run_id = runs[1]["run_id"]
     for path in ("/runs", "/export", *(f"/runs/{run_id}{part}" for part in ("", "/events", "/trace"))):
@@ -88,6 +90,17 @@ def test_a_graph_gets_its_input_back_after_a_pause_and_can_return_it(user, file)
     output = json.loads(fetched) if isinstance(file, list) else run["output"]
     assert output["digest"] == hashlib.sha256(repr(file).encode()).hexdigest()
     assert output["file"] == file or file in (encoded(fetched), fetched.decode(errors="replace"))
+
+
+def test_a_gateway_holds_a_bounded_amount_of_uploads():
+    admission = Admission(max_requests=1, max_streams=1)
+    with contextlib.ExitStack() as requests:
+        for size in [10 * MIB] * 14 + [MIB] * 300:
+            requests.enter_context(admission.room_for_body())(size)
+        with pytest.raises(Refusal, match="128 MiB of uploads"), admission.room_for_body() as make_room:
+            make_room(4 * MIB)
+    with admission.room_for_body() as make_room:
+        make_room(129 * MIB)
 
 
 def test_a_single_run_shows_a_small_file_in_place(user, model):

@@ -5,6 +5,8 @@ from decimal import Decimal
 
 import pytest
 
+from runstead.worker.models import Prices
+from runstead.worker.models.usage import Tokens
 from tests.harness import Turn, call, fresh
 
 EVERY_WAY = ["models-agent", "models-own", "models-own-sync", "models-own-streaming"]
@@ -63,6 +65,29 @@ def test_cached_tokens_have_their_own_price(play, model):
     [recorded] = play(ticket, "models-caching")["model_calls"]
     assert (counts(recorded), recorded["cost_usd"]) == ((1001, 7, 900), "0.0001416")
     assert model.requests(ticket)[0].body["temperature"] == 0.25
+
+
+def test_a_reply_from_langchains_cache_costs_nothing(play, model):
+    ticket = model.script("Hello.")
+    trace = play(ticket, "models-own-cached")
+    hit = trace["model_calls"][1]
+    assert (counts(hit), hit["cost_usd"], hit["price"]) == ((0, 0, 0), "0", {"source": "cache"})
+    assert (len(model.requests(ticket)), trace["usage"]["cost_usd"]) == (1, "0.14")
+
+
+@pytest.mark.parametrize(
+    ("spec", "address", "cost"),
+    [
+        ("azure_ai:gpt-4.1", None, "0.002"),
+        ("anthropic-bedrock:us.anthropic.claude-sonnet-4-5-20250929-v1:0", None, "0.0033"),
+        ("google_vertexai:gemini-2.5-flash", None, "0.0003"),
+        ("openai:grok-4", "https://api.x.ai/v1", "0.003"),
+    ],
+)
+def test_an_own_graphs_model_is_found_in_the_list_by_any_name_of_its_provider(spec, address, cost):
+    metadata = dict(zip(("ls_provider", "ls_model_name"), spec.split(":", 1), strict=True))
+    _, tariff = Prices({}).identify(metadata, {"kwargs": {"openai_api_base": address}})
+    assert tariff.charge(Tokens(1000, 0))[0] == Decimal(cost)
 
 
 def test_a_known_model_is_priced_from_the_list(play, model):

@@ -8,10 +8,13 @@ import sys
 import time
 
 import pytest
+from opentelemetry.semconv._incubating.attributes.gen_ai_attributes import GenAiProviderNameValues
 
 from runstead.internal.tracing import start_tracing
 from runstead.v1.run_service_pb2 import CreateRunRequest
 from runstead.v1.run_service_pb2_grpc import RunServiceStub
+from runstead.worker.models.providers import PROVIDERS
+from runstead.worker.tracing.names import provider_name
 from tests.harness import API_KEY, Caller, HttpError, Turn, call, fresh
 
 CREATE_RUN = "runstead.v1.RunService/CreateRun"
@@ -59,6 +62,16 @@ def test_one_trace_leads_from_the_caller_across_a_pause(collector, user, approve
     }
     assert collector.find("chat scripted", trace_id=trace_id)[0].attributes.items() >= expected.items()
     assert collector.find("runstead.v1.RunService/ResumeRun", run_id=run_id)
+
+
+def test_a_span_says_that_a_reply_was_cut_off(collector, user, model):
+    run_id = user.finish(model.script(Turn("You will be", finish_reason="length")))["run_id"]
+    [span] = collector.find("chat scripted", run_id=run_id)
+    assert [one.string_value for one in span.attributes["gen_ai.response.finish_reasons"].values] == ["length"]
+
+
+def test_each_provider_with_a_class_of_ours_has_its_name_from_the_conventions():
+    assert {provider_name(name) for name in PROVIDERS} <= {known.value for known in GenAiProviderNameValues}
 
 
 def test_a_run_without_a_usable_traceparent_starts_a_trace(stack, collector, user, model):

@@ -6,6 +6,7 @@ from functools import cache, reduce
 from typing import Annotated, TypedDict
 
 import base
+from langchain_core.caches import InMemoryCache
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
@@ -81,6 +82,12 @@ async def _invoke_fake(state):
     return {"messages": [await fake.ainvoke(state["messages"])]}
 
 
+async def _invoke_twice_with_cache(state):
+    cached = _openai.model_copy(update={"cache": InMemoryCache()})
+    return {"messages": [await cached.ainvoke(state["messages"]) for _ in range(2)]}
+
+
+own_cached = _loop(_invoke_twice_with_cache)
 own, own_sync, own_streaming = _loop(_invoke), _loop(_invoke_sync), _loop(_stream)
 own_claude, own_fake = _loop(_invoke_claude), _loop(_invoke_fake)
 

@@ -32,6 +32,7 @@ graphs:
   models-own-streaming: ./models.py:own_streaming
   models-own-claude: ./models.py:own_claude
   models-own-fake: ./models.py:own_fake
+  models-own-cached: ./models.py:own_cached
   models-nested: ./models.py:nested
 agents:
   models-agent:
@@ -48,4 +49,5 @@ agents:
   models-own-claude: {graph: models-own-claude}
   models-own-fake: {graph: models-own-fake}
   models-own-capped: {graph: models-own, limits: {max_cost_usd: "0.28"}}
+  models-own-cached: {graph: models-own-cached}
   models-nested: {graph: models-nested}

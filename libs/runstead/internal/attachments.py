@@ -20,6 +20,9 @@ from runstead.internal.limits import MAX_BODY_BYTES, dump_json
 # Below this many characters of base64, a file stays where it is.
 MIN_FILE_CHARS = 16 * 1024
 
+# Looking at each of more values than this would hold up a service for seconds. Commas count them closely enough.
+_MAX_VALUES = 1024 * 1024
+
 _MARK = "attachment:"
 _REFERENCE = re.compile(rf"{_MARK}([0-9a-f]{{64}})")
 _REFERENCES = re.compile(_REFERENCE.pattern.encode())
@@ -126,7 +129,7 @@ def _detach(body: bytes, map_strings: _Map) -> Detached:
             return opening + _refer(detached, Attachment("text", "text/plain; charset=utf-8", rest.encode()))
         return string
 
-    if len(body) >= MIN_FILE_CHARS or _MARK.encode() in body:
+    if (len(body) >= MIN_FILE_CHARS or _MARK.encode() in body) and body.count(b",") <= _MAX_VALUES:
         try:
             changed = map_strings(body, take_out)
         except (ValueError, RecursionError):  # whoever stores it will say what is wrong with it

@@ -1,5 +1,6 @@
 """The project file's models as LangChain chat models."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -22,8 +23,9 @@ class ChatModels:
     def __init__(self, models: Mapping[str, Model]) -> None:
         self._models = models = {name: _reachable(model) for name, model in models.items()}
         self._made: dict[str, BaseChatModel] = {}
-        used = {model.model.partition(":")[0] for model in models.values()}
-        self._providers = {name: load() for name, load in PROVIDERS.items() if name in used}
+        for provider in PROVIDERS.keys() & {model.model.partition(":")[0] for model in models.values()}:
+            with contextlib.suppress(ImportError):  # it fails only the runs that need it
+                PROVIDERS[provider].load()
         learn_secrets(model.api_key_env for model in models.values() if model.api_key_env)
 
     def get(self, name: str) -> BaseChatModel:
@@ -35,20 +37,16 @@ class ChatModels:
         return self._made[name]
 
     def _make(self, name: str, model: Model) -> BaseChatModel:
-        provider, _, model_name = model.model.partition(":")
         # An SDK's own retries would multiply ours, and the ledger would not see them.
         options: dict[str, Any] = {**model.params, "max_retries": 0, "metadata": {PROJECT_MODEL: name}}
         if model.base_url:
             options["base_url"] = model.base_url
         if model.api_key_env:
             options["api_key"] = _read_key(name, model.api_key_env)
-        if provider not in self._providers:
-            other: BaseChatModel = init_chat_model(model.model, **options)
-            return other
-        if model.base_url:
-            # The provider's usual variable holds a key for the provider, which another server must not be sent.
-            options.setdefault("api_key", "none")
-        return self._providers[provider](model=model_name, idle_timeout_seconds=model.idle_timeout_seconds, **options)
+        if provider := PROVIDERS.get(model.model.partition(":")[0]):
+            return provider.make(model, options)
+        other: BaseChatModel = init_chat_model(model.model, **options)
+        return other
 
 
 def _reachable(model: Model) -> Model:

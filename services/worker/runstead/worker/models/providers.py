@@ -1,21 +1,26 @@
-"""The providers whose models get the worker's own HTTP client and a deadline on silence. LangChain makes the rest.
+"""How each provider's LangChain class is set up for a project's model. `init_chat_model` makes those not listed.
 
-Each one's package takes a second to import, so it is loaded only if the project uses it.
+Each package takes a second to import, so it is loaded only if the project uses it.
 """
 
 import asyncio
 import functools
+import importlib
+import math
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
+from dataclasses import dataclass
 from typing import Any, cast
+from urllib.parse import urlsplit
 
 from langchain_core.exceptions import ModelTimeoutError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.outputs import ChatGenerationChunk
 
+from runstead.internal.project import Model
 from runstead.worker.models.connections import TIMEOUT, shared_client
 
-MakeModel = Callable[..., BaseChatModel]
+Options = dict[str, Any]
 
 
 class IdleDeadline(BaseChatModel):
@@ -37,29 +42,77 @@ class IdleDeadline(BaseChatModel):
                 yield chunk
 
 
-@functools.cache
-def _openai() -> MakeModel:
+@dataclass(frozen=True)
+class Provider:
+    """`adapt` turns the options that every model gets into those of this provider's class."""
+
+    package: str
+    class_name: str
+    adapt: Callable[[Model, Options], Options]
+    speaks_chat_completions: bool = False
+
+    @functools.cache  # noqa: B019 - providers live as long as the process
+    def load(self) -> type[BaseChatModel]:
+        bases = [IdleDeadline, getattr(importlib.import_module(self.package), self.class_name)]
+        if self.speaks_chat_completions:
+            from runstead.worker.models.chat_completions import ChatCompletions
+
+            bases.append(ChatCompletions)
+        return type(self.class_name, tuple(bases), {"__module__": __name__})
+
+    def make(self, model: Model, options: Options) -> BaseChatModel:
+        named = {"model": model.model.partition(":")[2], "idle_timeout_seconds": model.idle_timeout_seconds}
+        return self.load()(**named | self.adapt(model, options))
+
+
+def _with_shared_client(_model: Model, options: Options) -> Options:
+    return {"timeout": TIMEOUT, **options, "http_async_client": shared_client(), "stream_chunk_timeout": None}
+
+
+def _without_usual_key(model: Model, options: Options) -> Options:
+    """The provider's usual variable holds a key for the provider, which another server must not be sent."""
+    return {"api_key": "none", **options} if model.base_url else options
+
+
+def _openai(model: Model, options: Options) -> Options:
     """Also every server that speaks OpenAI's chat completions."""
-    from langchain_openai import ChatOpenAI
-
-    class OpenAI(IdleDeadline, ChatOpenAI):
-        pass
-
-    return functools.partial(_make, OpenAI, timeout=TIMEOUT)
-
-
-@functools.cache
-def _anthropic() -> MakeModel:
-    from langchain_anthropic import ChatAnthropic
-
-    class Anthropic(IdleDeadline, ChatAnthropic):
-        pass
-
-    return functools.partial(_make, Anthropic, timeout=TIMEOUT.read)
+    host = urlsplit(model.base_url or "").hostname or "api.openai.com"
+    takes_pictures = not host.endswith((".openai.com", ".azure.com"))
+    return {"takes_pictures_from_tools": takes_pictures} | _with_shared_client(
+        model, _without_usual_key(model, options)
+    )
 
 
-def _make(kind: type[BaseChatModel], /, **options: Any) -> BaseChatModel:
-    return kind(**options | {"http_async_client": shared_client(), "stream_chunk_timeout": None})
+def _anthropic(model: Model, options: Options) -> Options:
+    return _with_shared_client(model, {"timeout": TIMEOUT.read} | _without_usual_key(model, options))
 
 
-PROVIDERS: dict[str, Callable[[], MakeModel]] = {"openai": _openai, "anthropic": _anthropic}
+def _azure_openai(model: Model, options: Options) -> Options:
+    """The class takes a resource's own address under another name than a deployment's."""
+    if model.base_url and "/openai" not in urlsplit(model.base_url).path:
+        options = _renamed(options, "base_url", "azure_endpoint")
+    return _with_shared_client(model, options)
+
+
+def _gemini(_model: Model, options: Options) -> Options:
+    return options | {"max_retries": 1}  # it counts the first try, and some releases take 0 for the default
+
+
+def _bedrock(model: Model, options: Options) -> Options:
+    """boto3 reads in a thread, which only its own time-out can free."""
+    return {"timeout": math.ceil(model.idle_timeout_seconds)} | _renamed(options, "base_url", "endpoint_url")
+
+
+def _renamed(options: Options, old: str, new: str) -> Options:
+    return {new if name == old else name: value for name, value in options.items()}
+
+
+PROVIDERS = {
+    "openai": Provider("langchain_openai", "ChatOpenAI", _openai, speaks_chat_completions=True),
+    "azure_openai": Provider("langchain_openai", "AzureChatOpenAI", _azure_openai, speaks_chat_completions=True),
+    "xai": Provider("langchain_xai", "ChatXAI", _with_shared_client, speaks_chat_completions=True),
+    "anthropic": Provider("langchain_anthropic", "ChatAnthropic", _anthropic),
+    "google_genai": Provider("langchain_google_genai", "ChatGoogleGenerativeAI", _gemini),
+    "bedrock": Provider("langchain_aws", "ChatBedrock", _bedrock),
+    "bedrock_converse": Provider("langchain_aws", "ChatBedrockConverse", _bedrock),
+}

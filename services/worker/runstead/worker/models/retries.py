@@ -8,7 +8,7 @@ from typing import TypeVar
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables.config import var_child_runnable_config
 
-from runstead.worker.models.errors import causes, may_pass, retry_after_seconds
+from runstead.worker.models.errors import answer_in, causes, may_pass, retry_after_seconds
 from runstead.worker.runtime.outcomes import Failed, Released, Stop
 from runstead.worker.sanitize import describe
 
@@ -50,12 +50,11 @@ def stop_after(error: BaseException, failures: int, retry_times: int) -> Stop | 
 
 def model_error(error: BaseException) -> Stop:
     """A run's error is shown to its creator, and a provider's words may quote the system prompt."""
-    status = getattr(error, "status_code", None)
-    if status is None and getattr(error, "body", None) is None:
+    if (answer := answer_in(error)) is None:
         *_, root = causes(error)
         beneath = f" ({describe(root)})" if root is not error else ""
         return Stop(Failed("model_error", f"The model call failed: {describe(error)}{beneath}"))
-    details = [f"HTTP {status}" if status else "", str(getattr(error, "code", None) or "")[:64]]
+    details = [f"HTTP {answer.status}" if answer.status else "", answer.code[:64]]
     cause = ", ".join(filter(None, [type(error).__name__, *details]))
     return Stop(Failed("model_error", f"The model call failed ({cause}). The trace has the provider's message."))
 

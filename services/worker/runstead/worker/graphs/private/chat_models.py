@@ -14,11 +14,9 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
 from runstead.worker.models.keys import note_keys
+from runstead.worker.models.usage import OPENING_USAGE
 
 log = structlog.get_logger()
-
-# Where a reply's first chunk carries usage that must stay out of LangChain's own sum.
-OPENING_USAGE = "runstead_opening_usage"
 
 
 @functools.cache
@@ -53,14 +51,14 @@ async def probe() -> None:
 
 
 def _fill_in_defaults(model: BaseChatModel) -> None:
-    """Both providers' classes ask for usage, and notice a cut stream, only at the provider's own address."""
+    """These classes ask for usage, and notice a cut stream, only at the provider's own address, or not at all."""
     families = _families(type(model))
     if "langchain_anthropic" in families:
         _keep_opening_usage()
-    elif "langchain_openai" not in families:
+    elif families.isdisjoint(("langchain_openai", "langchain_google_genai")):
         return
     for setting in ("stream_usage", "require_finish_signal"):
-        if getattr(model, setting) is None:
+        if getattr(model, setting, False) is None:
             setattr(model, setting, True)
 
 

@@ -15,6 +15,7 @@ class Budget:
         self._tokens = earlier.prompt_tokens + earlier.completion_tokens
         self._cost = Decimal(earlier.cost_usd or 0)
         self._unmetered = lease.unmetered_model
+        self._unpriced = ""
         self._monthly_ceiling = Decimal("Infinity")
 
     def check(self, model: str, *, priced: bool, monthly_left: Decimal | None) -> None:
@@ -23,8 +24,8 @@ class Budget:
             raise _exceeded(f"The run has used {self._tokens} tokens; max_total_tokens is {max_tokens}.")
         if max_cost is not None and self._cost >= max_cost:
             raise _exceeded(f"The run has cost {self._cost.normalize():f} USD; max_cost_usd is {max_cost}.")
-        if not priced and (max_cost is not None or monthly_left is not None):
-            raise _exceeded(f"A cost limit applies, but {model} has no price. Give it one in the project file.")
+        if (unpriced := self._unpriced if priced else model) and (max_cost is not None or monthly_left is not None):
+            raise _exceeded(f"A cost limit applies, but {unpriced} has no price. Give it one in the project file.")
         if self._unmetered and (max_tokens is not None or max_cost is not None):
             raise _exceeded(f"The run has a budget, but {self._unmetered} did not report what it used.")
         if monthly_left is not None:
@@ -38,6 +39,8 @@ class Budget:
         self._cost += Decimal(call.cost_usd or 0)
         if call.status == CALL_STATUS_SUCCEEDED and not call.HasField("prompt_tokens"):
             self._unmetered = call.model
+        elif call.status == CALL_STATUS_SUCCEEDED and not call.HasField("cost_usd"):
+            self._unpriced = f"{call.model}, at the service tier that answered,"
 
 
 def _exceeded(message: str) -> Stop:

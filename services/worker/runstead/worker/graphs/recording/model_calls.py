@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import uuid4
 
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolCallChunk, UsageMetadata
-from langchain_core.messages.ai import add_usage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolCallChunk
 
 from runstead.internal.finish_reasons import FINISH_REASON, finish_reason_of
 from runstead.internal.limits import MAX_BODY_BYTES, MAX_NAME_CHARS, dump_json, scrub
@@ -14,12 +13,11 @@ from runstead.internal.v1.commit_pb2 import Fact, ModelCallFact
 from runstead.v1.event_pb2 import ModelDelta
 from runstead.v1.run_pb2 import FINISH_REASON_UNSPECIFIED
 from runstead.v1.trace_pb2 import CALL_STATUS_RUNNING, CallStatus, ModelCall
-from runstead.worker.graphs.private.chat_models import OPENING_USAGE
 from runstead.worker.graphs.recording.replies import mend_reply
 from runstead.worker.graphs.recording.steps import Stopwatch
-from runstead.worker.models.prices import Tariff, Tokens
-
-_INT32_MAX = 2**31 - 1
+from runstead.worker.models.prices import FROM_CACHE, Tariff, listed
+from runstead.worker.models.unstreamed import as_if_unstreamed
+from runstead.worker.models.usage import Meter
 
 
 class OpenModelCall:
@@ -37,8 +35,8 @@ class OpenModelCall:
         self._quiet = quiet
         self._chars_shown = 0
         self._fragments: list[ToolCallChunk] = []
-        self._usage: UsageMetadata | None = None
-        self._prompt_only = False
+        self._meter = Meter()
+        self._was_streamed = False
 
     def fact(self) -> Fact:
         return Fact(model_call=self._fact)
@@ -54,21 +52,22 @@ class OpenModelCall:
         if not isinstance(chunk, AIMessageChunk):
             return
         self._fragments += chunk.tool_call_chunks
-        if opening := chunk.response_metadata.pop(OPENING_USAGE, None):
-            # Its count of the reply is a placeholder.
-            self._usage = opening | {"output_tokens": 0, "total_tokens": opening["input_tokens"]}
-            self._prompt_only = True
-        if chunk.usage_metadata:
-            self._usage, self._prompt_only = _tally(self._usage, chunk.usage_metadata), False
+        self._was_streamed = True
+        self._meter.take_chunk(chunk)
+        if "prompt_feedback" in chunk.response_metadata and finish_reason_of(vars(chunk)):
+            # Gemini's one chunk for a prompt that it blocks would otherwise pass for a stream that ended early.
+            chunk.response_metadata.setdefault("finish_reason", "SAFETY")
 
     def take_reply(self, reply: AIMessage) -> Fact | None:
         """Mend the reply. If it came in one piece, return its text as one delta."""
         mend_reply(reply, self._fragments)
         self.record.finish_reason = FINISH_REASON.number(finish_reason_of(vars(reply))) or FINISH_REASON_UNSPECIFIED
-        if self._usage is None:
-            self._usage = reply.usage_metadata
-        else:
-            reply.usage_metadata = self._usage
+        self._meter.take_reply(reply)
+        if self._was_streamed and not isinstance(reply, AIMessageChunk):  # a node that asks for the stream gets chunks
+            as_if_unstreamed(reply)
+        if self._tariff is None and isinstance(name := reply.response_metadata.get("model_name"), str):
+            # An Azure deployment has a name of its owner's choosing, and only the reply says which model it is.
+            self._tariff = listed(f"{self.record.model.partition(':')[0]}:{name}")
         return None if self._chars_shown else self.delta(reply.text)
 
     def end(self, status: CallStatus.ValueType, *, completion: int = 0, error: str | None = None) -> Fact:
@@ -78,14 +77,20 @@ class OpenModelCall:
         self._fact.completion = completion
         if error:
             record.error = error
-        if tokens := _tokens_of(self._usage):
-            record.prompt_tokens, record.cached_tokens = tokens.prompt, tokens.cache_read
-            if not self._prompt_only:
-                record.completion_tokens = tokens.completion
-                if self._tariff:
-                    cost, record.price_json = self._tariff.charge(tokens)
-                    record.cost_usd = f"{cost.normalize():f}"
+        self._bill()
         return self.fact()
+
+    def _bill(self) -> None:
+        record, tokens = self.record, self._meter.tokens()
+        if tokens is None:
+            return
+        record.prompt_tokens, record.cached_tokens = tokens.prompt, tokens.cache_read
+        if tokens.completion is None:
+            return
+        record.completion_tokens = tokens.completion
+        if charged := FROM_CACHE if self._meter.was_cached else self._tariff and self._tariff.charge(tokens):
+            cost, record.price_json = charged
+            record.cost_usd = f"{cost.normalize():f}"
 
 
 def _tools_json(tools: Any) -> str:
@@ -104,34 +109,3 @@ def _in_openai_form(tool: Any) -> Any:
         function = {"name": tool.get("name"), "description": tool.get("description", "")}
         return {"type": "function", "function": function | {"parameters": tool["input_schema"]}}
     return tool
-
-
-def _tally(so_far: UsageMetadata | None, chunk: UsageMetadata) -> UsageMetadata:
-    """Counts the tokens once, however the provider spreads them over the chunks.
-
-    A report that counts the prompt again is a running total. One that does not is an increment.
-    """
-    if so_far is None:
-        return chunk
-    if not chunk["input_tokens"]:
-        return add_usage(so_far, chunk)
-    # Anthropic's closing report repeats the totals, but not how long the cached part is kept.
-    details = so_far.get("input_token_details", {}) | chunk.get("input_token_details", {})
-    return {**chunk, "input_token_details": details}
-
-
-def _tokens_of(usage: UsageMetadata | None) -> Tokens | None:
-    """None if unknown. No prompt is empty, so a server that reports zero has not counted."""
-    if not usage or not 0 < usage["input_tokens"] <= _INT32_MAX or not 0 <= usage["output_tokens"] <= _INT32_MAX:
-        return None
-    prompt = usage["input_tokens"]
-    details: dict[str, int] = {
-        # OpenAI's dearer and cheaper service tiers put their name in front.
-        name.removeprefix("priority_").removeprefix("flex_"): max(count, 0)
-        for name, count in usage.get("input_token_details", {}).items()
-        if isinstance(count, int)
-    }
-    hourly = details.get("ephemeral_1h_input_tokens", 0)
-    read = min(details.get("cache_read", 0), prompt)
-    written = min(details.get("cache_creation") or details.get("ephemeral_5m_input_tokens", 0) + hourly, prompt - read)
-    return Tokens(prompt, usage["output_tokens"], read, written, min(hourly, written))

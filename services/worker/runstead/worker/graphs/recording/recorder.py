@@ -112,7 +112,7 @@ class Recorder(FailureCounter):
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **details: Any
     ) -> None:
         metadata = details.get("metadata") or {}
-        model, tariff = self._prices.identify(metadata)
+        model, tariff = self._prices.identify(metadata, serialized)
         tools = (details.get("invocation_params") or {}).get("tools")
         quiet = TAG_NOSTREAM in (details.get("tags") or ()) or metadata.get("lc_source") == "summarization"
         with self._lock:
