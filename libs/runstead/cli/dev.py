@@ -17,8 +17,12 @@ def dev(
         int | None, typer.Option(min=0, max=65535, help="The gateway's port.", show_default="8080, else a free one")
     ] = None,
     workers: Annotated[int, typer.Option(min=1, max=64, help="How many worker processes to run.")] = 1,
+    reload: Annotated[bool, typer.Option(help="Put the project's files into service when they are saved.")] = True,
+    debug_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Let a debugger attach to the worker's debugpy on this port.")
+    ] = None,
 ) -> None:
     """Run PostgreSQL, NATS and all six services for a project, until Ctrl-C."""
     from runstead._local.devstack.foreground import run_in_foreground
 
-    run_in_foreground(project, data_dir, port, workers)
+    run_in_foreground(project, data_dir, port, workers, reload=reload, debug_port=debug_port or 0)

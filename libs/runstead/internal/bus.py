@@ -102,6 +102,7 @@ class Bus:
         self._consumers: dict[Stream, JetStreamContext.PullSubscription] = {}
         self._stall_detectors: defaultdict[Stream, _StallDetector] = defaultdict(_StallDetector)
         self._last_error = ""
+        self._has_connected = asyncio.Event()
         process.resources.push_async_callback(self._close)
         process.repeat(
             "connect to NATS", self._stay_connected, pause_seconds=0.2, hung_after_seconds=math.inf, vital=False
@@ -175,6 +176,8 @@ class Bus:
 
     async def fetch(self, stream: Stream, kind: type[Proto], most: int) -> list[tuple[Proto, Msg]]:
         """Return as soon as there are messages, or none after a second. Pass each `Msg` to `acknowledge`."""
+        if not self._has_connected.is_set():  # a process that is just starting has no outage to report
+            await is_set_within(self._has_connected, 1)
         with _outage():
             jetstream = self._jetstream()
             if stream not in self._consumers:
@@ -245,6 +248,7 @@ class Bus:
             )
             for subject in self._listeners:
                 await self._client.subscribe(subject, cb=self._deliver)
+        self._has_connected.set()
         checks_failed = 0
         while checks_failed < _RECONNECT_SECONDS and not await is_set_within(closed, 1):
             checks_failed = 0 if self._client.is_connected else checks_failed + 1

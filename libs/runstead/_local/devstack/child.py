@@ -6,10 +6,21 @@ import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from runstead._local.devstack.ports import HOST
 from runstead._local.devstack.warden import signal_group
+
+
+class Process(Protocol):
+    """What a stack needs of a `Popen`."""
+
+    pid: int
+    returncode: int | None
+
+    def poll(self) -> int | None: ...
+    def wait(self) -> int: ...
+    def send_signal(self, number: int, /) -> None: ...
 
 
 class Child:
@@ -36,7 +47,7 @@ class Child:
         self.log = logs / f"{self.name}.log"
         self.port = port
         self.probe_port = probe_port
-        self.process: subprocess.Popen[bytes] | None = None
+        self.process: Process | None = None
         self._probe_path = probe_path
         self._log_start = 0
 
@@ -46,14 +57,16 @@ class Child:
         process = self.process
         return process.pid if process and process.returncode is None else None
 
-    def spawn(self) -> subprocess.Popen[bytes]:
-        """In a session of its own, a child does not hear Ctrl-C, so the stack can be stopped in order."""
+    def spawn(self) -> Process:
         with self.log.open("ab") as log, self.launch_options() as options:
             self._log_start = log.tell()
-            self.process = subprocess.Popen(
-                **options, env=self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-            )
+            self.process = self.launch(options, log.fileno())
         return self.process
+
+    def launch(self, options: dict[str, Any], log: int) -> Process:
+        """In a session of its own, a child does not hear Ctrl-C, so the stack can be stopped in order."""
+        options = {"stdin": subprocess.DEVNULL, **options}
+        return subprocess.Popen(**options, env=self.env, stdout=log, stderr=log, start_new_session=True)
 
     @contextlib.contextmanager
     def launch_options(self) -> Iterator[dict[str, Any]]:

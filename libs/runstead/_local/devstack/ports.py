@@ -15,22 +15,26 @@ class Ports:
     """
 
     def __init__(self) -> None:
-        self._holders: list[socket.socket] = []
+        self._holders: dict[int, socket.socket] = {}
 
     def reserve(self, port: int = 0) -> int:
         holder = socket.socket()
-        self._holders.append(holder)
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, bool(port))
         try:
             holder.bind((HOST, port))
         except OSError as error:
+            holder.close()
             raise StackError(f"cannot listen on port {port}: {error.strerror}; choose another with --port") from None
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
         port = int(holder.getsockname()[1])
+        self._holders[port] = holder
         if sys.platform != "linux":
             holder.close()
         return port
 
+    def release(self, port: int) -> None:
+        self._holders.pop(port).close()
+
     def close(self) -> None:
-        for holder in self._holders:
+        for holder in self._holders.values():
             holder.close()

@@ -143,13 +143,18 @@ class Stack:
         for kind in SERVICES:
             database = {"DATABASE_URL": postgres.url(_SCHEMAS[kind])} if kind in _SCHEMAS else {}
             for replica, port in enumerate(listening[kind]):
-                probe_port = ports.reserve()
-                env = self._environment(kind, HOST=HOST, PORT=port, METRICS_PORT=probe_port, **database)
-                command = [plan.python, *_RUNSTEAD, "serve", kind]
-                self.children[kind].append(
-                    Child(kind, replica, command, env, data_dir.logs, port=port, probe_port=probe_port)
-                )
+                self.children[kind].append(self._service(kind, replica, port, **database))
         return postgres
+
+    def _service(self, kind: str, replica: int, port: int, **own: object) -> Child:
+        probe_port = self.ports.reserve()
+        env = self._environment(kind, HOST=HOST, PORT=port, METRICS_PORT=probe_port, **own)
+        command = [self.plan.python, *_RUNSTEAD, "serve", kind]
+        return Child(kind, replica, command, env, self.data_dir.logs, port=port, probe_port=probe_port)
+
+    def _command(self, name: str, *arguments: str) -> Child:
+        line = [self.plan.python, *_RUNSTEAD, name, *arguments]
+        return Child(name, 0, line, self._environment(name), self.data_dir.logs)
 
     def _environment(self, kind: str, **own: object) -> dict[str, str]:
         return {**environment(kind, self.wiring, own), **self.plan.env.get("*", {}), **self.plan.env.get(kind, {})}
@@ -158,10 +163,12 @@ class Stack:
         """Services wait for what they need by themselves, so their imports overlap with the database's start."""
         others = [child for alike in self.children.values() for child in alike if child is not postgres]
         for child in others:
-            self.supervisor.keep(child)
+            if child.kind != "worker":
+                self.supervisor.keep(child)
         postgres.prepare()
         postgres.end_orphans()
         self.supervisor.keep(postgres)
+        self._start_workers()
         self.wait_ready([postgres])
         self._run("migrate")
         if manifests := self.children["manifest"]:
@@ -169,15 +176,17 @@ class Stack:
             self._run("apply", self.wiring["PROJECT"])
         self.wait_ready(others)
 
+    def _start_workers(self) -> None:
+        for worker in self.children["worker"]:
+            self.supervisor.keep(worker)
+
     def _run(self, command: str, *arguments: str) -> None:
-        line = [self.plan.python, *_RUNSTEAD, command, *arguments]
-        child = Child(command, 0, line, self._environment(command), self.data_dir.logs)
-        self.supervisor.run(child, meanwhile=self._pause)
+        self.supervisor.run(self._command(command, *arguments), meanwhile=self._pause)
 
     def _pause(self) -> None:
         if self._failure:
             raise StackError(self._failure)
-        time.sleep(0.05)
+        time.sleep(0.02 if self._started else 0.05)
 
     def _stop(self) -> None:
         self._announced = False

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from runstead._local.devstack import StackError, warden
-from runstead._local.devstack.child import Child
+from runstead._local.devstack.child import Child, Process
 
 _STEADY_SECONDS = 10
 _LONGEST_PAUSE_SECONDS = 3
@@ -71,13 +71,18 @@ class Supervisor:
                 self._held -= held
                 self._changed.notify_all()
 
-    def stop(self, children: Iterable[Child], grace_seconds: float) -> None:
+    def retire(self, children: Iterable[Child]) -> dict[Child, threading.Thread]:
+        """Ask them to stop, for good. Returns the threads that end when they have."""
         with self._changed:
             watchers = {child: self._watchers[child] for child in children if child in self._watchers}
             self._retired.update(watchers)
             self._changed.notify_all()
         for child in watchers:
             child.stop()
+        return watchers
+
+    def stop(self, children: Iterable[Child], grace_seconds: float) -> None:
+        watchers = self.retire(children)
         deadline = time.monotonic() + grace_seconds
         for child, watcher in watchers.items():
             watcher.join(max(0, deadline - time.monotonic()))
@@ -94,21 +99,21 @@ class Supervisor:
         self.stop(self._watchers, 3)
         self._warden.communicate()
 
-    def _watch(self, child: Child, process: subprocess.Popen[bytes]) -> None:
+    def _watch(self, child: Child, process: Process) -> None:
         pause_seconds = 0.0
         while True:
             started = time.monotonic()
-            self._reap(child, process)
+            status = self._reap(child, process)
             if child not in self._retired and child not in self._held:
-                self._on_exit(child, process.returncode)
+                self._on_exit(child, status)
             # A child that gives up at once, such as a worker whose project is being edited, must not spin.
-            gave_up = process.returncode > 0 and time.monotonic() - started < _STEADY_SECONDS
+            gave_up = status > 0 and time.monotonic() - started < _STEADY_SECONDS
             pause_seconds = min(2 * pause_seconds + 0.1, _LONGEST_PAUSE_SECONDS) if gave_up else 0
             if (restarted := self._restart(child, pause_seconds)) is None:
                 return
             process = restarted
 
-    def _restart(self, child: Child, pause_seconds: float) -> subprocess.Popen[bytes] | None:
+    def _restart(self, child: Child, pause_seconds: float) -> Process | None:
         """Keeps trying, since the disk may be full or memory short. Returns None once the child is retired."""
         with self._changed:
             self._on_change()
@@ -123,15 +128,16 @@ class Supervisor:
                     return process
                 pause_seconds = 1
 
-    def _spawn(self, child: Child) -> subprocess.Popen[bytes]:
+    def _spawn(self, child: Child) -> Process:
         process = child.spawn()
         self._tell_warden(process.pid, child.abort_signal)
         return process
 
-    def _reap(self, child: Child, process: subprocess.Popen[bytes]) -> None:
-        process.wait()
+    def _reap(self, child: Child, process: Process) -> int:
+        status = process.wait()
         child.end_orphans()
         self._tell_warden(process.pid, 0)
+        return status
 
     def _tell_warden(self, group: int, abort_signal: int) -> None:
         assert self._warden.stdin
