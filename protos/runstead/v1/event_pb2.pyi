@@ -51,6 +51,7 @@ class Event(_message.Message):
     TOOL_COMPLETED_FIELD_NUMBER: _builtins.int
     TOOL_FAILED_FIELD_NUMBER: _builtins.int
     DECISION_RECORDED_FIELD_NUMBER: _builtins.int
+    CUSTOM_EVENT_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """1, 2, 3 and so on, with no gap."""
     type: _builtins.str
@@ -99,6 +100,8 @@ class Event(_message.Message):
     def tool_failed(self) -> Global___ToolFailed: ...
     @_builtins.property
     def decision_recorded(self) -> Global___DecisionRecorded: ...
+    @_builtins.property
+    def custom_event(self) -> Global___CustomEvent: ...
     def __init__(
         self,
         *,
@@ -126,12 +129,13 @@ class Event(_message.Message):
         tool_completed: Global___ToolCompleted | None = ...,
         tool_failed: Global___ToolFailed | None = ...,
         decision_recorded: Global___DecisionRecorded | None = ...,
+        custom_event: Global___CustomEvent | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "data", b"data", "decision_recorded", b"decision_recorded", "manifest_drifted", b"manifest_drifted", "manifest_recorded", b"manifest_recorded", "model_completed", b"model_completed", "model_delta", b"model_delta", "model_failed", b"model_failed", "model_started", b"model_started", "run_cancel_requested", b"run_cancel_requested", "run_cancelled", b"run_cancelled", "run_created", b"run_created", "run_failed", b"run_failed", "run_requeued", b"run_requeued", "run_resumed", b"run_resumed", "run_started", b"run_started", "run_succeeded", b"run_succeeded", "run_waiting", b"run_waiting", "step_completed", b"step_completed", "step_started", b"step_started", "tool_completed", b"tool_completed", "tool_failed", b"tool_failed", "tool_started", b"tool_started"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "custom_event", b"custom_event", "data", b"data", "decision_recorded", b"decision_recorded", "manifest_drifted", b"manifest_drifted", "manifest_recorded", b"manifest_recorded", "model_completed", b"model_completed", "model_delta", b"model_delta", "model_failed", b"model_failed", "model_started", b"model_started", "run_cancel_requested", b"run_cancel_requested", "run_cancelled", b"run_cancelled", "run_created", b"run_created", "run_failed", b"run_failed", "run_requeued", b"run_requeued", "run_resumed", b"run_resumed", "run_started", b"run_started", "run_succeeded", b"run_succeeded", "run_waiting", b"run_waiting", "step_completed", b"step_completed", "step_started", b"step_started", "tool_completed", b"tool_completed", "tool_failed", b"tool_failed", "tool_started", b"tool_started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "data", b"data", "decision_recorded", b"decision_recorded", "manifest_drifted", b"manifest_drifted", "manifest_recorded", b"manifest_recorded", "model_completed", b"model_completed", "model_delta", b"model_delta", "model_failed", b"model_failed", "model_started", b"model_started", "run_cancel_requested", b"run_cancel_requested", "run_cancelled", b"run_cancelled", "run_created", b"run_created", "run_failed", b"run_failed", "run_requeued", b"run_requeued", "run_resumed", b"run_resumed", "run_started", b"run_started", "run_succeeded", b"run_succeeded", "run_waiting", b"run_waiting", "sequence", b"sequence", "step_completed", b"step_completed", "step_started", b"step_started", "tool_completed", b"tool_completed", "tool_failed", b"tool_failed", "tool_started", b"tool_started", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "custom_event", b"custom_event", "data", b"data", "decision_recorded", b"decision_recorded", "manifest_drifted", b"manifest_drifted", "manifest_recorded", b"manifest_recorded", "model_completed", b"model_completed", "model_delta", b"model_delta", "model_failed", b"model_failed", "model_started", b"model_started", "run_cancel_requested", b"run_cancel_requested", "run_cancelled", b"run_cancelled", "run_created", b"run_created", "run_failed", b"run_failed", "run_requeued", b"run_requeued", "run_resumed", b"run_resumed", "run_started", b"run_started", "run_succeeded", b"run_succeeded", "run_waiting", b"run_waiting", "sequence", b"sequence", "step_completed", b"step_completed", "step_started", b"step_started", "tool_completed", b"tool_completed", "tool_failed", b"tool_failed", "tool_started", b"tool_started", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_data: _TypeAlias = _typing.Literal["run_created", "run_started", "run_waiting", "run_resumed", "run_requeued", "run_cancel_requested", "run_succeeded", "run_failed", "run_cancelled", "manifest_recorded", "manifest_drifted", "step_started", "step_completed", "model_started", "model_delta", "model_completed", "model_failed", "tool_started", "tool_completed", "tool_failed", "decision_recorded"]  # noqa: Y015
+    _WhichOneofReturnType_data: _TypeAlias = _typing.Literal["run_created", "run_started", "run_waiting", "run_resumed", "run_requeued", "run_cancel_requested", "run_succeeded", "run_failed", "run_cancelled", "manifest_recorded", "manifest_drifted", "step_started", "step_completed", "model_started", "model_delta", "model_completed", "model_failed", "tool_started", "tool_completed", "tool_failed", "decision_recorded", "custom_event"]  # noqa: Y015
     _WhichOneofArgType_data: _TypeAlias = _typing.Literal["data", b"data"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_data) -> _WhichOneofReturnType_data | None: ...
 
@@ -367,17 +371,21 @@ class StepStarted(_message.Message):
 
     STEP_FIELD_NUMBER: _builtins.int
     NODE_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
     step: _builtins.int
     node: _builtins.str
+    namespace: _builtins.str
+    """The nodes that lead to the step's subgraph, joined by `|`; empty at the top."""
     def __init__(
         self,
         *,
         step: _builtins.int = ...,
         node: _builtins.str = ...,
+        namespace: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["node", b"node", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["namespace", b"namespace", "node", b"node", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -390,19 +398,22 @@ class StepCompleted(_message.Message):
     STEP_FIELD_NUMBER: _builtins.int
     NODE_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
     step: _builtins.int
     node: _builtins.str
     status: _trace_pb2.CallStatus.ValueType
+    namespace: _builtins.str
     def __init__(
         self,
         *,
         step: _builtins.int = ...,
         node: _builtins.str = ...,
         status: _trace_pb2.CallStatus.ValueType = ...,
+        namespace: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["node", b"node", "status", b"status", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["namespace", b"namespace", "node", b"node", "status", b"status", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -438,17 +449,24 @@ class ModelDelta(_message.Message):
 
     MODEL_CALL_ID_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
     model_call_id: _builtins.str
     text: _builtins.str
+    node: _builtins.str
+    """Where the model was called, as in `StepStarted`."""
+    namespace: _builtins.str
     def __init__(
         self,
         *,
         model_call_id: _builtins.str = ...,
         text: _builtins.str = ...,
+        node: _builtins.str = ...,
+        namespace: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model_call_id", b"model_call_id", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model_call_id", b"model_call_id", "namespace", b"namespace", "node", b"node", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -588,6 +606,38 @@ class ToolFailed(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ToolFailed: _TypeAlias = ToolFailed  # noqa: Y015
+
+@_typing.final
+class CustomEvent(_message.Message):
+    """What a graph gave its stream writer or `dispatch_custom_event`. A node that runs again sends its events again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VALUE_JSON_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Empty for the stream writer."""
+    value_json: _builtins.str
+    node: _builtins.str
+    """Where it was sent, as in `StepStarted`."""
+    namespace: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        value_json: _builtins.str = ...,
+        node: _builtins.str = ...,
+        namespace: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "namespace", b"namespace", "node", b"node", "value_json", b"value_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CustomEvent: _TypeAlias = CustomEvent  # noqa: Y015
 
 @_typing.final
 class DecisionRecorded(_message.Message):

@@ -25,12 +25,12 @@ _EXPECTED = {
 
 
 def read_object(fields: Mapping[str, Field], document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Null counts as absent."""
+    """Null counts as absent, except as a `value`: it may be the very answer that a graph waits for."""
     arguments = {}
     for name, value in document.items():
         if name not in fields:
             raise unknown("field", prefix + name, (prefix + known for known in fields))
-        if value is not None:
+        if value is not None or fields[name].proto.name == "value_json":
             arguments[fields[name].proto.name] = _read_value(fields[name], value, prefix + name)
     return arguments
 

@@ -162,6 +162,7 @@ class Fact(_message.Message):
     CHECKPOINT_FIELD_NUMBER: _builtins.int
     WRITE_FIELD_NUMBER: _builtins.int
     FORGET_THREAD_FIELD_NUMBER: _builtins.int
+    CUSTOM_EVENT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def manifest(self) -> Global___ManifestFact:
         """Must come before any other fact or claim of the attempt."""
@@ -186,6 +187,8 @@ class Fact(_message.Message):
     def write(self) -> _checkpoint_pb2.SavedWrite: ...
     @_builtins.property
     def forget_thread(self) -> Global___ForgetThread: ...
+    @_builtins.property
+    def custom_event(self) -> _event_pb2.CustomEvent: ...
     def __init__(
         self,
         *,
@@ -199,12 +202,13 @@ class Fact(_message.Message):
         checkpoint: _checkpoint_pb2.SavedCheckpoint | None = ...,
         write: _checkpoint_pb2.SavedWrite | None = ...,
         forget_thread: Global___ForgetThread | None = ...,
+        custom_event: _event_pb2.CustomEvent | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "content", b"content", "delta", b"delta", "effect", b"effect", "fact", b"fact", "forget_thread", b"forget_thread", "manifest", b"manifest", "model_call", b"model_call", "step", b"step", "tool_call", b"tool_call", "write", b"write"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "content", b"content", "custom_event", b"custom_event", "delta", b"delta", "effect", b"effect", "fact", b"fact", "forget_thread", b"forget_thread", "manifest", b"manifest", "model_call", b"model_call", "step", b"step", "tool_call", b"tool_call", "write", b"write"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "content", b"content", "delta", b"delta", "effect", b"effect", "fact", b"fact", "forget_thread", b"forget_thread", "manifest", b"manifest", "model_call", b"model_call", "step", b"step", "tool_call", b"tool_call", "write", b"write"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "content", b"content", "custom_event", b"custom_event", "delta", b"delta", "effect", b"effect", "fact", b"fact", "forget_thread", b"forget_thread", "manifest", b"manifest", "model_call", b"model_call", "step", b"step", "tool_call", b"tool_call", "write", b"write"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_fact: _TypeAlias = _typing.Literal["manifest", "step", "model_call", "delta", "tool_call", "effect", "content", "checkpoint", "write", "forget_thread"]  # noqa: Y015
+    _WhichOneofReturnType_fact: _TypeAlias = _typing.Literal["manifest", "step", "model_call", "delta", "tool_call", "effect", "content", "checkpoint", "write", "forget_thread", "custom_event"]  # noqa: Y015
     _WhichOneofArgType_fact: _TypeAlias = _typing.Literal["fact", b"fact"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_fact) -> _WhichOneofReturnType_fact | None: ...
 

@@ -21,7 +21,7 @@ _ABANDON_MODEL_CALLS = Query(
     _abandon(model_calls, "running").returning(model_calls.c.model_call_id, model_calls.c.model)
 )
 _ABANDON_TOOL_CALLS = Query(_abandon(tool_calls, "running").returning(tool_calls.c.call_id, tool_calls.c.name))
-_ABANDON_STEPS = Query(_abandon(agent_steps, "running").returning(agent_steps.c.step, agent_steps.c.node))
+_ABANDON_STEPS = Query(_abandon(agent_steps, "running").returning(*agent_steps.c["step", "node", "namespace"]))
 _ABANDON_WAITING = Query(_abandon(tool_calls, "waiting"))
 
 _AMEND = Query(

@@ -35,9 +35,11 @@ _TOOL_SECONDS = Histogram("runstead_tool_call_seconds", "How long tool calls too
 def record_step(change: Change, run: LockedRun, step: trace.Step) -> None:
     change.sql.defer(_STEP, **_shared(change, run, step), node=step.node, namespace=step.namespace)
     if step.status == trace.CALL_STATUS_RUNNING:
-        change.emit(run, events.StepStarted(step=step.step, node=step.node))
+        change.emit(run, events.StepStarted(step=step.step, node=step.node, namespace=step.namespace))
     else:
-        change.emit(run, events.StepCompleted(step=step.step, node=step.node, status=step.status))
+        change.emit(
+            run, events.StepCompleted(step=step.step, node=step.node, namespace=step.namespace, status=step.status)
+        )
 
 
 def record_model_call(change: Change, run: LockedRun, fact: ModelCallFact) -> None:

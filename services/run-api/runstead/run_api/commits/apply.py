@@ -128,6 +128,8 @@ async def _record(change: Change, run: LockedRun, fact: api.Fact, reported: dict
             record_model_call(change, run, fact.model_call)
         case "delta":
             change.emit(run, fact.delta)
+        case "custom_event":
+            change.emit(run, fact.custom_event)
         case "tool_call":
             _record_tool_call(change, run, fact.tool_call, reported)
         case "effect":

@@ -68,9 +68,8 @@ def _parse_decision(caller: Caller, request: ResumeRunRequest) -> Decision:
         and choice not in ("answer", "happened")
     ):
         raise invalid(f"{choice} takes no value; an approval is for the call exactly as it was asked")
-    return Decision(
-        choice, caller.subject, request.value_json, check_text("comment", request.comment, _MAX_COMMENT_CHARS)
-    )
+    value_json = "" if request.value_json == "null" and choice != "answer" else request.value_json
+    return Decision(choice, caller.subject, value_json, check_text("comment", request.comment, _MAX_COMMENT_CHARS))
 
 
 async def _check_may_decide(change: Change, caller: Caller, run: LockedRun, question: Row) -> None:

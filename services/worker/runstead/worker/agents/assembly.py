@@ -118,7 +118,9 @@ class Assembler:
         return Assembly(
             manifest_json=manifest.write(slug, resolved.pin.version, definition, parts, self._code_revision),
             code_revision=self._code_revision,
-            agent=GraphAgent(opener, definition.declared, definition.limits, mode, self._prices),
+            agent=GraphAgent(
+                opener, definition.graph or slug, definition.declared, definition.limits, mode, self._prices
+            ),
         )
 
 

@@ -227,9 +227,8 @@ class Checkpointer(BaseCheckpointSaver[int]):
         count, page_size = 0, PAGE_SIZE if filter else min(limit or PAGE_SIZE, PAGE_SIZE)
         only, older_than = _checkpoint_id(config), _checkpoint_id(before)
         async for saved in self._history.scan(namespace, only=only, before=older_than, page_size=page_size):
-            found = await self._restore(saved)
-            if all(found.metadata.get(key) == value for key, value in (filter or {}).items()):
-                yield found
+            if not filter or all(self._history.metadata_of(saved).get(key) == value for key, value in filter.items()):
+                yield await self._restore(saved)
                 if (count := count + 1) == limit:
                     return
 
@@ -241,6 +240,15 @@ class Checkpointer(BaseCheckpointSaver[int]):
 
         while one := self._kernel_loop.run_blocking(advance()):
             yield one
+
+    async def newest_of_subgraphs(self, since: str) -> Sequence[CheckpointTuple]:
+        """The newest checkpoint of each subgraph that has saved one after that id. Outer graphs come first."""
+        newest: dict[str, SavedCheckpoint] = {}
+        async for saved in self._history.scan(None):
+            if saved.checkpoint_id <= since:
+                break
+            newest.setdefault(saved.namespace, saved)
+        return [await self._restore(newest[namespace]) for namespace in sorted(newest)]
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]

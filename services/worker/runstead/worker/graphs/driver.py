@@ -8,12 +8,14 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.checkpoint.base import CheckpointMetadata
 from langgraph.checkpoint.serde.types import INTERRUPT
 from langgraph.errors import GraphDrained, is_invalid_resume
 from langgraph.runtime import RunControl
-from langgraph.types import Interrupt
+from langgraph.types import Interrupt, StateSnapshot
 
 from runstead.internal.notifier import is_set_within
 from runstead.internal.project import Limits
@@ -23,8 +25,9 @@ from runstead.worker.effects.guard import EffectGuard, load_calls
 from runstead.worker.effects.identity import CallTree
 from runstead.worker.graphs.checkpointer import Checkpointer
 from runstead.worker.graphs.effects import GraphGuard
-from runstead.worker.graphs.factories import Graph
-from runstead.worker.graphs.predecessor import close_turn
+from runstead.worker.graphs.factories import Graph, context_for
+from runstead.worker.graphs.open_calls import OpenCalls
+from runstead.worker.graphs.predecessor import Predecessor
 from runstead.worker.graphs.private.pregel import OBSERVER
 from runstead.worker.graphs.questions import Questions, is_at_breakpoint
 from runstead.worker.graphs.recording import Recorder
@@ -33,7 +36,7 @@ from runstead.worker.graphs.scopes import Scopes
 from runstead.worker.graphs.state.contents import Contents
 from runstead.worker.graphs.store import Store
 from runstead.worker.graphs.tasks import RunningTry, Tracking
-from runstead.worker.graphs.turn import context_for, failure_of, input_for, output_json, read_input
+from runstead.worker.graphs.turn import failure_of, input_for, input_messages, messages_in, output_json, read_input
 from runstead.worker.models import Prices
 from runstead.worker.runtime.agent import AttemptContext
 from runstead.worker.runtime.outcomes import Outcome, Paused, Released, Stop, Succeeded
@@ -52,6 +55,7 @@ class GraphAgent:
 
     # Gets the run's config, store and context. It may call a factory, which is the project's code.
     open_graph: Callable[[RunnableConfig, Store, Any], AbstractAsyncContextManager[Graph]]
+    graph_id: str
     is_declared: bool
     limits: Limits
     approval_mode: ToolApprovalMode.ValueType
@@ -81,7 +85,13 @@ class GraphExecution:
         self._control = _RootControl()
         self._effects: EffectGuard | None = None
         self._config = RunnableConfig(
-            configurable={"thread_id": lease.thread_id},
+            # The keys that LangGraph's own server sets.
+            configurable={
+                "thread_id": lease.thread_id,
+                "run_id": lease.fence.run_id,
+                "graph_id": agent.graph_id,
+                "assistant_id": lease.agent,
+            },
             metadata={"run_id": lease.fence.run_id},
             callbacks=[self._recorder],
         )
@@ -125,29 +135,45 @@ class GraphExecution:
                 graph = bare.copy({"checkpointer": checkpointer, "store": store})
                 if self._agent.is_declared or "recursion_limit" not in (graph.config or {}):
                     self._config["recursion_limit"] = _NO_RECURSION_LIMIT
-                graph_input = await self._starting_point(graph)
+                graph_input = await self._starting_point(graph, checkpointer)
                 if isinstance(graph_input, Paused):
                     return graph_input
-                return await self._stream(
-                    graph, graph_input, Tracking(calls, Scopes(calls), checkpointer, self._questions, attempt.pacer)
-                )
+                writer = self._recorder.write_custom
+                tracking = Tracking(calls, Scopes(calls), checkpointer, self._questions, attempt.pacer, writer)
+                return await self._stream(graph, graph_input, tracking)
         except BaseException as error:  # users' code raises what it likes, and fails only its own run
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             return self._outcome_of(error)
 
-    async def _starting_point(self, graph: Graph) -> Any:
+    async def _starting_point(self, graph: Graph, checkpointer: Checkpointer) -> Any:
         """The run's input, the answers to resume with, or `Paused` if there is still a question to ask."""
         graph_input = input_for(graph, self._input)
         if not self._lease.has_history:
             return graph_input
-        state = await graph.aget_state(self._config)
-        if (state.metadata or {}).get("run_id") != self._lease.fence.run_id:
-            return await close_turn(graph, state, graph_input, self._lease, self._attempt.run_api)
+        state = await self._read_state(graph, checkpointer)
+        if state is None or not self._has_saved(state.metadata):
+            calls = OpenCalls(self._attempt.run_api, self._lease.fence)
+            await Predecessor(graph, checkpointer, calls, graph_input).close(self._config, state)
+            return graph_input
         # Resuming passes a breakpoint, and the last attempt may have died before it could ask.
         if await is_at_breakpoint(graph, state) and not self._questions.was_asked_at(state):
             return Paused([self._questions.at_breakpoint(state)])
         return self._questions.resume(state)
+
+    async def _read_state(self, graph: Graph, checkpointer: Checkpointer) -> StateSnapshot | None:
+        """None if an earlier run has left writes or values that the graph's reducers or validators refuse."""
+        try:
+            return await graph.aget_state(self._config)
+        except Exception:
+            saved = await checkpointer.aget_tuple(self._config)
+            if saved is None or self._has_saved(saved.metadata):
+                raise
+            return None
+
+    def _has_saved(self, metadata: CheckpointMetadata | None) -> bool:
+        """Whether a checkpoint is this run's."""
+        return (metadata or {}).get("run_id") == self._lease.fence.run_id
 
     async def _stream(self, graph: Graph, graph_input: Any, tracking: Tracking) -> Outcome:
         OBSERVER.set(RunningTry(tracking, tracking.calls.root))
@@ -156,7 +182,7 @@ class GraphExecution:
         async for mode, payload in graph.astream(
             graph_input,
             {**self._config, "callbacks": [self._recorder, tracking.scopes]},
-            context=context_for(graph, self._context),
+            context=context_for(graph.context_schema, self._context),
             stream_mode=["updates", "values"],
             output_keys=graph.output_channels,
             durability="sync",
@@ -169,11 +195,19 @@ class GraphExecution:
 
         paused_calls = self._effects.paused_calls if self._effects else set()
         if not (interruptions or paused_calls):
-            return Succeeded(output_json(output))
+            return Succeeded(output_json(output, await self._earlier_messages(graph) if messages_in(output) else ()))
         questions = self._questions.ask(one for some in interruptions for one in some if one.id not in paused_calls)
         if not (questions or paused_calls):
             questions = [self._questions.at_breakpoint(await graph.aget_state(self._config))]
         return Paused(questions)
+
+    async def _earlier_messages(self, graph: Graph) -> list[BaseMessage]:
+        """Those of the run's input. If it has none, those that the thread had when the run began."""
+        if (given := input_messages(input_for(graph, self._input))) or not self._lease.has_history:
+            return given
+        async for state in graph.aget_state_history(self._config, filter={"source": "input"}, limit=1):
+            return messages_in(state.values) or []
+        return []
 
     async def _after_orphans(self, paused: Paused) -> Paused:
         """A `ToolNode` leaves its other calls running when one pauses. They are made before the run waits."""

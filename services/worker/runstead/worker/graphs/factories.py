@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import inspect
 import typing
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -12,7 +13,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 Graph = Pregel[Any, Any, Any, Any]
 
@@ -52,14 +53,13 @@ class Factory:
         if len(set(self._roles.values())) < len(self._roles):
             raise TypeError(f"a factory can be given a config and a runtime, but this needs {', '.join(self._roles)}")
         runtime = next((name for name, role in self._roles.items() if role == "runtime"), None)
-        self._context_type: TypeAdapter[Any] = TypeAdapter(_context_type(function, runtime) if runtime else Any)
+        self._context_type = _context_type(function, runtime) if runtime else Any
+        self._contexts: TypeAdapter[Any] = TypeAdapter(self._context_type)
 
     @contextlib.asynccontextmanager
     async def open(self, config: RunnableConfig, store: BaseStore | None, context: Any) -> AsyncIterator[Graph]:
-        given = {
-            "config": with_context(config, context),
-            "runtime": FactoryRuntime(store, None if context is None else self._context_type.validate_python(context)),
-        }
+        typed = context_for(self._context_type, None) if context is None else self._contexts.validate_python(context)
+        given = {"config": with_context(config, context), "runtime": FactoryRuntime(store, typed)}
         made = await asyncio.to_thread(self._function, **{name: given[role] for name, role in self._roles.items()})
         if inspect.isawaitable(made):
             made = await made
@@ -97,6 +97,22 @@ def _context_type(function: Callable[..., Any], parameter: str) -> Any:
         annotation = typing.get_type_hints(function).get(parameter)
         return next(iter(typing.get_args(annotation)), Any)
     return Any
+
+
+def context_for(schema: Any, given: Any) -> Any:
+    """As on LangGraph's own server: the schema's defaults without a context, and no error for a key that it lacks."""
+    if not isinstance(schema, type):
+        return given
+    if issubclass(schema, dict):  # a TypedDict
+        return given or {}
+    if given is None and (issubclass(schema, BaseModel) or dataclasses.is_dataclass(schema)):
+        with contextlib.suppress(TypeError, ValueError):  # a field has no default, but the graph may never read it
+            return schema()
+    if given and hasattr(schema, "__dataclass_fields__"):
+        parameters = inspect.signature(schema).parameters
+        if not any(one.kind is one.VAR_KEYWORD for one in parameters.values()):
+            return {key: value for key, value in given.items() if key in parameters}
+    return given
 
 
 def with_context(config: RunnableConfig, context: Mapping[str, Any] | None) -> RunnableConfig:

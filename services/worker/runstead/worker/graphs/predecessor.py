@@ -1,94 +1,137 @@
-"""Closes what a thread's last run left open when it was cancelled or failed. Its tasks are never resumed."""
+"""Makes a thread fit for its next run, whatever the last one left behind. That run's tasks are never resumed.
 
-import json
-from collections.abc import Sequence
+A run that failed or was cancelled stops in the middle of a step. One more checkpoint closes that step: it has the
+newest state that the graph can work with, a result for each open tool call, and nothing left to trigger a node.
+"""
+
+import contextlib
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.channels import LastValue
-from langgraph.constants import END
+from langgraph.channels import BinaryOperatorAggregate, LastValue
+from langgraph.channels.delta import DeltaChannel
+from langgraph.checkpoint.base import CheckpointMetadata, CheckpointTuple, empty_checkpoint
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
+from pydantic import BaseModel, ValidationError
 
-from runstead.internal.v1.checkpoint_pb2 import RecallToolCallsRequest
-from runstead.internal.v1.lease_pb2 import Lease
-from runstead.v1.trace_pb2 import CallStatus, ToolCall
-from runstead.worker.graphs.turn import as_list, messages_in
-from runstead.worker.runtime.run_api import RunApi
+from runstead.worker.graphs.checkpointer import Checkpointer
+from runstead.worker.graphs.factories import Graph
+from runstead.worker.graphs.open_calls import OpenCalls, answered_in, calls_of
+from runstead.worker.graphs.private.pregel import is_trigger
+from runstead.worker.graphs.turn import as_list, as_messages
 
-_NOT_PERFORMED = "Error: the conversation was interrupted before this call was made. It was not performed."
-_UNKNOWN = "Error: the conversation was interrupted during this call. It may or may not have been performed."
-
-
-async def close_turn(
-    graph: Pregel[Any, Any, Any, Any], state: StateSnapshot, graph_input: Any, lease: Lease, run_api: RunApi
-) -> Any:
-    """Give each open call a result, since providers refuse a history with one. Returns the input to go on with."""
-    # These checkpoints must not bear this run's id, as its input is still to come.
-    thread = RunnableConfig(configurable={"thread_id": lease.thread_id})
-    if state.tasks:
-        await graph.aupdate_state(thread, None, as_node=END)  # keeps what finished tasks wrote
-    history = messages_in(state.values)
-    if not (history and isinstance(graph_input, dict) and isinstance(graph, CompiledStateGraph)):
-        return graph_input
-    if isinstance(graph.channels["messages"], LastValue):
-        return graph_input
-    takes_messages = "messages" in graph.builder.schemas[graph.builder.input_schema]
-    new_messages = as_list(graph_input.get("messages", [])) if takes_messages else []
-    calls = _open_calls(history, messages_in({"messages": new_messages}) or [])
-    if not calls:
-        return graph_input
-
-    request = RecallToolCallsRequest(fence=lease.fence, tool_call_ids=[call["id"] for call in calls])
-    recalled = (await run_api.call(run_api.checkpoints.RecallToolCalls, request)).tool_calls
-    answered_ids = {message.tool_call_id for message in history if isinstance(message, ToolMessage)}
-    results = [_result(call, _record_of(call, recalled, id_is_reused=call["id"] in answered_ids)) for call in calls]
-    if takes_messages:
-        return {**graph_input, "messages": [*results, *new_messages]}
-    await graph.aupdate_state(thread, {"messages": results}, as_node=state.tasks[0].name if state.tasks else None)
-    return graph_input
+# Channels that a checkpoint can give their value just as a node reads it.
+_PLAIN_CHANNELS = (LastValue, BinaryOperatorAggregate, DeltaChannel)
 
 
-def _open_calls(history: list[BaseMessage], new_messages: list[BaseMessage]) -> list[Any]:
-    answered = {message.tool_call_id for message in new_messages if isinstance(message, ToolMessage)}
-    for message in reversed(history):
-        if isinstance(message, AIMessage):
-            calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
-            return [call for call in calls if call["id"] and call["id"] not in answered]
-        if not isinstance(message, ToolMessage):
-            break
-        answered.add(message.tool_call_id)
-    return []
+class Predecessor:
+    """The thread as its last run left it. `next_input` may itself hold results for the calls that are open."""
+
+    def __init__(self, graph: Graph, checkpointer: Checkpointer, calls: OpenCalls, next_input: Any) -> None:
+        self._graph = graph
+        self._checkpointer = checkpointer
+        self._calls = calls
+        self._next_input = next_input if isinstance(next_input, dict) else {}
+
+    async def close(self, thread: RunnableConfig, state: StateSnapshot | None) -> None:
+        """`state` is None if LangGraph cannot put it together, as when two nodes have written one key."""
+        if state is None or state.tasks:
+            await self._close_unfinished(await self._read(thread), state)
+            return
+        # A graph may end with a call, for its caller to make. The caller has now moved on without making it.
+        history = self._values_of(state).get("messages")
+        if history and not isinstance(self._graph.channels["messages"], LastValue):
+            closed = await self._calls.close_last(history, self._answered_next("messages"))
+            if closed is not history:
+                await self._save(await self._read(thread), self._values_of(state) | {"messages": closed})
+
+    async def _close_unfinished(self, head: CheckpointTuple, state: StateSnapshot | None) -> None:
+        base, values = await self._newest_usable(head, state)
+        for child in await self._checkpointer.newest_of_subgraphs(since=head.checkpoint["id"]):
+            namespace = child.config["configurable"]["checkpoint_ns"]
+            for key in values if base is head else ():
+                if self._passes_up(namespace, key):
+                    values[key] = _with_calls_of(values[key], child.checkpoint["channel_values"].get(key))
+            if ":" not in namespace:  # no task's id is in it, so the next run's subgraph goes on from there
+                await self._save(child, await self._with_results(child.checkpoint["channel_values"]), is_whole=False)
+        await self._save(base, await self._with_results(values), is_whole=bool(values))
+
+    async def _newest_usable(
+        self, head: CheckpointTuple, state: StateSnapshot | None
+    ) -> tuple[CheckpointTuple, dict[str, Any]]:
+        """With what the last step's finished nodes wrote; else without; else at an earlier step of the same run."""
+        if state is not None and self._fits_schema(state):
+            return head, self._values_of(state)
+        saved = head
+        while True:
+            with contextlib.suppress(Exception):  # whatever the graph's reducers and validators raise
+                if self._fits_schema(earlier := await self._graph.aget_state(saved.config)):
+                    return saved, self._values_of(earlier)
+            if saved.metadata.get("source") != "loop" or saved.parent_config is None:
+                return head, {}  # the fault is older than the run, so going back would only lose its work
+            saved = await self._read(saved.parent_config)
+
+    def _fits_schema(self, state: StateSnapshot) -> bool:
+        """LangGraph stores a value unchecked, and validates it each time that a node reads the state."""
+        schema = self._graph.builder.state_schema if isinstance(self._graph, CompiledStateGraph) else None
+        if isinstance(schema, type) and issubclass(schema, BaseModel):
+            try:
+                schema(**{key: value for key, value in state.values.items() if key in schema.model_fields})
+            except ValidationError as error:  # the next input may bring a field that is missing
+                return all(one["type"] == "missing" and len(one["loc"]) == 1 for one in error.errors())
+        return True
+
+    def _values_of(self, state: StateSnapshot) -> dict[str, Any]:
+        if not (isinstance(self._graph, CompiledStateGraph) and isinstance(state.values, dict)):
+            return {}
+        channels = self._graph.channels
+        return {key: value for key, value in state.values.items() if isinstance(channels.get(key), _PLAIN_CHANNELS)}
+
+    def _passes_up(self, namespace: str, key: str) -> bool:
+        """Whether that subgraph, had it finished, would have written this key of the run's own graph."""
+        graph: Any = self._graph
+        for part in namespace.split("|"):
+            graph = getattr(graph.nodes.get(part.partition(":")[0]), "bound", None)
+            if not (isinstance(graph, Pregel) and key in as_list(graph.output_channels)):
+                return False
+        return True
+
+    async def _with_results(self, values: dict[str, Any]) -> dict[str, Any]:
+        return {key: await self._calls.close_all(value, self._answered_next(key)) for key, value in values.items()}
+
+    def _answered_next(self, key: str) -> set[str]:
+        graph = self._graph
+        is_input = isinstance(graph, CompiledStateGraph) and key in graph.builder.schemas[graph.builder.input_schema]
+        return answered_in(as_list(self._next_input.get(key))) if is_input else set()
+
+    async def _read(self, config: RunnableConfig) -> CheckpointTuple:
+        saved = await self._checkpointer.aget_tuple(config)
+        assert saved is not None
+        return saved
+
+    async def _save(self, base: CheckpointTuple, changed: dict[str, Any], *, is_whole: bool = True) -> None:
+        """The new checkpoint must not bear the next run's id, as that run's input is still to come.
+
+        A `DeltaChannel` without a value is rebuilt from the writes on a checkpoint's ancestors. So unless `changed` is
+        the whole state, the new one goes beside `base`, whose writes are those of the unfinished step.
+        """
+        beside = base.parent_config or {"configurable": {**base.config["configurable"], "checkpoint_id": None}}
+        checkpoint, old = empty_checkpoint(), base.checkpoint
+        values = {key: value for key, value in (old["channel_values"] | changed).items() if not is_trigger(key)}
+        unversioned = dict.fromkeys(values, 1)
+        checkpoint["v"], checkpoint["versions_seen"] = old["v"], old["versions_seen"]
+        checkpoint["channel_values"], checkpoint["channel_versions"] = values, unversioned | old["channel_versions"]
+        metadata = CheckpointMetadata(source="update", step=base.metadata["step"] + 1, parents={})
+        await self._checkpointer.aput(base.config if is_whole else beside, checkpoint, metadata, {})
 
 
-def _record_of(call: Any, recalled: Sequence[ToolCall], *, id_is_reused: bool) -> ToolCall | None:
-    """Some models number their calls afresh in each turn, and an older call's result must not stand for this one."""
-    for record in reversed(recalled):
-        if (record.tool_call_id, record.name) != (call["id"], call["name"]):
-            continue
-        args = json.loads(record.args_json or "{}")
-        if not id_is_reused or (isinstance(call["args"], dict) and args == {**args, **call["args"]}):
-            return record
-    return None
-
-
-def _result(call: Any, record: ToolCall | None) -> ToolMessage:
-    if record is not None and record.status == CallStatus.CALL_STATUS_SUCCEEDED:
-        result = json.loads(record.result_json or "null")
-        text = result if isinstance(result, str) else record.result_json
-        return ToolMessage(text, tool_call_id=call["id"], name=call["name"])
-    if record is None or record.status == CallStatus.CALL_STATUS_WAITING:
-        text = _NOT_PERFORMED
-    elif record.status == CallStatus.CALL_STATUS_ABANDONED and record.effect and not record.idempotency_key:
-        text = _NOT_PERFORMED  # it was never claimed
-    elif record.status in (
-        CallStatus.CALL_STATUS_RUNNING,
-        CallStatus.CALL_STATUS_ABANDONED,
-        CallStatus.CALL_STATUS_UNKNOWN,
-    ):
-        text = _UNKNOWN
-    else:
-        text = f"Error: {record.error}"
-    return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
+def _with_calls_of(history: Any, subgraph_history: Any) -> Any:
+    """Add a subgraph's new messages if they call tools, so that the model learns what has been done."""
+    if as_messages(history) is None or not as_messages(subgraph_history):
+        return history
+    ids = {message.id for message in history if isinstance(message, BaseMessage) and message.id}
+    new = [one for one in subgraph_history if getattr(one, "id", None) not in ids and one not in history]
+    return [*history, *new] if any(map(calls_of, new)) else history

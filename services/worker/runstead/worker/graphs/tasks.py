@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from langgraph.errors import GraphInterrupt
+from langgraph.types import StreamWriter
 
 from runstead.sdk._guard import Request
 from runstead.worker.effects.digests import format_1_digest
@@ -30,6 +31,7 @@ class Tracking:
     checkpointer: Checkpointer
     questions: Questions
     pacer: Pacer
+    stream_writer: StreamWriter
     unsaved_graphs: "itertools.count[int]" = field(default_factory=itertools.count)
     # For `RunningTry.id_hint`.
     numbers: defaultdict[tuple[str, ...], dict[tuple[str, int], int]] = field(default_factory=lambda: defaultdict(dict))
@@ -43,6 +45,7 @@ class RunningTry:
         self.try_ = try_
         self.task = task
         self.first_call = first_call
+        self.stream_writer = tracking.stream_writer
         self._graphs = itertools.count()
         self._occurrences: Counter[tuple[str, ...]] = Counter()
 

@@ -1,21 +1,19 @@
-"""What goes into a run's graph, and what comes out: its input and context, and its output or error."""
+"""What goes into a run's graph, and what comes out: its input, and its output or error."""
 
-import contextlib
-import dataclasses
+import itertools
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
 from langgraph.errors import GraphRecursionError
 from langgraph.graph.state import CompiledStateGraph
-from pydantic import BaseModel
 
 from runstead.internal.limits import MAX_BODY_BYTES, MAX_OUTPUT_BYTES
 from runstead.internal.v1.lease_pb2 import Lease
 from runstead.worker.graphs.factories import Graph
 from runstead.worker.runtime.outcomes import Failed, Stop
-from runstead.worker.sanitize import bounded_json, describe, truncate
+from runstead.worker.sanitize import describe, result_json, truncate
 
 _MAX_TEXT_CHARS = MAX_BODY_BYTES // 8
 # This much text in common with a system prompt counts as quoting it.
@@ -50,44 +48,63 @@ def input_for(graph: Graph, run_input: Any) -> Any:
     return {"messages": [HumanMessage(run_input)]}
 
 
-def context_for(graph: Graph, given: Any) -> Any:
-    """A run without a context gets the defaults of the graph's schema, as on LangGraph's own server."""
-    schema: Any = graph.context_schema
-    if given is not None or not isinstance(schema, type):
-        return given
-    if issubclass(schema, dict):  # a TypedDict
-        return {}
-    if issubclass(schema, BaseModel) or dataclasses.is_dataclass(schema):
-        with contextlib.suppress(TypeError, ValueError):  # a field has no default, but the graph may never read it
-            return schema()
-    return None
-
-
 def as_list(messages: Any) -> list[Any]:
     return messages if isinstance(messages, list) else [messages]
 
 
-def output_json(state: Any) -> str:
-    messages = messages_in(state)
-    if messages is None:
-        return bounded_json(state, MAX_OUTPUT_BYTES)
-    reply = next((message.text for message in reversed(messages) if isinstance(message, AIMessage)), "")
-    output = {"text": truncate(str(reply), _MAX_TEXT_CHARS)}
-    if state.get("structured_response") is not None:
-        output["structured_response"] = state["structured_response"]
-    return bounded_json(output, MAX_OUTPUT_BYTES)
+def as_messages(value: Any) -> list[BaseMessage] | None:
+    """The value as chat messages, or `None` if it is no list of them."""
+    if not isinstance(value, list) or any(isinstance(message, str) for message in value):
+        return None
+    try:
+        return convert_to_messages(value)
+    except (ValueError, KeyError, TypeError, AttributeError, NotImplementedError):
+        return None
 
 
 def messages_in(state: Any) -> list[BaseMessage] | None:
-    """The state's chat messages, or `None` if it has no such list."""
-    if not (isinstance(state, dict) and isinstance(state.get("messages"), list)):
-        return None
-    if any(isinstance(message, str) for message in state["messages"]):
-        return None
-    try:
-        return convert_to_messages(state["messages"])
-    except (ValueError, KeyError, TypeError, NotImplementedError):
-        return None
+    return as_messages(state.get("messages")) if isinstance(state, dict) else None
+
+
+def input_messages(graph_input: Any) -> list[BaseMessage]:
+    given = as_list(graph_input.get("messages")) if isinstance(graph_input, dict) else []
+    return as_messages([HumanMessage(one) if isinstance(one, str) else one for one in given]) or []
+
+
+def output_json(output: Any, earlier: Sequence[BaseMessage]) -> str:
+    """What the graph returned, with the turn's reply as `text` in place of the whole conversation.
+
+    `earlier` are messages that the graph did not write in this turn. The last of them marks where the turn began.
+    """
+    messages = messages_in(output)
+    if messages is None:
+        return result_json(output, MAX_OUTPUT_BYTES)
+    rest = {key: value for key, value in output.items() if key != "messages"}
+    if rest.get("structured_response") is None:
+        rest.pop("structured_response", None)
+    reply = _reply(_since(messages, earlier), is_structured="structured_response" in rest)
+    own_text = rest.pop("text", "")
+    return result_json({"text": truncate(reply, _MAX_TEXT_CHARS) or own_text, **rest}, MAX_OUTPUT_BYTES)
+
+
+def _since(history: list[BaseMessage], earlier: Sequence[BaseMessage]) -> list[BaseMessage]:
+    if not earlier:
+        return history
+    mark, newest_first = earlier[-1], range(len(history) - 1, -1, -1)
+    places = [place for place in newest_first if (history[place].type, history[place].text) == (mark.type, mark.text)]
+    if mark.type != "human" and len(earlier) - 1 in places:  # the graph may have said the same again since
+        return history[len(earlier) :]
+    # If the graph has rewritten or removed the mark, the user's last message is the next best.
+    places = places or [place for place in newest_first if history[place].type == "human"]
+    return history[places[0] + 1 :] if places else history
+
+
+def _reply(turn: list[BaseMessage], *, is_structured: bool) -> str:
+    """A turn that ends with tools' results, as `return_direct` makes it, has those for its reply."""
+    results = list(itertools.takewhile(lambda message: isinstance(message, ToolMessage), reversed(turn)))
+    if results and not is_structured:
+        return "\n\n".join(result.text for result in reversed(results))
+    return next((str(message.text) for message in reversed(turn) if isinstance(message, AIMessage)), "")
 
 
 def failure_of(error: BaseException, system_prompts: Iterable[str]) -> Failed:

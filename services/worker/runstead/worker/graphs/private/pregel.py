@@ -14,12 +14,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.serde.types import RESUME, TASKS
+from langgraph.constants import START
 from langgraph.pregel import _loop, _runner
-from langgraph.types import PregelExecutableTask, Send
+from langgraph.types import Command, PregelExecutableTask, Send, StreamWriter
 
 _GRAPH = "__runstead_graph"
 _RESUMING = "__pregel_resuming"
+_RUNTIME = "__pregel_runtime"
 _SCRATCHPAD = "__pregel_scratchpad"
 _TASK_ID = "__pregel_task_id"
 _PULL = "__pregel_pull"
@@ -85,6 +88,9 @@ class GraphObserver(Protocol):
 
 
 class Observer(Protocol):
+    # Takes what a graph writes to its custom stream, unless the graph's caller streams that itself.
+    stream_writer: StreamWriter
+
     def before_graph(self) -> None:
         """May raise, to keep a graph from starting."""
 
@@ -104,6 +110,11 @@ def caller_metadata(config: RunnableConfig) -> dict[str, str]:
     return {_CALLER: configurable[_TASK_ID]} if keeps_own_history and _TASK_ID in configurable else {}
 
 
+def is_trigger(channel: str) -> bool:
+    """Whether the channel only says which nodes are to run, and holds nothing of the state."""
+    return channel in (START, TASKS) or channel.startswith(_TRIGGERS)
+
+
 def is_transcript_write(value: object) -> bool:
     """What a `TranscriptChannel` saves. It refers to rows that only LangGraph's own savers keep."""
     return type(value).__name__ == "_TranscriptWrite"
@@ -120,10 +131,11 @@ def install() -> None:
             return first(loop, **options)
         observer.before_graph()
         _resume_only_own_checkpoint(loop)
+        _take_own_input(loop)
         step = loop.step
         updated_channels = first(loop, **options)
         graph = observer.open_graph(_opened(loop, has_resumed=loop.step == step))  # saving an input takes a step
-        loop.config = {**loop.config, "configurable": {**loop.config["configurable"], _GRAPH: graph}}
+        loop.config = _config_of_tasks(loop, graph, observer.stream_writer)
         return updated_channels
 
     def observed_run(task: PregelExecutableTask, *args: Any, **options: Any) -> Any:
@@ -165,6 +177,26 @@ def _resume_only_own_checkpoint(loop: _loop.PregelLoop) -> None:
     same_step = saved.get("parents") == configurable.get("checkpoint_map")
     if not same_step or saved.get(_CALLER, configurable[_TASK_ID]) != configurable[_TASK_ID]:
         del configurable[_RESUMING]
+
+
+def _take_own_input(loop: _loop.PregelLoop) -> None:
+    """LangGraph ignores an input if the thread's last checkpoint has the same `run_id`, taking it for a reconnection.
+
+    A graph that a node invokes on a thread of its own inherits the node's `run_id`, and so would take only one input.
+    """
+    callers = (var_child_runnable_config.get() or {}).get("metadata", {}).get("run_id")
+    has_input = loop.input is not None and not isinstance(loop.input, Command)
+    if has_input and not loop.is_nested and callers and callers == loop.config["metadata"].get("run_id"):
+        loop.config["configurable"][_RESUMING] = False
+
+
+def _config_of_tasks(loop: _loop.PregelLoop, graph: GraphObserver, stream_writer: StreamWriter) -> RunnableConfig:
+    configurable = {**loop.config["configurable"], _GRAPH: graph}
+    if loop.stream is None or "custom" not in loop.stream.modes:
+        configurable[_RUNTIME] = configurable[_RUNTIME].override(stream_writer=stream_writer)
+    # For `runtime.execution_info`. Passed to the graph, it would also name the trace of each of the run's attempts.
+    run_id = loop.config.get("run_id") or configurable.get("run_id")
+    return {**loop.config, "configurable": configurable, "run_id": run_id}
 
 
 def _opened(loop: _loop.PregelLoop, *, has_resumed: bool) -> OpenedGraph:

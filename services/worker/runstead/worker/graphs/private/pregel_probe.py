@@ -6,9 +6,10 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.config import get_stream_writer
 from langgraph.func import task
 from langgraph.graph import START, StateGraph
-from langgraph.types import RetryPolicy, interrupt
+from langgraph.types import RetryPolicy, StreamWriter, interrupt
 
 from runstead.worker.graphs.private.pregel import OBSERVER, Numbering, OpenedGraph, StartedTask, install
 
@@ -20,7 +21,7 @@ async def probe() -> None:
 
     @task
     async def called() -> None:
-        log.note("in task")
+        get_stream_writer()("in task")
 
     subgraph = _one_node("inner", lambda _: log.note(interrupt("Where?"))).compile(checkpointer=False)
 
@@ -74,6 +75,9 @@ class _LogObserver:
     name: str
     first_numbering = Numbering(7, 7)
     answers: list[Any] = field(default_factory=lambda: ["answered"])
+
+    def __post_init__(self) -> None:
+        self.stream_writer: StreamWriter = self.log.note
 
     def before_graph(self) -> None:
         pass

@@ -33,6 +33,7 @@ class OpenModelCall:
         self._stopwatch = Stopwatch(self.record)
         self._tariff = tariff
         self._quiet = quiet
+        self.place: dict[str, Any] = {}
         self._chars_shown = 0
         self._fragments: list[ToolCallChunk] = []
         self._meter = Meter()
@@ -46,7 +47,7 @@ class OpenModelCall:
             return None
         text = scrub(text[: MAX_BODY_BYTES - self._chars_shown])
         self._chars_shown += len(text)
-        return Fact(delta=ModelDelta(model_call_id=self.record.model_call_id, text=text))
+        return Fact(delta=ModelDelta(model_call_id=self.record.model_call_id, text=text, **self.place))
 
     def take_chunk(self, chunk: BaseMessage) -> None:
         if not isinstance(chunk, AIMessageChunk):

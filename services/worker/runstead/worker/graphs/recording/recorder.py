@@ -24,8 +24,9 @@ from runstead.v1.trace_pb2 import (
     CallStatus,
 )
 from runstead.worker.graphs.recording.budget import Budget
+from runstead.worker.graphs.recording.custom_events import CustomEvents
 from runstead.worker.graphs.recording.model_calls import OpenModelCall
-from runstead.worker.graphs.recording.steps import Steps, is_step
+from runstead.worker.graphs.recording.steps import Steps, is_step, place_of
 from runstead.worker.graphs.recording.tool_calls import OpenToolCall, is_replayed_as_it_is, scrub_result
 from runstead.worker.graphs.state.contents import Contents
 from runstead.worker.models.errors import causes, is_from_provider
@@ -56,6 +57,7 @@ class Recorder(FailureCounter):
         self._retry_times = limits.model_retry_times
         self._budget = Budget(limits, lease)
         self._steps = Steps(lease, limits.max_execution_steps)
+        self._custom_events = CustomEvents()
         self._model_calls: dict[UUID, OpenModelCall] = {}
         self._tool_calls: dict[UUID, OpenToolCall] = {}
         self._model_errors: deque[BaseException] = deque(maxlen=16)
@@ -65,7 +67,7 @@ class Recorder(FailureCounter):
     @property
     def step(self) -> int:
         """The step that the caller runs in."""
-        return self._steps.number((var_child_runnable_config.get() or {}).get("metadata") or {})
+        return self._steps.number(_callers_metadata())
 
     @property
     def tools_running(self) -> int:
@@ -108,6 +110,14 @@ class Recorder(FailureCounter):
             if run_id in self._steps.open:
                 self._add(self._steps.end(run_id, _status_after(error)))
 
+    def write_custom(self, value: Any) -> None:
+        """The graph's stream writer."""
+        self.on_custom_event("", value, metadata=_callers_metadata())
+
+    def on_custom_event(self, name: str, data: Any, **details: Any) -> None:
+        if not self._closed:
+            self._add(self._custom_events.fact(name, data, details.get("metadata") or {}))
+
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **details: Any
     ) -> None:
@@ -121,6 +131,7 @@ class Recorder(FailureCounter):
             self.system_prompts.update(message.text for message in messages[0] if message.type == "system")
             prompt = self._contents.spans(messages[0])
             call = OpenModelCall(model, tariff, self._steps.number(metadata), prompt, tools, quiet=quiet)
+            call.place = place_of(metadata)
             self._model_calls[run_id] = call
             self._add(call.fact())
 
@@ -203,6 +214,10 @@ class Recorder(FailureCounter):
     def _refuse_if_closed(self) -> None:
         if self._closed and CALL.get(None) is None:  # an effect in flight finishes, whatever it calls
             raise Stop(Cancelled())
+
+
+def _callers_metadata() -> dict[str, Any]:
+    return (var_child_runnable_config.get() or {}).get("metadata") or {}
 
 
 def _status_after(error: BaseException) -> CallStatus.ValueType:

@@ -25,6 +25,13 @@ def is_step(tags: Sequence[str] | None, metadata: Mapping[str, Any]) -> bool:
     return bool(node != START and not node.endswith(_HOOKS))
 
 
+def place_of(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """The `node` in which something with this metadata runs, and the `namespace` of that node's subgraph."""
+    task = metadata.get("langgraph_checkpoint_ns", "")  # such as `outer:<task id>|inner:<task id>`
+    namespace = "|".join(part.partition(":")[0] for part in task.split("|")[:-1])
+    return {"node": scrub(metadata.get("langgraph_node", ""))[:MAX_NAME_CHARS], "namespace": scrub(namespace)}
+
+
 class Steps:
     """A step that an earlier attempt left waiting or unfinished is made again, and uses up the limit only once."""
 
@@ -44,11 +51,8 @@ class Steps:
             raise Stop(Failed("max_steps_exceeded", f"The run did not end within max_execution_steps ({self._limit})."))
         self._started += 1
         self._counted += 1
-        # Such as `outer:<task id>|inner:<task id>`.
         task = metadata.get("langgraph_checkpoint_ns", "")
-        namespace = "|".join(part.partition(":")[0] for part in task.split("|")[:-1])
-        node = scrub(metadata["langgraph_node"])[:MAX_NAME_CHARS]
-        step = Step(step=self._started, node=node, namespace=scrub(namespace), status=CALL_STATUS_RUNNING)
+        step = Step(step=self._started, status=CALL_STATUS_RUNNING, **place_of(metadata))
         self.open[run_id] = step, Stopwatch(step), task
         self._by_task[task] = self._started
         return Fact(step=step)

@@ -1,6 +1,7 @@
 """Reads a thread's checkpoints from run-api."""
 
 from collections.abc import AsyncIterator, Sequence
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple, DeltaChannelHistory
@@ -10,6 +11,7 @@ from runstead.internal.v1.lease_pb2 import Lease
 from runstead.worker.graphs.state.bodies import OpenedWrite, open_checkpoint, open_writes
 from runstead.worker.graphs.state.classes import Classes
 from runstead.worker.graphs.state.contents import Contents
+from runstead.worker.graphs.state.values import unpack
 from runstead.worker.runtime.run_api import RunApi
 
 PAGE_SIZE = 100
@@ -40,6 +42,10 @@ class History:
             if only:
                 return
             request.before = page[-1].checkpoint_id
+
+    def metadata_of(self, saved: SavedCheckpoint) -> dict[str, Any]:
+        metadata: dict[str, Any] = unpack(open_checkpoint(saved).header, self._classes)[0]
+        return metadata
 
     async def restore(self, thread_id: str, saved: SavedCheckpoint) -> CheckpointTuple:
         header, packed = open_checkpoint(saved)

@@ -48,7 +48,7 @@ class Activity {
   add(event) {
     const { type, at, data } = event;
     this.events.push(event);
-    if (type !== "model.delta") this.version = event.sequence;
+    if (type !== "model.delta" && type !== "custom.event") this.version = event.sequence;
     const [subject, verb] = type.split(".");
     const start = { ...data, status: "running", started_at: at, attempt: this.attempts.at(-1)?.attempt };
     if (subject === "run") this.#addToRun(verb, data, at);
