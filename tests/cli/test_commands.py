@@ -95,3 +95,12 @@ def test_a_diff_shows_old_then_new(cli, user, model):
 
 def test_a_cut_audit_log_fails_verification(cli):
     assert "BROKEN" in cli("audit", "verify", "--head", "0" * 64, code=1)
+
+
+def test_a_large_file_goes_in_and_comes_out(cli, project):
+    text = "A long contract.\n" * 200_000
+    (project / "input.json").write_text(json.dumps({"file": text}))
+    run = cli("runs", "create", "attachments-digest", "--input", f"@{project / 'input.json'}", "--json")
+    cli("runs", "attachment", run["run_id"], run["input"]["file"], "-o", project / "copy.txt")
+    assert (project / "copy.txt").read_text() == text
+    cli("runs", "cancel", run["run_id"])

@@ -41,6 +41,16 @@ def test_a_key_that_both_workers_try_at_once_is_paid_once(stack, user, approver,
     assert len(payments.requests(refund.order)) == 1
 
 
+def test_an_old_worker_gets_an_attachment_from_the_input_and_from_the_thread(stack, admin, model):
+    photo = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 3_000_000}}
+    first, second = model.script("A cat."), model.script("The same cat.")
+    given = {"messages": [{"role": "user", "content": [{"type": "text", "text": first}, photo]}]}
+    with stack.down("worker", 1):
+        runs = [admin.finish(turn, thread_id="pictured") for turn in (given, second)]
+    assert {admin.trace(run["run_id"])["attempts"][0]["code_revision"] for run in runs} == {"old"}
+    assert photo in model.prompts(first)[0][-1]["content"] and photo in model.prompts(second)[0][-3]["content"]
+
+
 def test_the_old_client(stack, admin, approver, payments, ticket):
     order = fresh("order")
     output_of(python("old"), "-P", PROGRAMS / "client.py", stack.address(), admin.token, approver.token, ticket(order))

@@ -1,11 +1,13 @@
 """`runstead runs`."""
 
 import uuid
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
+from urllib.parse import quote
 
 import typer
 
-from runstead._remote.exits import Exit
+from runstead._remote.exits import Exit, Failure
 from runstead._remote.options import (
     AgentFilter,
     AsJson,
@@ -153,6 +155,24 @@ def trace(server: Server, run_id: RunId, as_json: AsJson = False) -> None:
     """Show all that a run did. With --json, that includes each full prompt."""
     whole = server.api().trace(run_id, omit_prompts=not as_json)
     (print_json if as_json else print_trace)(whole)
+
+
+@app.command()
+@calls_api
+def attachment(
+    server: Server,
+    run_id: RunId,
+    reference: Annotated[str, typer.Argument(help="What the run shows in the file's place: attachment:ID.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="Write it here.")],
+) -> None:
+    """Download a file from a run's input, output or trace."""
+    path = f"{run_path(run_id)}/attachments/{quote(reference.rpartition(':')[2], safe='')}"
+    with server.api().open("GET", path) as response:
+        file = response.read()
+    try:
+        output.write_bytes(file)
+    except OSError as error:
+        raise Failure(Exit.USAGE, f"cannot write {output}: {error.strerror}") from None
 
 
 @app.command()
