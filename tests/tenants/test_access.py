@@ -54,6 +54,8 @@ TABLE = [
     ("ScheduleService.ListSchedules", "- - - - + - +", {}),
     ("ScheduleService.GetSchedule", "- - - - + - ?", {"name": "ours"}),
     ("ScheduleService.DeleteSchedule", "- - - - + - ?", {"name": "ours"}),
+    ("SignalService.SendSignal", "- - - - + - +", {"name": "parcel", "idempotency_key": "{new}"}),
+    ("SignalService.ListSignals", "- - - + + - +", {}),
     ("UsageService.GetUsage", "- - - + + - +", {}),
     ("QuotaService.SetQuota", "- - - - - + -", {"org_id": "{org}"}),
     ("QuotaService.GetQuota", "- - - + + + -", {"org_id": "{org}"}),

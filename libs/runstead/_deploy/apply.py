@@ -32,7 +32,9 @@ def find_manifest_service(data_dir: Path) -> ApplySettings:
 def request_for(project: Project) -> ApplyProjectRequest:
     from runstead.worker.project import tool_names  # it loads LangChain, which a mistyped file need not wait for
 
-    request = ApplyProjectRequest(agents={slug: agent.model_dump_json() for slug, agent in project.agents.items()})
+    request = ApplyProjectRequest(
+        agents={slug: agent.model_dump_json(exclude_none=True) for slug, agent in project.agents.items()}
+    )
     for skill in project.skills.values():
         request.skills.add(files=skill.files)
     offered: dict[Kind, Collection[str]] = {

@@ -7,7 +7,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from runstead._remote.options import Json
-from runstead._remote.run_views import questions
+from runstead._remote.run_views import awaited, questions
 from runstead._remote.tables import console, status
 from runstead._remote.text import duration, harmless, local_time, one_line
 
@@ -61,6 +61,10 @@ def _note(kind: str, data: Json) -> str | None:
             return f"created for {data['agent']}"
         case "run.started":
             return f"attempt {data['attempt']} started"
+        case "run.requeued" if data.get("waits"):
+            return f"waiting for {'; '.join(map(awaited, data['waits']))}"
+        case "wait.ended":
+            return f"{data['kind']} {data['name'] or ''}".strip() + f": {data['outcome']}"
         case "run.requeued":
             return f"queued again ({data['reason']})"
         case "run.cancel_requested":

@@ -18,10 +18,11 @@ Json = dict[str, Any]
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-def _moment(text: str) -> str:
+def _moment(text: str, direction: int = -1) -> str:
+    """A span such as `2h` counts back from now, or forward if `direction` is 1."""
     try:
-        if ago := re.fullmatch(r"(\d+)([smhdw])", text):
-            return (datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})).isoformat()
+        if span := re.fullmatch(r"(\d+)([smhdw])", text):
+            return (datetime.now(UTC) + direction * timedelta(**{_UNITS[span[2]]: int(span[1])})).isoformat()
         moment = datetime.fromisoformat(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
     except (ValueError, OverflowError):
@@ -36,6 +37,10 @@ Since = Annotated[
 ]
 Until = Annotated[str | None, typer.Option(parser=_moment, metavar="TIME", help="Before this time.")]
 Moment = Annotated[str | None, typer.Option(parser=_moment, metavar="TIME", help="A UTC date or time.")]
+StartAt = Annotated[
+    str | None,
+    typer.Option(parser=lambda text: _moment(text, 1), metavar="TIME", help="Not before this UTC time, or in: 2h."),
+]
 StatusFilter = Annotated[
     Literal["queued", "running", "waiting_for_user", "succeeded", "failed", "cancelled"] | None,
     typer.Option(help="Only runs with this status."),

@@ -36,6 +36,8 @@ def print_run(run: Json) -> None:
             "Thread": run["thread_id"],
             "Created": f"{local_time(run['created_at'])} by {run['created_by']}",
             "Finished": local_time(run["finished_at"]),
+            "Behind": run.get("queued_behind"),
+            "Waits for": "; ".join(map(awaited, run.get("waits", ()))) or None,
             "Replay of": run["replay_of"],
             "Manifest": run["manifest_fingerprint"],
             "Usage": _usage(run["usage"]),
@@ -53,6 +55,13 @@ def _why_incomplete(record: Json) -> str | None:
     """Of a run's or a model call's reply. An older server sends no reason."""
     reason = record.get("finish_reason")
     return None if is_whole(reason) else f"the reply ended for {reason}"
+
+
+def awaited(wait: Json) -> str:
+    due = local_time(wait["due_at"])
+    if wait["kind"] == "timer":
+        return f"a timer, due {due}"
+    return one_line(f"the {wait['kind']} {wait['name']}") + (f", until {due}" if wait["due_at"] else "")
 
 
 def questions(run_id: str, page: Json) -> list[Text]:
@@ -76,7 +85,8 @@ def question(run_id: str, pending: Json) -> Text:
 
 def subject(pending: Json) -> str:
     if pending["tool"]:
-        return f"{one_line(pending['tool'])} {one_line(pending['args'])}"
+        why = f" ({one_line(pending['value'])})" if pending["value"] else ""
+        return f"{one_line(pending['tool'])} {one_line(pending['args'])}{why}"
     return one_line(pending["value"])
 
 
@@ -108,6 +118,11 @@ def _timeline(trace: Json) -> list[tuple[Any, ...]]:
             (one["decided_at"], one["kind"], one["decision"], "", f"by {one['decided_by']} {one['comment'] or ''}")
             for one in trace["decisions"]
             if one["decision"]
+        ),
+        *(
+            (one["ended_at"], "wait", one["outcome"], "", awaited(one))
+            for one in trace.get("waits", ())
+            if one["outcome"]
         ),
     ]
 

@@ -6,7 +6,7 @@ import typer
 from rich.text import Text
 
 from runstead._remote.exits import Exit, Failure
-from runstead._remote.options import AsJson, Limit, RunId, run_path, text_or_json
+from runstead._remote.options import AsJson, Limit, RunId, json_option, run_path, text_or_json
 from runstead._remote.run_views import questions, report_run, subject, unlisted
 from runstead._remote.server import Server, calls_api
 from runstead._remote.tables import console
@@ -37,10 +37,15 @@ def pending(server: Server, run_id: RunId, limit: Limit = 100, as_json: AsJson =
 
 @calls_api
 def approve(
-    server: Server, run_id: RunId, pending_id: PendingId = None, comment: Comment = None, as_json: AsJson = False
+    server: Server,
+    run_id: RunId,
+    pending_id: PendingId = None,
+    args: Annotated[str | None, typer.Option(help="All the arguments to use instead: JSON, @FILE or -.")] = None,
+    comment: Comment = None,
+    as_json: AsJson = False,
 ) -> None:
     """Let an effect go ahead."""
-    _decide(server, run_id, pending_id, "approve", None, comment, as_json)
+    _decide(server, run_id, pending_id, "approve", None, comment, as_json, json_option("--args", args))
 
 
 @calls_api
@@ -83,7 +88,14 @@ def resolve(
 
 
 def _decide(
-    server: Server, run_id: str, pending_id: str | None, decision: str, value: Any, comment: str | None, as_json: bool
+    server: Server,
+    run_id: str,
+    pending_id: str | None,
+    decision: str,
+    value: Any,
+    comment: str | None,
+    as_json: bool,
+    args: Any = None,
 ) -> None:
     kind, path = _KINDS[decision], run_path(run_id)
     api = server.api("admin" if kind == "input" else "approver")
@@ -97,7 +109,9 @@ def _decide(
         if len(candidates) > 1:
             raise Failure(Exit.USAGE, f"several are pending; choose with --pending: {', '.join(candidates)}")
         [pending_id] = candidates
-    run = api.post(f"{path}/resume", pending_id=pending_id, decision=decision, value=value, comment=comment)
+    if candidates.get(pending_id, {}).get("needs_approver"):
+        api = server.api("approver")
+    run = api.post(f"{path}/resume", pending_id=pending_id, decision=decision, value=value, args=args, comment=comment)
     if not as_json and pending_id in candidates:
-        print(f"{decision}: {subject(candidates[pending_id])}\n")
+        print(f"{decision}: {subject(candidates[pending_id] | ({'args': args} if args else {}))}\n")
     report_run(run, as_json)

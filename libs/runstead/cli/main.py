@@ -18,6 +18,7 @@ from runstead.cli import (
     runs,
     schedules,
     serve,
+    signals,
     token,
     usage,
 )
@@ -34,6 +35,7 @@ for operation in (serve.serve, migrate.migrate, apply.apply):
     app.command(rich_help_panel="In production")(operation)
 app.add_typer(runs.app, name="runs", rich_help_panel="Clients of the API")
 app.add_typer(schedules.app, name="schedules", rich_help_panel="Clients of the API")
+app.add_typer(signals.app, name="signals", rich_help_panel="Clients of the API")
 app.add_typer(audit.app, name="audit", rich_help_panel="Clients of the API")
 for client in (usage.usage, export.export, replay.replay):
     app.command(rich_help_panel="Clients of the API")(client)

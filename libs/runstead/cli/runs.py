@@ -16,6 +16,7 @@ from runstead._remote.options import (
     Limit,
     RunId,
     Since,
+    StartAt,
     StatusFilter,
     ToolFilter,
     Until,
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Start, follow, steer and inspect runs.", no_args_is_help=True)
 
 ApprovalMode = Literal["default", "always_ask", "always_trust"]
+IfBusy = Literal["queue", "refuse", "cancel"]
 Wait = Annotated[bool, typer.Option("--wait", help="Wait until it ends or needs a person; the exit code says which.")]
 
 _EXITS = {"succeeded": Exit.OK, "waiting_for_user": Exit.WAITING}
@@ -53,6 +55,8 @@ def create(
     context: Annotated[str | None, typer.Option(help="The graph's runtime context: JSON or @FILE.")] = None,
     model: Annotated[str | None, typer.Option(help="Another of the project's models.")] = None,
     approval_mode: Annotated[ApprovalMode | None, typer.Option(help="Which effects need an approval.")] = None,
+    start_at: StartAt = None,
+    if_thread_busy: Annotated[IfBusy | None, typer.Option(help="If the thread has unfinished runs.")] = None,
     wait: Wait = False,
     watch: Annotated[bool, typer.Option("--watch", "--follow", help="Follow it, as `runs watch` does.")] = False,
     as_json: AsJson = False,
@@ -67,6 +71,8 @@ def create(
         "context": json_option("--context", context),
         "model": model,
         "tool_approval_mode": approval_mode,
+        "start_at": start_at,
+        "if_thread_busy": if_thread_busy,
     }
     api = server.api()
     run = api.post("/runs", **request)

@@ -14,7 +14,20 @@ from typing import Any, Literal, Self, TypeVar
 import grpc
 from google.protobuf.message import Message
 
-from runstead.client._records import Decision, Event, Pending, Record, Run, RunStatus, Schedule, ToolApprovalMode, Trace
+from runstead.client._records import (
+    Decision,
+    Event,
+    IfThreadBusy,
+    Pending,
+    Record,
+    Run,
+    RunStatus,
+    Schedule,
+    Signal,
+    SignalStatus,
+    ToolApprovalMode,
+    Trace,
+)
 from runstead.internal.following import follow
 from runstead.internal.json_view import fields_of, read_object, to_json
 from runstead.internal.limits import invalid
@@ -25,6 +38,8 @@ from runstead.v1 import run_service_pb2 as api
 from runstead.v1 import schedule_service_pb2 as schedule_api
 from runstead.v1.run_service_pb2_grpc import RunServiceStub
 from runstead.v1.schedule_service_pb2_grpc import ScheduleServiceStub
+from runstead.v1.signal_service_pb2 import ListSignalsRequest, SendSignalRequest
+from runstead.v1.signal_service_pb2_grpc import SignalServiceStub
 
 Token = str | Callable[[], str | Awaitable[str]]
 SomeMessage = TypeVar("SomeMessage", bound=Message)
@@ -54,6 +69,7 @@ class Client:
             self._channel = grpc.aio.secure_channel(address, credentials, CHANNEL_OPTIONS)
         self._runs = RunServiceStub(self._channel)
         self._schedules = ScheduleServiceStub(self._channel)
+        self._signals = SignalServiceStub(self._channel)
         self._token = token
         self._retry_seconds = retry_seconds
 
@@ -77,6 +93,8 @@ class Client:
         context: dict[str, Any] | None = None,
         model: str | None = None,
         tool_approval_mode: ToolApprovalMode | None = None,
+        start_at: datetime | None = None,
+        if_thread_busy: IfThreadBusy | None = None,
     ) -> Run:
         """Record a run, and return before it executes.
 
@@ -92,6 +110,8 @@ class Client:
             context=context,
             model=model,
             tool_approval_mode=tool_approval_mode,
+            start_at=start_at and start_at.astimezone().isoformat(),
+            if_thread_busy=if_thread_busy,
         )
         return _record(Run, (await self._call(self._runs.CreateRun, request)).run)
 
@@ -133,11 +153,27 @@ class Client:
                 yield _record(Pending, pending)
 
     async def resume(
-        self, run_id: str, pending_id: str, decision: Decision, *, value: Any = None, comment: str | None = None
+        self,
+        run_id: str,
+        pending_id: str,
+        decision: Decision,
+        *,
+        value: Any = None,
+        comment: str | None = None,
+        args: dict[str, Any] | None = None,
     ) -> Run:
-        """Settle one item of `Run.pending`. `value` is an answer, or the result of an effect that happened."""
+        """Settle one item of `Run.pending`. `value` is an answer, or the result of an effect that happened.
+
+        An approval with `args` has the call made with those instead.
+        """
         request = _request(
-            api.ResumeRunRequest, run_id=run_id, pending_id=pending_id, decision=decision, value=value, comment=comment
+            api.ResumeRunRequest,
+            run_id=run_id,
+            pending_id=pending_id,
+            decision=decision,
+            value=value,
+            comment=comment,
+            args=args,
         )
         return _record(Run, (await self._call(self._runs.ResumeRun, request)).run)
 
@@ -242,6 +278,23 @@ class Client:
             if not page.next_page_token:
                 return
             request.page_token = page.next_page_token
+
+    async def signal(
+        self, name: str, value: Any = None, *, idempotency_key: str | None = None, keep_seconds: float | None = None
+    ) -> Signal:
+        """Give `value` to the org's oldest `wait_for_signal(name)`, or keep it for the next one."""
+        key = str(uuid.uuid4()) if idempotency_key is None else idempotency_key
+        request = _request(SendSignalRequest, name=name, value=value, idempotency_key=key, keep_seconds=keep_seconds)
+        return _record(Signal, (await self._call(self._signals.SendSignal, request)).signal)
+
+    async def signals(
+        self, *, name: str | None = None, status: SignalStatus | None = None
+    ) -> AsyncGenerator[Signal, None]:
+        """Yield the org's signals that match, newest first."""
+        request = _request(ListSignalsRequest, name=name, status=status)
+        async for page in self._pages(self._signals.ListSignals, request):
+            for signal in page.signals:
+                yield _record(Signal, signal)
 
     async def _call(self, method: Any, request: Message, hold_seconds: float = 0) -> Any:
         give_up_at, pause_seconds = None, 0.1

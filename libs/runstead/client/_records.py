@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict
 RunStatus = Literal["queued", "running", "waiting_for_user", "succeeded", "failed", "cancelled"]
 Decision = Literal["approve", "reject", "happened", "not_happened", "answer"]
 ToolApprovalMode = Literal["default", "always_ask", "always_trust"]
+IfThreadBusy = Literal["queue", "refuse", "cancel"]
+SignalStatus = Literal["kept", "delivered", "expired"]
 
 
 class Record(BaseModel):
@@ -41,6 +43,27 @@ class Pending(Record):
     created_at: datetime | None
     expires_at: datetime | None
     idempotency_key: str | None
+    needs_approver: bool = False
+
+
+class Wait(Record):
+    """A `timer`, or a wait for a `signal`. `kind` is None if it is newer than this client."""
+
+    wait_id: str
+    kind: str | None
+    name: str | None
+    due_at: datetime | None
+    created_at: datetime | None
+
+
+class Signal(Record):
+    signal_id: str
+    name: str
+    status: SignalStatus | None
+    run_id: str | None
+    sent_by: str
+    created_at: datetime
+    expires_at: datetime
 
 
 class Run(Record):
@@ -54,6 +77,8 @@ class Run(Record):
     error: RunError | None
     pending: list[Pending]
     pending_total: int = 0
+    waits: list[Wait] = []
+    queued_behind: str | None = None
     attempt: int
     cancel_requested: bool
     manifest: dict[str, Any] | None
@@ -161,6 +186,14 @@ class DecisionRecord(Record):
     decided_by: str | None
     created_at: datetime | None
     decided_at: datetime | None
+    approved_args: Any = None
+
+
+class WaitRecord(Wait):
+    outcome: str | None
+    value: Any
+    ended_by: str | None
+    ended_at: datetime | None
 
 
 class Trace(Record):
@@ -171,6 +204,7 @@ class Trace(Record):
     tool_calls: list[ToolCall]
     checkpoints: list[Checkpoint]
     decisions: list[DecisionRecord]
+    waits: list[WaitRecord] = []
     usage: Usage | None
 
 

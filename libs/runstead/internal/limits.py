@@ -78,17 +78,17 @@ def check_name(field: str, text: str) -> str:
     return text
 
 
+def check_page_size(size: int, default: int, most: int) -> int:
+    if size < 0:
+        raise invalid("page_size must not be negative")
+    return min(size or default, most)
+
+
 def read_time(request: Any, field: str) -> datetime | None:
     try:
         return getattr(request, field).ToDatetime(UTC) if request.HasField(field) else None
     except (ValueError, OverflowError):
         raise invalid(f"{field} is not a valid time") from None
-
-
-def check_page_size(size: int, default: int, most: int) -> int:
-    if size < 0:
-        raise invalid("page_size must not be negative")
-    return min(size or default, most)
 
 
 def time_range(request: Any) -> tuple[datetime, datetime]:

@@ -25,6 +25,7 @@ def effect(
     authorize: Check | None = None,
     reconcile: Callable[..., object] | None = None,
     timeout_seconds: float = 60,
+    undoes: BaseTool | None = None,
 ) -> Callable[[Function], BaseTool]: ...
 def effect(
     function: Function | None = None,
@@ -36,6 +37,7 @@ def effect(
     authorize: Check | None = None,
     reconcile: Callable[..., object] | None = None,
     timeout_seconds: float = 60,
+    undoes: BaseTool | None = None,
 ) -> BaseTool | Callable[[Function], BaseTool]:
     """Make a sync or async function into a LangChain tool whose intent is recorded before it is called.
 
@@ -49,7 +51,12 @@ def effect(
         reconcile: Asks the receiver about a try that got no answer. Returns its result, `NOT_HAPPENED`, or `None` if
             it cannot tell.
         timeout_seconds: How long one try may take.
+        undoes: Another effect with a `key`. When this one succeeds, that one can take effect again for the same key.
     """
+    if undoes is not None and getattr(getattr(undoes, "policy", None), "key", None) is None:
+        raise TypeError(
+            f"effect: undoes must be another @effect that has a key, not {getattr(undoes, 'name', undoes)!r}"
+        )
     policy = Policy(
         key=key,
         approval=approval,
@@ -57,6 +64,7 @@ def effect(
         authorize=authorize,
         reconcile=reconcile,
         timeout_seconds=timeout_seconds,
+        undoes=undoes.name if undoes else None,
     )
 
     def decorate(function: Function) -> BaseTool:

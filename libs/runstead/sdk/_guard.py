@@ -17,6 +17,8 @@ class Policy:
     authorize: Callable[..., object] | None = None
     reconcile: Callable[..., object] | None = None
     timeout_seconds: float = 60
+    # The name of the effect whose business key this one frees.
+    undoes: str | None = None
     # Needs approval unless the run's mode is `always_trust`.
     mcp: bool = False
 
@@ -26,6 +28,8 @@ class Policy:
                 raise TypeError(f"effect: {option} must be a function of the tool's arguments, not {value!r}")
         if not (isinstance(self.approval, bool) or callable(self.approval)):
             raise TypeError(f"effect: approval must be True, False or a function, not {self.approval!r}")
+        if self.undoes and self.key is None:
+            raise TypeError(f"effect: to undo {self.undoes} it needs a key, which says which call of that it undoes")
         if not 0 < self.timeout_seconds < math.inf:
             raise ValueError(f"effect: timeout_seconds must be a positive number, not {self.timeout_seconds!r}")
 
@@ -40,10 +44,22 @@ class Request:
     args: dict[str, Any]
     # The function, bound to those validated arguments.
     perform: Callable[[], object]
+    # For an approver who changes the arguments: their JSON Schema, and the same call with other ones. That raises if
+    # the tool does not take them.
+    args_schema: Callable[[], dict[str, Any] | None] = lambda: None
+    with_args: "Callable[[dict[str, Any]], Request] | None" = None
+
+
+@dataclass(frozen=True)
+class Noted:
+    """A result, with something that a model should be told about it."""
+
+    result: Any
+    note: str
 
 
 class Guard(Protocol):
-    """Returns the effect's result, or raises `EffectRejected` with the reason why it was not performed."""
+    """Returns the effect's result, perhaps `Noted`, or raises `EffectRejected` to say why it was not performed."""
 
     async def call(self, request: Request) -> Any: ...
 

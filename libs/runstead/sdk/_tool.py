@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import json
 import re
 import typing
 from collections.abc import Callable, Iterator
@@ -13,11 +14,11 @@ from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.pydantic import get_fields
-from pydantic import SkipValidation
+from pydantic import BaseModel, PydanticUserError, SkipValidation
 from pydantic.json_schema import SkipJsonSchema
 
 from runstead.sdk._call import EffectRejected
-from runstead.sdk._guard import GUARD, Guard, Policy, Request
+from runstead.sdk._guard import GUARD, Guard, Noted, Policy, Request
 
 # The input before validation and the model's id for the call, neither of which LangChain passes from `run` to `_run`.
 _GIVEN: ContextVar[tuple[dict[str, Any], str | None]] = ContextVar("runstead_given")
@@ -54,14 +55,14 @@ class EffectTool(StructuredTool):
     def _run(self, /, *, runnable_config: RunnableConfig, **validated: Any) -> Any:  # type: ignore[override]
         request = self._request(runnable_config, validated)
         try:
-            return self._guard().call_blocking(request)
+            return _reply(request, self._guard().call_blocking(request))
         except EffectRejected as rejection:
             return _tell_model(request, rejection)
 
     async def _arun(self, /, *, runnable_config: RunnableConfig, **validated: Any) -> Any:  # type: ignore[override]
         request = self._request(runnable_config, validated)
         try:
-            return await self._guard().call(request)
+            return _reply(request, await self._guard().call(request))
         except EffectRejected as rejection:
             return _tell_model(request, rejection)
 
@@ -83,7 +84,35 @@ class EffectTool(StructuredTool):
             given={name: value for name, value in given.items() if name not in self._injected},
             args={name: value for name, value in validated.items() if name not in self._injected},
             perform=functools.partial(self._function, **validated, **dict.fromkeys(self._config_parameters, config)),
+            args_schema=lambda: self._json_schema,
+            with_args=functools.partial(self._request_with, config, validated, given, tool_call_id),
         )
+
+    def _request_with(
+        self,
+        config: RunnableConfig,
+        validated: dict[str, Any],
+        given: dict[str, Any],
+        tool_call_id: str | None,
+        args: dict[str, Any],
+    ) -> Request:
+        """Whatever was injected into the first call stays as it is."""
+        changed = args | {name: value for name, value in given.items() if name in self._injected}
+        validator = _Validator(name=self.name, description="", args_schema=self.args_schema)
+        validator.run(changed, tool_call_id=tool_call_id)
+        injected = {name: value for name, value in validated.items() if name in self._injected}
+        with self._given(changed, tool_call_id):
+            return self._request(config, validator.validated | injected)
+
+    @functools.cached_property
+    def _json_schema(self) -> dict[str, Any] | None:
+        schema = self.tool_call_schema
+        if isinstance(schema, dict):
+            return schema
+        try:
+            return schema.model_json_schema() if issubclass(schema, BaseModel) else schema.schema()
+        except (PydanticUserError, TypeError, ValueError):  # a tool that only code calls may take anything
+            return None
 
     @property
     def _function(self) -> Callable[..., Any]:
@@ -116,10 +145,28 @@ class EffectTool(StructuredTool):
         return guard
 
 
+class _Validator(BaseTool):
+    """Has LangChain validate arguments just as for a real call, and keeps them."""
+
+    validated: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies it
+
+    def _run(self, /, **validated: Any) -> None:
+        self.validated = validated
+
+
 def returns_more_than_a_result(tool: BaseTool, function: object) -> bool:
     """The ledger keeps neither an artifact nor a `Command`, so it could not answer for such a tool."""
     returned = str(getattr(function, "__annotations__", {}).get("return"))
     return tool.response_format != "content" or re.search(r"\bCommand\b", returned) is not None
+
+
+def _reply(request: Request, outcome: Any) -> Any:
+    if not isinstance(outcome, Noted):
+        return outcome
+    if request.tool_call_id is None:
+        return outcome.result
+    result = outcome.result if isinstance(outcome.result, str) else json.dumps(outcome.result, ensure_ascii=False)
+    return f"{outcome.note}\n{result}"
 
 
 def _tell_model(request: Request, rejection: EffectRejected) -> ToolMessage:

@@ -35,6 +35,7 @@ class AgentDefinition(_message.Message):
     SKILLS_FIELD_NUMBER: _builtins.int
     TOOL_APPROVAL_MODE_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
+    ANSWERED_BY_FIELD_NUMBER: _builtins.int
     description: _builtins.str
     graph: _builtins.str
     """Excludes `model`, `prompt`, `tools`, `mcps` and `skills`."""
@@ -43,6 +44,8 @@ class AgentDefinition(_message.Message):
     prompt: _builtins.str
     """Shown only to `admin`, `auditor` and `operator`."""
     tool_approval_mode: _run_pb2.ToolApprovalMode.ValueType
+    answered_by: _builtins.str
+    """Who answers the graph's `interrupt()` questions: `creator`, the default, or an `approver` who did not create the run."""
     @_builtins.property
     def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -63,17 +66,22 @@ class AgentDefinition(_message.Message):
         skills: _abc.Iterable[_builtins.str] | None = ...,
         tool_approval_mode: _run_pb2.ToolApprovalMode.ValueType = ...,
         limits: Global___AgentLimits | None = ...,
+        answered_by: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_graph", b"_graph", "_model", b"_model", "_prompt", b"_prompt", "graph", b"graph", "limits", b"limits", "model", b"model", "prompt", b"prompt"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_answered_by", b"_answered_by", "_graph", b"_graph", "_model", b"_model", "_prompt", b"_prompt", "answered_by", b"answered_by", "graph", b"graph", "limits", b"limits", "model", b"model", "prompt", b"prompt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_graph", b"_graph", "_model", b"_model", "_prompt", b"_prompt", "description", b"description", "graph", b"graph", "limits", b"limits", "mcps", b"mcps", "model", b"model", "prompt", b"prompt", "skills", b"skills", "tool_approval_mode", b"tool_approval_mode", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_answered_by", b"_answered_by", "_graph", b"_graph", "_model", b"_model", "_prompt", b"_prompt", "answered_by", b"answered_by", "description", b"description", "graph", b"graph", "limits", b"limits", "mcps", b"mcps", "model", b"model", "prompt", b"prompt", "skills", b"skills", "tool_approval_mode", b"tool_approval_mode", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__answered_by: _TypeAlias = _typing.Literal["answered_by"]  # noqa: Y015
+    _WhichOneofArgType__answered_by: _TypeAlias = _typing.Literal["_answered_by", b"_answered_by"]  # noqa: Y015
     _WhichOneofReturnType__graph: _TypeAlias = _typing.Literal["graph"]  # noqa: Y015
     _WhichOneofArgType__graph: _TypeAlias = _typing.Literal["_graph", b"_graph"]  # noqa: Y015
     _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
     _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015
     _WhichOneofReturnType__prompt: _TypeAlias = _typing.Literal["prompt"]  # noqa: Y015
     _WhichOneofArgType__prompt: _TypeAlias = _typing.Literal["_prompt", b"_prompt"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__answered_by) -> _WhichOneofReturnType__answered_by | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__graph) -> _WhichOneofReturnType__graph | None: ...
     @_typing.overload
@@ -99,6 +107,7 @@ class AgentLimits(_message.Message):
     MAX_CRASHES_FIELD_NUMBER: _builtins.int
     TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
     APPROVAL_TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
+    QUESTION_TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
     max_execution_steps: _builtins.int
     """100 by default, and 10,000 for an agent with a graph."""
     model_retry_times: _builtins.int
@@ -117,6 +126,8 @@ class AgentLimits(_message.Message):
     """Running time; waiting does not count."""
     approval_timeout_seconds: _builtins.float
     """An approval that stays open for longer counts as rejected."""
+    question_timeout_seconds: _builtins.float
+    """A question that stays open for longer fails its run. For an approver's, the default is `approval_timeout_seconds`."""
     def __init__(
         self,
         *,
@@ -130,10 +141,11 @@ class AgentLimits(_message.Message):
         max_crashes: _builtins.int | None = ...,
         timeout_seconds: _builtins.float | None = ...,
         approval_timeout_seconds: _builtins.float | None = ...,
+        question_timeout_seconds: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_approval_timeout_seconds", b"_approval_timeout_seconds", "_max_cost_usd", b"_max_cost_usd", "_max_crashes", b"_max_crashes", "_max_execution_steps", b"_max_execution_steps", "_max_total_tokens", b"_max_total_tokens", "_model_retry_times", b"_model_retry_times", "_summary_keep_messages", b"_summary_keep_messages", "_summary_threshold_tokens", b"_summary_threshold_tokens", "_summary_tool_result_token_limit", b"_summary_tool_result_token_limit", "_timeout_seconds", b"_timeout_seconds", "approval_timeout_seconds", b"approval_timeout_seconds", "max_cost_usd", b"max_cost_usd", "max_crashes", b"max_crashes", "max_execution_steps", b"max_execution_steps", "max_total_tokens", b"max_total_tokens", "model_retry_times", b"model_retry_times", "summary_keep_messages", b"summary_keep_messages", "summary_threshold_tokens", b"summary_threshold_tokens", "summary_tool_result_token_limit", b"summary_tool_result_token_limit", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_approval_timeout_seconds", b"_approval_timeout_seconds", "_max_cost_usd", b"_max_cost_usd", "_max_crashes", b"_max_crashes", "_max_execution_steps", b"_max_execution_steps", "_max_total_tokens", b"_max_total_tokens", "_model_retry_times", b"_model_retry_times", "_question_timeout_seconds", b"_question_timeout_seconds", "_summary_keep_messages", b"_summary_keep_messages", "_summary_threshold_tokens", b"_summary_threshold_tokens", "_summary_tool_result_token_limit", b"_summary_tool_result_token_limit", "_timeout_seconds", b"_timeout_seconds", "approval_timeout_seconds", b"approval_timeout_seconds", "max_cost_usd", b"max_cost_usd", "max_crashes", b"max_crashes", "max_execution_steps", b"max_execution_steps", "max_total_tokens", b"max_total_tokens", "model_retry_times", b"model_retry_times", "question_timeout_seconds", b"question_timeout_seconds", "summary_keep_messages", b"summary_keep_messages", "summary_threshold_tokens", b"summary_threshold_tokens", "summary_tool_result_token_limit", b"summary_tool_result_token_limit", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_approval_timeout_seconds", b"_approval_timeout_seconds", "_max_cost_usd", b"_max_cost_usd", "_max_crashes", b"_max_crashes", "_max_execution_steps", b"_max_execution_steps", "_max_total_tokens", b"_max_total_tokens", "_model_retry_times", b"_model_retry_times", "_summary_keep_messages", b"_summary_keep_messages", "_summary_threshold_tokens", b"_summary_threshold_tokens", "_summary_tool_result_token_limit", b"_summary_tool_result_token_limit", "_timeout_seconds", b"_timeout_seconds", "approval_timeout_seconds", b"approval_timeout_seconds", "max_cost_usd", b"max_cost_usd", "max_crashes", b"max_crashes", "max_execution_steps", b"max_execution_steps", "max_total_tokens", b"max_total_tokens", "model_retry_times", b"model_retry_times", "summary_keep_messages", b"summary_keep_messages", "summary_threshold_tokens", b"summary_threshold_tokens", "summary_tool_result_token_limit", b"summary_tool_result_token_limit", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_approval_timeout_seconds", b"_approval_timeout_seconds", "_max_cost_usd", b"_max_cost_usd", "_max_crashes", b"_max_crashes", "_max_execution_steps", b"_max_execution_steps", "_max_total_tokens", b"_max_total_tokens", "_model_retry_times", b"_model_retry_times", "_question_timeout_seconds", b"_question_timeout_seconds", "_summary_keep_messages", b"_summary_keep_messages", "_summary_threshold_tokens", b"_summary_threshold_tokens", "_summary_tool_result_token_limit", b"_summary_tool_result_token_limit", "_timeout_seconds", b"_timeout_seconds", "approval_timeout_seconds", b"approval_timeout_seconds", "max_cost_usd", b"max_cost_usd", "max_crashes", b"max_crashes", "max_execution_steps", b"max_execution_steps", "max_total_tokens", b"max_total_tokens", "model_retry_times", b"model_retry_times", "question_timeout_seconds", b"question_timeout_seconds", "summary_keep_messages", b"summary_keep_messages", "summary_threshold_tokens", b"summary_threshold_tokens", "summary_tool_result_token_limit", b"summary_tool_result_token_limit", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__approval_timeout_seconds: _TypeAlias = _typing.Literal["approval_timeout_seconds"]  # noqa: Y015
     _WhichOneofArgType__approval_timeout_seconds: _TypeAlias = _typing.Literal["_approval_timeout_seconds", b"_approval_timeout_seconds"]  # noqa: Y015
@@ -147,6 +159,8 @@ class AgentLimits(_message.Message):
     _WhichOneofArgType__max_total_tokens: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens"]  # noqa: Y015
     _WhichOneofReturnType__model_retry_times: _TypeAlias = _typing.Literal["model_retry_times"]  # noqa: Y015
     _WhichOneofArgType__model_retry_times: _TypeAlias = _typing.Literal["_model_retry_times", b"_model_retry_times"]  # noqa: Y015
+    _WhichOneofReturnType__question_timeout_seconds: _TypeAlias = _typing.Literal["question_timeout_seconds"]  # noqa: Y015
+    _WhichOneofArgType__question_timeout_seconds: _TypeAlias = _typing.Literal["_question_timeout_seconds", b"_question_timeout_seconds"]  # noqa: Y015
     _WhichOneofReturnType__summary_keep_messages: _TypeAlias = _typing.Literal["summary_keep_messages"]  # noqa: Y015
     _WhichOneofArgType__summary_keep_messages: _TypeAlias = _typing.Literal["_summary_keep_messages", b"_summary_keep_messages"]  # noqa: Y015
     _WhichOneofReturnType__summary_threshold_tokens: _TypeAlias = _typing.Literal["summary_threshold_tokens"]  # noqa: Y015
@@ -167,6 +181,8 @@ class AgentLimits(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_total_tokens) -> _WhichOneofReturnType__max_total_tokens | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__model_retry_times) -> _WhichOneofReturnType__model_retry_times | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__question_timeout_seconds) -> _WhichOneofReturnType__question_timeout_seconds | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__summary_keep_messages) -> _WhichOneofReturnType__summary_keep_messages | None: ...
     @_typing.overload

@@ -52,6 +52,7 @@ class Event(_message.Message):
     TOOL_FAILED_FIELD_NUMBER: _builtins.int
     DECISION_RECORDED_FIELD_NUMBER: _builtins.int
     CUSTOM_EVENT_FIELD_NUMBER: _builtins.int
+    WAIT_ENDED_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """1, 2, 3 and so on, with no gap."""
     type: _builtins.str
@@ -102,6 +103,8 @@ class Event(_message.Message):
     def decision_recorded(self) -> Global___DecisionRecorded: ...
     @_builtins.property
     def custom_event(self) -> Global___CustomEvent: ...
+    @_builtins.property
+    def wait_ended(self) -> Global___WaitEnded: ...
     def __init__(
         self,
         *,
@@ -130,12 +133,13 @@ class Event(_message.Message):
         tool_failed: Global___ToolFailed | None = ...,
         decision_recorded: Global___DecisionRecorded | None = ...,
         custom_event: Global___CustomEvent | None = ...,
+        wait_ended: Global___WaitEnded | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "custom_event", b"custom_event", "data", b"data", "decision_recorded", b"decision_recorded", "manifest_drifted", b"manifest_drifted", "manifest_recorded", b"manifest_recorded", "model_completed", b"model_completed", "model_delta", b"model_delta", "model_failed", b"model_failed", "model_started", b"model_started", "run_cancel_requested", b"run_cancel_requested", "run_cancelled", b"run_cancelled", "run_created", b"run_created", "run_failed", b"run_failed", "run_requeued", b"run_requeued", "run_resumed", b"run_resumed", "run_started", b"run_started", "run_succeeded", b"run_succeeded", "run_waiting", b"run_waiting", "step_completed", b"step_completed", "step_started", b"step_started", "tool_completed", b"tool_completed", "tool_failed", b"tool_failed", "tool_started", b"tool_started"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "custom_event", b"custom_event", "data", b"data", "decision_recorded", b"decision_recorded", "manifest_drifted", b"manifest_drifted", "manifest_recorded", b"manifest_recorded", "model_completed", b"model_completed", "model_delta", b"model_delta", "model_failed", b"model_failed", "model_started", b"model_started", "run_cancel_requested", b"run_cancel_requested", "run_cancelled", b"run_cancelled", "run_created", b"run_created", "run_failed", b"run_failed", "run_requeued", b"run_requeued", "run_resumed", b"run_resumed", "run_started", b"run_started", "run_succeeded", b"run_succeeded", "run_waiting", b"run_waiting", "step_completed", b"step_completed", "step_started", b"step_started", "tool_completed", b"tool_completed", "tool_failed", b"tool_failed", "tool_started", b"tool_started", "wait_ended", b"wait_ended"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "custom_event", b"custom_event", "data", b"data", "decision_recorded", b"decision_recorded", "manifest_drifted", b"manifest_drifted", "manifest_recorded", b"manifest_recorded", "model_completed", b"model_completed", "model_delta", b"model_delta", "model_failed", b"model_failed", "model_started", b"model_started", "run_cancel_requested", b"run_cancel_requested", "run_cancelled", b"run_cancelled", "run_created", b"run_created", "run_failed", b"run_failed", "run_requeued", b"run_requeued", "run_resumed", b"run_resumed", "run_started", b"run_started", "run_succeeded", b"run_succeeded", "run_waiting", b"run_waiting", "sequence", b"sequence", "step_completed", b"step_completed", "step_started", b"step_started", "tool_completed", b"tool_completed", "tool_failed", b"tool_failed", "tool_started", b"tool_started", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "custom_event", b"custom_event", "data", b"data", "decision_recorded", b"decision_recorded", "manifest_drifted", b"manifest_drifted", "manifest_recorded", b"manifest_recorded", "model_completed", b"model_completed", "model_delta", b"model_delta", "model_failed", b"model_failed", "model_started", b"model_started", "run_cancel_requested", b"run_cancel_requested", "run_cancelled", b"run_cancelled", "run_created", b"run_created", "run_failed", b"run_failed", "run_requeued", b"run_requeued", "run_resumed", b"run_resumed", "run_started", b"run_started", "run_succeeded", b"run_succeeded", "run_waiting", b"run_waiting", "sequence", b"sequence", "step_completed", b"step_completed", "step_started", b"step_started", "tool_completed", b"tool_completed", "tool_failed", b"tool_failed", "tool_started", b"tool_started", "type", b"type", "wait_ended", b"wait_ended"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_data: _TypeAlias = _typing.Literal["run_created", "run_started", "run_waiting", "run_resumed", "run_requeued", "run_cancel_requested", "run_succeeded", "run_failed", "run_cancelled", "manifest_recorded", "manifest_drifted", "step_started", "step_completed", "model_started", "model_delta", "model_completed", "model_failed", "tool_started", "tool_completed", "tool_failed", "decision_recorded", "custom_event"]  # noqa: Y015
+    _WhichOneofReturnType_data: _TypeAlias = _typing.Literal["run_created", "run_started", "run_waiting", "run_resumed", "run_requeued", "run_cancel_requested", "run_succeeded", "run_failed", "run_cancelled", "manifest_recorded", "manifest_drifted", "step_started", "step_completed", "model_started", "model_delta", "model_completed", "model_failed", "tool_started", "tool_completed", "tool_failed", "decision_recorded", "custom_event", "wait_ended"]  # noqa: Y015
     _WhichOneofArgType_data: _TypeAlias = _typing.Literal["data", b"data"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_data) -> _WhichOneofReturnType_data | None: ...
 
@@ -225,21 +229,29 @@ Global___RunResumed: _TypeAlias = RunResumed  # noqa: Y015
 
 @_typing.final
 class RunRequeued(_message.Message):
-    """The run lost its worker, and is queued again."""
+    """The run has left its worker, and is queued again."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     REASON_FIELD_NUMBER: _builtins.int
+    WAITS_FIELD_NUMBER: _builtins.int
     reason: _builtins.str
-    """`crashed`, `outage`, `commits_lost`, or why the worker handed it back: `drain`, `rate_limited`, `effect_in_flight` and the like."""
+    """`waiting`, `crashed`, `outage`, `commits_lost`, or why the worker handed it back: `drain`, `rate_limited`,
+    `effect_in_flight` and the like.
+    """
+    @_builtins.property
+    def waits(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Wait]:
+        """With `waiting`: what it waits for, as in `Run`."""
+
     def __init__(
         self,
         *,
         reason: _builtins.str = ...,
+        waits: _abc.Iterable[_run_pb2.Wait] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "waits", b"waits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -665,3 +677,35 @@ class DecisionRecorded(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DecisionRecorded: _TypeAlias = DecisionRecorded  # noqa: Y015
+
+@_typing.final
+class WaitEnded(_message.Message):
+    """One of the run's `waits` is over."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WAIT_ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    wait_id: _builtins.str
+    kind: _run_pb2.WaitKind.ValueType
+    name: _builtins.str
+    outcome: _run_pb2.WaitOutcome.ValueType
+    def __init__(
+        self,
+        *,
+        wait_id: _builtins.str = ...,
+        kind: _run_pb2.WaitKind.ValueType = ...,
+        name: _builtins.str | None = ...,
+        outcome: _run_pb2.WaitOutcome.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "name", b"name"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "kind", b"kind", "name", b"name", "outcome", b"outcome", "wait_id", b"wait_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+
+Global___WaitEnded: _TypeAlias = WaitEnded  # noqa: Y015

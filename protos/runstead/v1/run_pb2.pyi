@@ -87,6 +87,48 @@ FINISH_REASON_ERROR: FinishReason.ValueType  # 6
 """The provider gave up on the reply, for instance over a malformed tool call."""
 Global___FinishReason: _TypeAlias = FinishReason  # noqa: Y015
 
+class _WaitKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _WaitKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WaitKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    WAIT_KIND_UNSPECIFIED: _WaitKind.ValueType  # 0
+    WAIT_KIND_TIMER: _WaitKind.ValueType  # 1
+    WAIT_KIND_SIGNAL: _WaitKind.ValueType  # 2
+
+class WaitKind(_WaitKind, metaclass=_WaitKindEnumTypeWrapper): ...
+
+WAIT_KIND_UNSPECIFIED: WaitKind.ValueType  # 0
+WAIT_KIND_TIMER: WaitKind.ValueType  # 1
+WAIT_KIND_SIGNAL: WaitKind.ValueType  # 2
+Global___WaitKind: _TypeAlias = WaitKind  # noqa: Y015
+
+class _WaitOutcome:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _WaitOutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WaitOutcome.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    WAIT_OUTCOME_UNSPECIFIED: _WaitOutcome.ValueType  # 0
+    WAIT_OUTCOME_ELAPSED: _WaitOutcome.ValueType  # 1
+    """The timer is due."""
+    WAIT_OUTCOME_RECEIVED: _WaitOutcome.ValueType  # 2
+    """The signal has come."""
+    WAIT_OUTCOME_TIMED_OUT: _WaitOutcome.ValueType  # 3
+    """The signal has not come in time."""
+
+class WaitOutcome(_WaitOutcome, metaclass=_WaitOutcomeEnumTypeWrapper): ...
+
+WAIT_OUTCOME_UNSPECIFIED: WaitOutcome.ValueType  # 0
+WAIT_OUTCOME_ELAPSED: WaitOutcome.ValueType  # 1
+"""The timer is due."""
+WAIT_OUTCOME_RECEIVED: WaitOutcome.ValueType  # 2
+"""The signal has come."""
+WAIT_OUTCOME_TIMED_OUT: WaitOutcome.ValueType  # 3
+"""The signal has not come in time."""
+Global___WaitOutcome: _TypeAlias = WaitOutcome  # noqa: Y015
+
 class _PendingKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -193,6 +235,8 @@ class Run(_message.Message):
     ERASED_AT_FIELD_NUMBER: _builtins.int
     PENDING_TOTAL_FIELD_NUMBER: _builtins.int
     FINISH_REASON_FIELD_NUMBER: _builtins.int
+    WAITS_FIELD_NUMBER: _builtins.int
+    QUEUED_BEHIND_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     org_id: _builtins.str
     agent: _builtins.str
@@ -222,6 +266,8 @@ class Run(_message.Message):
     """How many are pending, counting those that `pending` has no room for."""
     finish_reason: Global___FinishReason.ValueType
     """Why the newest reply of a model ended. Absent before the first, and if the provider did not say."""
+    queued_behind: _builtins.str
+    """For a run that has yet to start: the earlier run of its thread that holds it up."""
     @_builtins.property
     def error(self) -> Global___RunError:
         """Set when the run has failed."""
@@ -245,6 +291,12 @@ class Run(_message.Message):
     @_builtins.property
     def erased_at(self) -> _timestamp_pb2.Timestamp:
         """When the run's input, output, prompts and events were removed, by retention or on request."""
+
+    @_builtins.property
+    def waits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Wait]:
+        """What the run waits for besides a person, oldest first: at most 100. A run that waits for nothing else is `QUEUED`,
+        but is no part of the backlog. It goes on as soon as any one of them ends.
+        """
 
     def __init__(
         self,
@@ -275,17 +327,23 @@ class Run(_message.Message):
         erased_at: _timestamp_pb2.Timestamp | None = ...,
         pending_total: _builtins.int = ...,
         finish_reason: Global___FinishReason.ValueType = ...,
+        waits: _abc.Iterable[Global___Wait] | None = ...,
+        queued_behind: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_manifest_fingerprint", b"_manifest_fingerprint", "_replay_of", b"_replay_of", "created_at", b"created_at", "erased_at", b"erased_at", "error", b"error", "finished_at", b"finished_at", "manifest_fingerprint", b"manifest_fingerprint", "manifest_recorded_at", b"manifest_recorded_at", "replay_of", b"replay_of", "started_at", b"started_at", "usage", b"usage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_manifest_fingerprint", b"_manifest_fingerprint", "_queued_behind", b"_queued_behind", "_replay_of", b"_replay_of", "created_at", b"created_at", "erased_at", b"erased_at", "error", b"error", "finished_at", b"finished_at", "manifest_fingerprint", b"manifest_fingerprint", "manifest_recorded_at", b"manifest_recorded_at", "queued_behind", b"queued_behind", "replay_of", b"replay_of", "started_at", b"started_at", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_manifest_fingerprint", b"_manifest_fingerprint", "_replay_of", b"_replay_of", "agent", b"agent", "attempt", b"attempt", "cancel_requested", b"cancel_requested", "created_at", b"created_at", "created_by", b"created_by", "erased_at", b"erased_at", "error", b"error", "finish_reason", b"finish_reason", "finished_at", b"finished_at", "idempotency_key", b"idempotency_key", "input_json", b"input_json", "last_sequence", b"last_sequence", "manifest_fingerprint", b"manifest_fingerprint", "manifest_json", b"manifest_json", "manifest_recorded_at", b"manifest_recorded_at", "metadata_json", b"metadata_json", "org_id", b"org_id", "output_json", b"output_json", "pending", b"pending", "pending_total", b"pending_total", "replay_of", b"replay_of", "run_id", b"run_id", "started_at", b"started_at", "status", b"status", "thread_id", b"thread_id", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_manifest_fingerprint", b"_manifest_fingerprint", "_queued_behind", b"_queued_behind", "_replay_of", b"_replay_of", "agent", b"agent", "attempt", b"attempt", "cancel_requested", b"cancel_requested", "created_at", b"created_at", "created_by", b"created_by", "erased_at", b"erased_at", "error", b"error", "finish_reason", b"finish_reason", "finished_at", b"finished_at", "idempotency_key", b"idempotency_key", "input_json", b"input_json", "last_sequence", b"last_sequence", "manifest_fingerprint", b"manifest_fingerprint", "manifest_json", b"manifest_json", "manifest_recorded_at", b"manifest_recorded_at", "metadata_json", b"metadata_json", "org_id", b"org_id", "output_json", b"output_json", "pending", b"pending", "pending_total", b"pending_total", "queued_behind", b"queued_behind", "replay_of", b"replay_of", "run_id", b"run_id", "started_at", b"started_at", "status", b"status", "thread_id", b"thread_id", "usage", b"usage", "waits", b"waits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__manifest_fingerprint: _TypeAlias = _typing.Literal["manifest_fingerprint"]  # noqa: Y015
     _WhichOneofArgType__manifest_fingerprint: _TypeAlias = _typing.Literal["_manifest_fingerprint", b"_manifest_fingerprint"]  # noqa: Y015
+    _WhichOneofReturnType__queued_behind: _TypeAlias = _typing.Literal["queued_behind"]  # noqa: Y015
+    _WhichOneofArgType__queued_behind: _TypeAlias = _typing.Literal["_queued_behind", b"_queued_behind"]  # noqa: Y015
     _WhichOneofReturnType__replay_of: _TypeAlias = _typing.Literal["replay_of"]  # noqa: Y015
     _WhichOneofArgType__replay_of: _TypeAlias = _typing.Literal["_replay_of", b"_replay_of"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__manifest_fingerprint) -> _WhichOneofReturnType__manifest_fingerprint | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__queued_behind) -> _WhichOneofReturnType__queued_behind | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__replay_of) -> _WhichOneofReturnType__replay_of | None: ...
 
@@ -388,6 +446,7 @@ class Pending(_message.Message):
     CREATED_AT_FIELD_NUMBER: _builtins.int
     EXPIRES_AT_FIELD_NUMBER: _builtins.int
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
+    NEEDS_APPROVER_FIELD_NUMBER: _builtins.int
     pending_id: _builtins.str
     """New for every question."""
     kind: Global___PendingKind.ValueType
@@ -395,14 +454,18 @@ class Pending(_message.Message):
     """For an approval or an unknown effect: the call, exactly as it will be or was executed."""
     args_json: _builtins.str
     value_json: _builtins.str
-    """For an input: what the graph passed to `interrupt()`. For an unknown effect that was never sent: why it is asked."""
+    """For an input: what the graph passed to `interrupt()`. For an unknown effect that was never sent, or an approval
+    whose changed arguments the tool refused: why it is asked.
+    """
     idempotency_key: _builtins.str
     """For an unknown effect: the key that its receiver was given."""
+    needs_approver: _builtins.bool
+    """Whether it takes an approver who did not create the run. Otherwise the run's creator or an admin answers it."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def expires_at(self) -> _timestamp_pb2.Timestamp:
-        """An approval that is still open then counts as rejected."""
+        """An approval that is still open then counts as rejected, and an input fails its run."""
 
     def __init__(
         self,
@@ -415,10 +478,11 @@ class Pending(_message.Message):
         created_at: _timestamp_pb2.Timestamp | None = ...,
         expires_at: _timestamp_pb2.Timestamp | None = ...,
         idempotency_key: _builtins.str | None = ...,
+        needs_approver: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key", "_tool", b"_tool", "created_at", b"created_at", "expires_at", b"expires_at", "idempotency_key", b"idempotency_key", "tool", b"tool"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key", "_tool", b"_tool", "args_json", b"args_json", "created_at", b"created_at", "expires_at", b"expires_at", "idempotency_key", b"idempotency_key", "kind", b"kind", "pending_id", b"pending_id", "tool", b"tool", "value_json", b"value_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key", "_tool", b"_tool", "args_json", b"args_json", "created_at", b"created_at", "expires_at", b"expires_at", "idempotency_key", b"idempotency_key", "kind", b"kind", "needs_approver", b"needs_approver", "pending_id", b"pending_id", "tool", b"tool", "value_json", b"value_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__idempotency_key: _TypeAlias = _typing.Literal["idempotency_key"]  # noqa: Y015
     _WhichOneofArgType__idempotency_key: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key"]  # noqa: Y015
@@ -430,6 +494,46 @@ class Pending(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__tool) -> _WhichOneofReturnType__tool | None: ...
 
 Global___Pending: _TypeAlias = Pending  # noqa: Y015
+
+@_typing.final
+class Wait(_message.Message):
+    """Something that a run waits for, and that no person settles."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WAIT_ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    DUE_AT_FIELD_NUMBER: _builtins.int
+    CREATED_AT_FIELD_NUMBER: _builtins.int
+    wait_id: _builtins.str
+    kind: Global___WaitKind.ValueType
+    name: _builtins.str
+    """The signal's name. The timer of a delayed start is named `start_at`."""
+    @_builtins.property
+    def due_at(self) -> _timestamp_pb2.Timestamp:
+        """When the timer elapses, or the wait for the signal times out."""
+
+    @_builtins.property
+    def created_at(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        wait_id: _builtins.str = ...,
+        kind: Global___WaitKind.ValueType = ...,
+        name: _builtins.str | None = ...,
+        due_at: _timestamp_pb2.Timestamp | None = ...,
+        created_at: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "created_at", b"created_at", "due_at", b"due_at", "name", b"name"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "created_at", b"created_at", "due_at", b"due_at", "kind", b"kind", "name", b"name", "wait_id", b"wait_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+
+Global___Wait: _TypeAlias = Wait  # noqa: Y015
 
 @_typing.final
 class RunFilter(_message.Message):

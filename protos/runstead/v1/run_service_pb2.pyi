@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from runstead.v1 import event_pb2 as _event_pb2
 from runstead.v1 import run_pb2 as _run_pb2
 from runstead.v1 import trace_pb2 as _trace_pb2
@@ -22,6 +23,32 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _IfThreadBusy:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _IfThreadBusyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_IfThreadBusy.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    IF_THREAD_BUSY_UNSPECIFIED: _IfThreadBusy.ValueType  # 0
+    IF_THREAD_BUSY_QUEUE: _IfThreadBusy.ValueType  # 1
+    """The new run starts after them. This is the default."""
+    IF_THREAD_BUSY_REFUSE: _IfThreadBusy.ValueType  # 2
+    """No run is made, and the refusal is `THREAD_BUSY`."""
+    IF_THREAD_BUSY_CANCEL: _IfThreadBusy.ValueType  # 3
+    """They are cancelled, and the new run starts once they have stopped."""
+
+class IfThreadBusy(_IfThreadBusy, metaclass=_IfThreadBusyEnumTypeWrapper):
+    """What a creation does if its thread has runs that have not ended."""
+
+IF_THREAD_BUSY_UNSPECIFIED: IfThreadBusy.ValueType  # 0
+IF_THREAD_BUSY_QUEUE: IfThreadBusy.ValueType  # 1
+"""The new run starts after them. This is the default."""
+IF_THREAD_BUSY_REFUSE: IfThreadBusy.ValueType  # 2
+"""No run is made, and the refusal is `THREAD_BUSY`."""
+IF_THREAD_BUSY_CANCEL: IfThreadBusy.ValueType  # 3
+"""They are cancelled, and the new run starts once they have stopped."""
+Global___IfThreadBusy: _TypeAlias = IfThreadBusy  # noqa: Y015
+
 @_typing.final
 class CreateRunRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
@@ -34,6 +61,8 @@ class CreateRunRequest(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     TOOL_APPROVAL_MODE_FIELD_NUMBER: _builtins.int
     CONTEXT_JSON_FIELD_NUMBER: _builtins.int
+    START_AT_FIELD_NUMBER: _builtins.int
+    IF_THREAD_BUSY_FIELD_NUMBER: _builtins.int
     idempotency_key: _builtins.str
     """Required; unique within the org."""
     agent: _builtins.str
@@ -50,6 +79,11 @@ class CreateRunRequest(_message.Message):
     """For `admin`."""
     context_json: _builtins.str
     """An object that the graph receives as its runtime context."""
+    if_thread_busy: Global___IfThreadBusy.ValueType
+    @_builtins.property
+    def start_at(self) -> _timestamp_pb2.Timestamp:
+        """The run starts no sooner. Later runs of its thread still wait for it."""
+
     def __init__(
         self,
         *,
@@ -61,10 +95,12 @@ class CreateRunRequest(_message.Message):
         model: _builtins.str = ...,
         tool_approval_mode: _run_pb2.ToolApprovalMode.ValueType = ...,
         context_json: _builtins.str = ...,
+        start_at: _timestamp_pb2.Timestamp | None = ...,
+        if_thread_busy: Global___IfThreadBusy.ValueType = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["start_at", b"start_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "context_json", b"context_json", "idempotency_key", b"idempotency_key", "input_json", b"input_json", "metadata_json", b"metadata_json", "model", b"model", "thread_id", b"thread_id", "tool_approval_mode", b"tool_approval_mode"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "context_json", b"context_json", "idempotency_key", b"idempotency_key", "if_thread_busy", b"if_thread_busy", "input_json", b"input_json", "metadata_json", b"metadata_json", "model", b"model", "start_at", b"start_at", "thread_id", b"thread_id", "tool_approval_mode", b"tool_approval_mode"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -343,6 +379,7 @@ class ResumeRunRequest(_message.Message):
     DECISION_FIELD_NUMBER: _builtins.int
     VALUE_JSON_FIELD_NUMBER: _builtins.int
     COMMENT_FIELD_NUMBER: _builtins.int
+    ARGS_JSON_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     pending_id: _builtins.str
     """Required."""
@@ -352,6 +389,8 @@ class ResumeRunRequest(_message.Message):
     """The answer to an input, or the result of an effect that happened."""
     comment: _builtins.str
     """At most 4,000 characters. The model is told the comment on a rejection."""
+    args_json: _builtins.str
+    """With `APPROVE`: all the arguments with which to make the call instead. They must fit the tool's schema."""
     def __init__(
         self,
         *,
@@ -360,10 +399,11 @@ class ResumeRunRequest(_message.Message):
         decision: _run_pb2.Decision.ValueType = ...,
         value_json: _builtins.str = ...,
         comment: _builtins.str = ...,
+        args_json: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["comment", b"comment", "decision", b"decision", "pending_id", b"pending_id", "run_id", b"run_id", "value_json", b"value_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["args_json", b"args_json", "comment", b"comment", "decision", b"decision", "pending_id", b"pending_id", "run_id", b"run_id", "value_json", b"value_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -434,6 +474,7 @@ class GetTraceResponse(_message.Message):
     DECISIONS_FIELD_NUMBER: _builtins.int
     USAGE_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    WAITS_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     @_builtins.property
     def run(self) -> _run_pb2.Run: ...
@@ -451,6 +492,8 @@ class GetTraceResponse(_message.Message):
     def decisions(self) -> _containers.RepeatedCompositeFieldContainer[_trace_pb2.DecisionRecord]: ...
     @_builtins.property
     def usage(self) -> _run_pb2.Usage: ...
+    @_builtins.property
+    def waits(self) -> _containers.RepeatedCompositeFieldContainer[_trace_pb2.WaitRecord]: ...
     def __init__(
         self,
         *,
@@ -463,10 +506,11 @@ class GetTraceResponse(_message.Message):
         decisions: _abc.Iterable[_trace_pb2.DecisionRecord] | None = ...,
         usage: _run_pb2.Usage | None = ...,
         next_page_token: _builtins.str | None = ...,
+        waits: _abc.Iterable[_trace_pb2.WaitRecord] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_next_page_token", b"_next_page_token", "next_page_token", b"next_page_token", "run", b"run", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_next_page_token", b"_next_page_token", "attempts", b"attempts", "checkpoints", b"checkpoints", "decisions", b"decisions", "model_calls", b"model_calls", "next_page_token", b"next_page_token", "run", b"run", "steps", b"steps", "tool_calls", b"tool_calls", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_next_page_token", b"_next_page_token", "attempts", b"attempts", "checkpoints", b"checkpoints", "decisions", b"decisions", "model_calls", b"model_calls", "next_page_token", b"next_page_token", "run", b"run", "steps", b"steps", "tool_calls", b"tool_calls", "usage", b"usage", "waits", b"waits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__next_page_token: _TypeAlias = _typing.Literal["next_page_token"]  # noqa: Y015
     _WhichOneofArgType__next_page_token: _TypeAlias = _typing.Literal["_next_page_token", b"_next_page_token"]  # noqa: Y015

@@ -109,7 +109,7 @@ class RunServiceServicer(object):
         same run.
 
         Refusals: `IDEMPOTENCY_CONFLICT`, `AGENT_NOT_FOUND`, `THREAD_NOT_FOUND` (another creator's), `THREAD_CONFLICT`
-        (another agent's), `QUOTA_EXCEEDED`, `TOO_LARGE`.
+        (another agent's), `THREAD_BUSY`, `QUOTA_EXCEEDED`, `TOO_LARGE`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

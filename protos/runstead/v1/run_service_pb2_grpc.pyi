@@ -43,7 +43,7 @@ class RunServiceStub:
     same run.
 
     Refusals: `IDEMPOTENCY_CONFLICT`, `AGENT_NOT_FOUND`, `THREAD_NOT_FOUND` (another creator's), `THREAD_CONFLICT`
-    (another agent's), `QUOTA_EXCEEDED`, `TOO_LARGE`.
+    (another agent's), `THREAD_BUSY`, `QUOTA_EXCEEDED`, `TOO_LARGE`.
     """
     GetRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.GetRunRequest, _run_service_pb2.GetRunResponse]
     """Reads a run, at once or when it has come to rest."""
@@ -96,7 +96,7 @@ class RunServiceAsyncStub(RunServiceStub):
     same run.
 
     Refusals: `IDEMPOTENCY_CONFLICT`, `AGENT_NOT_FOUND`, `THREAD_NOT_FOUND` (another creator's), `THREAD_CONFLICT`
-    (another agent's), `QUOTA_EXCEEDED`, `TOO_LARGE`.
+    (another agent's), `THREAD_BUSY`, `QUOTA_EXCEEDED`, `TOO_LARGE`.
     """
     GetRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.GetRunRequest, _run_service_pb2.GetRunResponse]  # type: ignore[assignment]
     """Reads a run, at once or when it has come to rest."""
@@ -152,7 +152,7 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         same run.
 
         Refusals: `IDEMPOTENCY_CONFLICT`, `AGENT_NOT_FOUND`, `THREAD_NOT_FOUND` (another creator's), `THREAD_CONFLICT`
-        (another agent's), `QUOTA_EXCEEDED`, `TOO_LARGE`.
+        (another agent's), `THREAD_BUSY`, `QUOTA_EXCEEDED`, `TOO_LARGE`.
         """
 
     @_abc_1.abstractmethod

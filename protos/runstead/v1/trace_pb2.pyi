@@ -398,6 +398,7 @@ class DecisionRecord(_message.Message):
     DECIDED_BY_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
     DECIDED_AT_FIELD_NUMBER: _builtins.int
+    APPROVED_ARGS_JSON_FIELD_NUMBER: _builtins.int
     pending_id: _builtins.str
     kind: _run_pb2.PendingKind.ValueType
     tool: _builtins.str
@@ -410,6 +411,8 @@ class DecisionRecord(_message.Message):
     comment: _builtins.str
     decided_by: _builtins.str
     """A token's `sub`, or `runstead` for an approval that expired."""
+    approved_args_json: _builtins.str
+    """The arguments that the approver put in the place of `args_json`, if any."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -428,10 +431,11 @@ class DecisionRecord(_message.Message):
         decided_by: _builtins.str | None = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
         decided_at: _timestamp_pb2.Timestamp | None = ...,
+        approved_args_json: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_comment", b"_comment", "_decided_by", b"_decided_by", "_decision", b"_decision", "_tool", b"_tool", "comment", b"comment", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "decision", b"decision", "tool", b"tool"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_comment", b"_comment", "_decided_by", b"_decided_by", "_decision", b"_decision", "_tool", b"_tool", "args_json", b"args_json", "comment", b"comment", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "decision", b"decision", "kind", b"kind", "pending_id", b"pending_id", "question_json", b"question_json", "tool", b"tool", "value_json", b"value_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_comment", b"_comment", "_decided_by", b"_decided_by", "_decision", b"_decision", "_tool", b"_tool", "approved_args_json", b"approved_args_json", "args_json", b"args_json", "comment", b"comment", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "decision", b"decision", "kind", b"kind", "pending_id", b"pending_id", "question_json", b"question_json", "tool", b"tool", "value_json", b"value_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__comment: _TypeAlias = _typing.Literal["comment"]  # noqa: Y015
     _WhichOneofArgType__comment: _TypeAlias = _typing.Literal["_comment", b"_comment"]  # noqa: Y015
@@ -451,3 +455,65 @@ class DecisionRecord(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__tool) -> _WhichOneofReturnType__tool | None: ...
 
 Global___DecisionRecord: _TypeAlias = DecisionRecord  # noqa: Y015
+
+@_typing.final
+class WaitRecord(_message.Message):
+    """A timer or a wait for a signal, and what became of it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WAIT_ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    DUE_AT_FIELD_NUMBER: _builtins.int
+    CREATED_AT_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    VALUE_JSON_FIELD_NUMBER: _builtins.int
+    ENDED_BY_FIELD_NUMBER: _builtins.int
+    ENDED_AT_FIELD_NUMBER: _builtins.int
+    wait_id: _builtins.str
+    kind: _run_pb2.WaitKind.ValueType
+    name: _builtins.str
+    outcome: _run_pb2.WaitOutcome.ValueType
+    """Absent while the wait is open, and if the run went on or ended without it."""
+    value_json: _builtins.str
+    """The signal's value."""
+    ended_by: _builtins.str
+    """The `sub` of the signal's sender, or `runstead`."""
+    @_builtins.property
+    def due_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def created_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def ended_at(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        wait_id: _builtins.str = ...,
+        kind: _run_pb2.WaitKind.ValueType = ...,
+        name: _builtins.str | None = ...,
+        due_at: _timestamp_pb2.Timestamp | None = ...,
+        created_at: _timestamp_pb2.Timestamp | None = ...,
+        outcome: _run_pb2.WaitOutcome.ValueType | None = ...,
+        value_json: _builtins.str = ...,
+        ended_by: _builtins.str | None = ...,
+        ended_at: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_ended_by", b"_ended_by", "_name", b"_name", "_outcome", b"_outcome", "created_at", b"created_at", "due_at", b"due_at", "ended_at", b"ended_at", "ended_by", b"ended_by", "name", b"name", "outcome", b"outcome"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ended_by", b"_ended_by", "_name", b"_name", "_outcome", b"_outcome", "created_at", b"created_at", "due_at", b"due_at", "ended_at", b"ended_at", "ended_by", b"ended_by", "kind", b"kind", "name", b"name", "outcome", b"outcome", "value_json", b"value_json", "wait_id", b"wait_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__ended_by: _TypeAlias = _typing.Literal["ended_by"]  # noqa: Y015
+    _WhichOneofArgType__ended_by: _TypeAlias = _typing.Literal["_ended_by", b"_ended_by"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    _WhichOneofReturnType__outcome: _TypeAlias = _typing.Literal["outcome"]  # noqa: Y015
+    _WhichOneofArgType__outcome: _TypeAlias = _typing.Literal["_outcome", b"_outcome"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ended_by) -> _WhichOneofReturnType__ended_by | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__outcome) -> _WhichOneofReturnType__outcome | None: ...
+
+Global___WaitRecord: _TypeAlias = WaitRecord  # noqa: Y015

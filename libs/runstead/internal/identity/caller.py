@@ -15,6 +15,7 @@ class Role(StrEnum):
     AUDITOR = "auditor"
     ADMIN = "admin"
     OPERATOR = "operator"
+    INTEGRATION = "integration"
 
 
 @dataclass(frozen=True, slots=True)

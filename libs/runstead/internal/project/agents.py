@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from runstead.internal.project.resources import Kind
 from runstead.internal.project.sections import Count, Dollars, Lowercase, Name, Names, Seconds, Section, Text
@@ -26,6 +26,11 @@ class Limits(Section):
     max_crashes: Count = 5
     timeout_seconds: Seconds | None = None
     approval_timeout_seconds: Seconds | None = None
+    question_timeout_seconds: Seconds | None = None
+
+
+def _unless_creator(answered_by: str | None) -> str | None:
+    return None if answered_by == "creator" else answered_by
 
 
 class AgentDefinition(Section):
@@ -40,6 +45,8 @@ class AgentDefinition(Section):
     skills: Annotated[Names, Field(max_length=MAX_SKILLS)] = ()
     tool_approval_mode: Annotated[ApprovalMode, Lowercase] = "default"
     limits: Limits = Field(default_factory=Limits)
+    # The default is stored as None, which is left out, so that workers of an earlier release can read the agent.
+    answered_by: Annotated[Literal["creator", "approver"] | None, Lowercase, AfterValidator(_unless_creator)] = None
 
     @model_validator(mode="before")
     @classmethod
@@ -69,6 +76,12 @@ class AgentDefinition(Section):
     @property
     def declared(self) -> bool:
         return self.graph is None
+
+    @property
+    def question_timeout_seconds(self) -> float | None:
+        """A question for an approver expires like an approval, unless it has a limit of its own."""
+        like_approval = self.limits.approval_timeout_seconds if self.answered_by == "approver" else None
+        return self.limits.question_timeout_seconds or like_approval
 
     def references(self) -> list[tuple[Kind, str]]:
         """The resources that the project must offer for this agent to run."""

@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from runstead.internal.v1 import checkpoint_pb2 as _checkpoint_pb2
@@ -374,25 +375,77 @@ Global___Succeeded: _TypeAlias = Succeeded  # noqa: Y015
 
 @_typing.final
 class Paused(_message.Message):
-    """The run waits for these questions and for what its claims asked. With nothing open, it is queued again."""
+    """The run waits for these, and for what its claims asked. It goes on when any of its waits ends, or when the last
+    thing that it needs of a person is settled. Either may have happened already.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
     QUESTIONS_FIELD_NUMBER: _builtins.int
+    WAITS_FIELD_NUMBER: _builtins.int
+    HAS_PAUSED_CALLS_FIELD_NUMBER: _builtins.int
+    has_paused_calls: _builtins.bool
+    """With `waits`: whether a claim was told to pause as well."""
     @_builtins.property
     def questions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Question]: ...
+    @_builtins.property
+    def waits(self) -> _containers.RepeatedCompositeFieldContainer[Global___OpenWait]:
+        """All that the graph has stopped at. The run's other waits are withdrawn."""
+
     def __init__(
         self,
         *,
         questions: _abc.Iterable[Global___Question] | None = ...,
+        waits: _abc.Iterable[Global___OpenWait] | None = ...,
+        has_paused_calls: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["questions", b"questions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_paused_calls", b"has_paused_calls", "questions", b"questions", "waits", b"waits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Paused: _TypeAlias = Paused  # noqa: Y015
+
+@_typing.final
+class OpenWait(_message.Message):
+    """One `sleep()` or `wait_for_signal()`. A key that the run has opened before keeps its first deadline."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    STEP_FIELD_NUMBER: _builtins.int
+    DUE_IN_SECONDS_FIELD_NUMBER: _builtins.int
+    DUE_AT_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    kind: _run_pb2.WaitKind.ValueType
+    name: _builtins.str
+    step: _builtins.int
+    """The step of the run's own graph that it belongs to."""
+    due_in_seconds: _builtins.float
+    @_builtins.property
+    def due_at(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        key: _builtins.str = ...,
+        kind: _run_pb2.WaitKind.ValueType = ...,
+        name: _builtins.str = ...,
+        step: _builtins.int = ...,
+        due_in_seconds: _builtins.float = ...,
+        due_at: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["due", b"due", "due_at", b"due_at", "due_in_seconds", b"due_in_seconds"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["due", b"due", "due_at", b"due_at", "due_in_seconds", b"due_in_seconds", "key", b"key", "kind", b"kind", "name", b"name", "step", b"step"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_due: _TypeAlias = _typing.Literal["due_in_seconds", "due_at"]  # noqa: Y015
+    _WhichOneofArgType_due: _TypeAlias = _typing.Literal["due", b"due"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_due) -> _WhichOneofReturnType_due | None: ...
+
+Global___OpenWait: _TypeAlias = OpenWait  # noqa: Y015
 
 @_typing.final
 class Question(_message.Message):
@@ -402,18 +455,25 @@ class Question(_message.Message):
 
     KEY_FIELD_NUMBER: _builtins.int
     VALUE_JSON_FIELD_NUMBER: _builtins.int
+    NEEDS_APPROVER_FIELD_NUMBER: _builtins.int
+    TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     """At most 255 characters. A key that the run has asked before is not asked again."""
     value_json: _builtins.str
+    needs_approver: _builtins.bool
+    timeout_seconds: _builtins.float
+    """0: it never expires."""
     def __init__(
         self,
         *,
         key: _builtins.str = ...,
         value_json: _builtins.str = ...,
+        needs_approver: _builtins.bool = ...,
+        timeout_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value_json", b"value_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "needs_approver", b"needs_approver", "timeout_seconds", b"timeout_seconds", "value_json", b"value_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

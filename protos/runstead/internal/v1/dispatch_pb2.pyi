@@ -117,8 +117,11 @@ class SweepResponse(_message.Message):
 
     MORE_FIELD_NUMBER: _builtins.int
     UNANSWERED_FIELD_NUMBER: _builtins.int
+    NEXT_DUE_IN_SECONDS_FIELD_NUMBER: _builtins.int
     more: _builtins.bool
     """A batch was full: call again at once."""
+    next_due_in_seconds: _builtins.float
+    """How soon the next wait is due, if any has a deadline."""
     @_builtins.property
     def unanswered(self) -> _containers.RepeatedCompositeFieldContainer[Global___Offer]:
         """Offers that have led to no lease for a few seconds, and whose message may be lost. Publish them again."""
@@ -128,12 +131,15 @@ class SweepResponse(_message.Message):
         *,
         more: _builtins.bool = ...,
         unanswered: _abc.Iterable[Global___Offer] | None = ...,
+        next_due_in_seconds: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_next_due_in_seconds", b"_next_due_in_seconds", "next_due_in_seconds", b"next_due_in_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["more", b"more", "unanswered", b"unanswered"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_next_due_in_seconds", b"_next_due_in_seconds", "more", b"more", "next_due_in_seconds", b"next_due_in_seconds", "unanswered", b"unanswered"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__next_due_in_seconds: _TypeAlias = _typing.Literal["next_due_in_seconds"]  # noqa: Y015
+    _WhichOneofArgType__next_due_in_seconds: _TypeAlias = _typing.Literal["_next_due_in_seconds", b"_next_due_in_seconds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__next_due_in_seconds) -> _WhichOneofReturnType__next_due_in_seconds | None: ...
 
 Global___SweepResponse: _TypeAlias = SweepResponse  # noqa: Y015
 

@@ -62,7 +62,7 @@ class DispatchServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Sweep(self, request, context):
-        """Takes runs away from workers whose lease has expired, and rejects approvals that have expired. One batch a call.
+        """Takes runs away from workers whose lease has expired, and ends the waits that are due. One batch a call.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -40,7 +40,7 @@ class DispatchServiceStub:
     Each request on the stream gets one reply, in order. A refusal ends the stream.
     """
     Sweep: _grpc.UnaryUnaryMultiCallable[_dispatch_pb2.SweepRequest, _dispatch_pb2.SweepResponse]
-    """Takes runs away from workers whose lease has expired, and rejects approvals that have expired. One batch a call."""
+    """Takes runs away from workers whose lease has expired, and ends the waits that are due. One batch a call."""
 
 @_typing.type_check_only
 class DispatchServiceAsyncStub(DispatchServiceStub):
@@ -54,7 +54,7 @@ class DispatchServiceAsyncStub(DispatchServiceStub):
     Each request on the stream gets one reply, in order. A refusal ends the stream.
     """
     Sweep: _aio.UnaryUnaryMultiCallable[_dispatch_pb2.SweepRequest, _dispatch_pb2.SweepResponse]  # type: ignore[assignment]
-    """Takes runs away from workers whose lease has expired, and rejects approvals that have expired. One batch a call."""
+    """Takes runs away from workers whose lease has expired, and ends the waits that are due. One batch a call."""
 
 class DispatchServiceServicer(metaclass=_abc_1.ABCMeta):
     """The dispatcher's view of run-api. Needs the dispatcher token."""
@@ -77,6 +77,6 @@ class DispatchServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _dispatch_pb2.SweepRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_dispatch_pb2.SweepResponse, _abc.Awaitable[_dispatch_pb2.SweepResponse]]:
-        """Takes runs away from workers whose lease has expired, and rejects approvals that have expired. One batch a call."""
+        """Takes runs away from workers whose lease has expired, and ends the waits that are due. One batch a call."""
 
 def add_DispatchServiceServicer_to_server(servicer: DispatchServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -50,6 +50,8 @@ class _VerdictKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_VerdictKi
     """An earlier attempt left this key and these arguments unfinished under another id: go on as that `call_id`."""
     VERDICT_KIND_NOT_MADE: _VerdictKind.ValueType  # 11
     """With `look_up_only`: nothing has happened."""
+    VERDICT_KIND_ARGS_CHANGED: _VerdictKind.ValueType  # 12
+    """It was approved with `args_json` instead: validate and admit those, and claim again with `approved_args_json`."""
 
 class VerdictKind(_VerdictKind, metaclass=_VerdictKindEnumTypeWrapper): ...
 
@@ -76,6 +78,8 @@ VERDICT_KIND_CLAIMED_BEFORE: VerdictKind.ValueType  # 10
 """An earlier attempt left this key and these arguments unfinished under another id: go on as that `call_id`."""
 VERDICT_KIND_NOT_MADE: VerdictKind.ValueType  # 11
 """With `look_up_only`: nothing has happened."""
+VERDICT_KIND_ARGS_CHANGED: VerdictKind.ValueType  # 12
+"""It was approved with `args_json` instead: validate and admit those, and claim again with `approved_args_json`."""
 Global___VerdictKind: _TypeAlias = VerdictKind  # noqa: Y015
 
 @_typing.final
@@ -98,6 +102,10 @@ class Claim(_message.Message):
     ORDINAL_FIELD_NUMBER: _builtins.int
     MAY_REPEAT_FIELD_NUMBER: _builtins.int
     EXTEND_ONLY_FIELD_NUMBER: _builtins.int
+    ARGS_SCHEMA_JSON_FIELD_NUMBER: _builtins.int
+    APPROVED_ARGS_JSON_FIELD_NUMBER: _builtins.int
+    ARGS_ERROR_FIELD_NUMBER: _builtins.int
+    UNDOES_FIELD_NUMBER: _builtins.int
     args_digest: _builtins.bytes
     """Format 1's digest of the arguments, which is taken of them as they are displayed."""
     key_digest: _builtins.bytes
@@ -122,6 +130,14 @@ class Claim(_message.Message):
     """The id of an earlier call that this one may or may not repeat. If that may have happened, a person is asked."""
     extend_only: _builtins.bool
     """With `retry_after_try`: start no new try, but give that one `timeout_seconds` from now."""
+    args_schema_json: _builtins.str
+    """With `needs_approval`: the JSON Schema that changed arguments must fit. Without one, they cannot be changed."""
+    approved_args_json: _builtins.str
+    """After `ARGS_CHANGED`: that verdict's `args_json`. The rest of the claim is then made from those arguments."""
+    args_error: _builtins.str
+    """With `approved_args_json`: why the tool does not take them after all. The approval is opened again."""
+    undoes: _builtins.str
+    """The tool whose effect with the same business key this one undoes."""
     @_builtins.property
     def call(self) -> _trace_pb2.ToolCall:
         """Has `call_id`, `tool_call_id`, `step`, `name`, `args_json` and `started_at`. The `call_id` is the same in every
@@ -146,10 +162,14 @@ class Claim(_message.Message):
         ordinal: _builtins.int = ...,
         may_repeat: _builtins.str = ...,
         extend_only: _builtins.bool = ...,
+        args_schema_json: _builtins.str = ...,
+        approved_args_json: _builtins.str = ...,
+        args_error: _builtins.str = ...,
+        undoes: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["call", b"call"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_timeout_seconds", b"approval_timeout_seconds", "args_digest", b"args_digest", "call", b"call", "exact_args_digest", b"exact_args_digest", "exact_key_digest", b"exact_key_digest", "extend_only", b"extend_only", "key_digest", b"key_digest", "key_digest_is_partial", b"key_digest_is_partial", "look_up_only", b"look_up_only", "may_repeat", b"may_repeat", "needs_approval", b"needs_approval", "ordinal", b"ordinal", "retry_after_try", b"retry_after_try", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_timeout_seconds", b"approval_timeout_seconds", "approved_args_json", b"approved_args_json", "args_digest", b"args_digest", "args_error", b"args_error", "args_schema_json", b"args_schema_json", "call", b"call", "exact_args_digest", b"exact_args_digest", "exact_key_digest", b"exact_key_digest", "extend_only", b"extend_only", "key_digest", b"key_digest", "key_digest_is_partial", b"key_digest_is_partial", "look_up_only", b"look_up_only", "may_repeat", b"may_repeat", "needs_approval", b"needs_approval", "ordinal", b"ordinal", "retry_after_try", b"retry_after_try", "timeout_seconds", b"timeout_seconds", "undoes", b"undoes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -166,6 +186,7 @@ class Verdict(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     WAIT_SECONDS_FIELD_NUMBER: _builtins.int
     CALL_ID_FIELD_NUMBER: _builtins.int
+    ARGS_JSON_FIELD_NUMBER: _builtins.int
     kind: Global___VerdictKind.ValueType
     idempotency_key: _builtins.str
     """The same for all tries of an effect."""
@@ -178,6 +199,8 @@ class Verdict(_message.Message):
     """What is left of the last try's time-out, during which its request may still arrive."""
     call_id: _builtins.str
     """With `CLAIMED_BEFORE`."""
+    args_json: _builtins.str
+    """With `ARGS_CHANGED`."""
     def __init__(
         self,
         *,
@@ -188,10 +211,11 @@ class Verdict(_message.Message):
         message: _builtins.str = ...,
         wait_seconds: _builtins.float = ...,
         call_id: _builtins.str = ...,
+        args_json: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "idempotency_key", b"idempotency_key", "kind", b"kind", "message", b"message", "result_json", b"result_json", "tries", b"tries", "wait_seconds", b"wait_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["args_json", b"args_json", "call_id", b"call_id", "idempotency_key", b"idempotency_key", "kind", b"kind", "message", b"message", "result_json", b"result_json", "tries", b"tries", "wait_seconds", b"wait_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -201,6 +201,7 @@ class Lease(_message.Message):
     UNMETERED_MODEL_FIELD_NUMBER: _builtins.int
     QUEUED_SECONDS_FIELD_NUMBER: _builtins.int
     CRASHES_FIELD_NUMBER: _builtins.int
+    ENDED_WAITS_FIELD_NUMBER: _builtins.int
     lease_seconds: _builtins.float
     """How long the lease lasts from this grant, and from each renewal."""
     agent: _builtins.str
@@ -251,6 +252,10 @@ class Lease(_message.Message):
     def answers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Answer]:
         """Every answer that this run's questions have had, oldest first."""
 
+    @_builtins.property
+    def ended_waits(self) -> _containers.RepeatedCompositeFieldContainer[Global___EndedWait]:
+        """The waits that have ended, of the newest step that has any. The graph cannot come back to the others."""
+
     def __init__(
         self,
         *,
@@ -279,14 +284,41 @@ class Lease(_message.Message):
         unmetered_model: _builtins.str = ...,
         queued_seconds: _builtins.float = ...,
         crashes: _builtins.int = ...,
+        ended_waits: _abc.Iterable[Global___EndedWait] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "pin", b"pin", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "agent", b"agent", "answers", b"answers", "completed_steps", b"completed_steps", "context_json", b"context_json", "crashes", b"crashes", "fence", b"fence", "has_history", b"has_history", "input_json", b"input_json", "last_content", b"last_content", "last_try", b"last_try", "lease_seconds", b"lease_seconds", "model", b"model", "model_failures", b"model_failures", "pin", b"pin", "queued_seconds", b"queued_seconds", "replay_of", b"replay_of", "roles", b"roles", "running_seconds", b"running_seconds", "steps", b"steps", "thread_id", b"thread_id", "tool_approval_mode", b"tool_approval_mode", "traceparent", b"traceparent", "unmetered_model", b"unmetered_model", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "agent", b"agent", "answers", b"answers", "completed_steps", b"completed_steps", "context_json", b"context_json", "crashes", b"crashes", "ended_waits", b"ended_waits", "fence", b"fence", "has_history", b"has_history", "input_json", b"input_json", "last_content", b"last_content", "last_try", b"last_try", "lease_seconds", b"lease_seconds", "model", b"model", "model_failures", b"model_failures", "pin", b"pin", "queued_seconds", b"queued_seconds", "replay_of", b"replay_of", "roles", b"roles", "running_seconds", b"running_seconds", "steps", b"steps", "thread_id", b"thread_id", "tool_approval_mode", b"tool_approval_mode", "traceparent", b"traceparent", "unmetered_model", b"unmetered_model", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Lease: _TypeAlias = Lease  # noqa: Y015
+
+@_typing.final
+class EndedWait(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    VALUE_JSON_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    """`OpenWait.key`."""
+    outcome: _run_pb2.WaitOutcome.ValueType
+    value_json: _builtins.str
+    def __init__(
+        self,
+        *,
+        key: _builtins.str = ...,
+        outcome: _run_pb2.WaitOutcome.ValueType = ...,
+        value_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "outcome", b"outcome", "value_json", b"value_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EndedWait: _TypeAlias = EndedWait  # noqa: Y015
 
 @_typing.final
 class AgentPin(_message.Message):

@@ -38,7 +38,7 @@ async def start(settings: DispatcherSettings, process: Process) -> None:
     process.ready_when("streams", ensure_streams)
 
     process.repeat("offer runs", work.offer)
-    process.repeat("sweep", work.sweep, pause_seconds=0.5)
+    process.repeat("sweep", work.sweep)
     for owner, channel in (("run-api", run_api), ("manifest", manifest)):
         process.repeat(f"relay the actions of {owner}", ActionRelay(channel, audit, credential, bus).relay, vital=False)
 

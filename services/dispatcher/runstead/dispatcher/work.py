@@ -15,6 +15,10 @@ from runstead.internal.v1.dispatch_pb2_grpc import DispatchServiceStub
 # A small least window lets another org in sooner; a larger one lets a burst fill idle workers in fewer rounds.
 _FAIR_SHARE = TakeOffersRequest(min_window=4, max_window=1024, wait_seconds=1)
 
+# Between two sweeps.
+_SHORTEST_PAUSE_SECONDS = 0.05
+_LONGEST_PAUSE_SECONDS = 0.5
+
 _PUBLISHED = Counter("runstead_offers_published", "Offers sent to NATS, repeats included.")
 
 
@@ -31,11 +35,12 @@ class WorkRelay:
         await self._publish((await call(self._take_offers, _FAIR_SHARE, self._credential, 5)).offers)
 
     async def sweep(self) -> None:
-        more = True
-        while more:
-            swept = await call(self._run_api.Sweep, SweepRequest(), self._credential)
-            await self._publish(swept.unanswered)
-            more = swept.more
+        """One batch, and then the pause before the next: a short one if a wait is due soon."""
+        swept = await call(self._run_api.Sweep, SweepRequest(), self._credential)
+        await self._publish(swept.unanswered)
+        if not swept.more:
+            wanted = swept.next_due_in_seconds if swept.HasField("next_due_in_seconds") else _LONGEST_PAUSE_SECONDS
+            await asyncio.sleep(min(max(wanted, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS))
 
     async def _publish(self, offers: Sequence[Offer]) -> None:
         """An offer that does not arrive comes back from the sweep."""

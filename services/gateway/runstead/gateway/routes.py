@@ -15,6 +15,8 @@ ROUTES = [
     Route("GET", "/runs/{run_id}/attachments/{attachment_id}", "RunService.GetAttachment", style=Style.FILE),
     Route("POST", "/runs/{run_id}/ticket", "RunService.CreateTicket"),
     Route("GET", "/runs/{run_id}/manifest-diff", "RunService.DiffManifests"),
+    Route("POST", "/signals", "SignalService.SendSignal", reply="signal"),
+    Route("GET", "/signals", "SignalService.ListSignals"),
     Route("POST", "/threads/{thread_id}/erase", "ThreadService.EraseThread", timeout_seconds=300, repeatable=False),
     Route(
         "POST",

@@ -22,6 +22,8 @@ from runstead.v1 import agent_service_pb2_grpc, run_pb2
 
 _MODES = EnumNames(run_pb2.ToolApprovalMode.DESCRIPTOR)
 
+_READERS = [role for role in Role if role is not Role.INTEGRATION]
+
 
 class AgentServicer(agent_service_pb2_grpc.AgentServiceServicer):
     def __init__(self, database: Database, publisher: Publisher, verifier: Verifier) -> None:
@@ -46,7 +48,7 @@ class AgentServicer(agent_service_pb2_grpc.AgentServiceServicer):
 
     async def ListAgents(self, request: pb.ListAgentsRequest, context: Context) -> pb.ListAgentsResponse:
         caller = await self._verifier.caller(context)
-        caller.require("listing agents", *([Role.OPERATOR] if request.shared else Role))
+        caller.require("listing agents", *([Role.OPERATOR] if request.shared else _READERS))
         page = await listing.list_agents(
             self._database,
             EVERY_ORG if request.shared else caller.org_id,
@@ -62,7 +64,7 @@ class AgentServicer(agent_service_pb2_grpc.AgentServiceServicer):
         self, request: pb.ListAgentVersionsRequest, context: Context
     ) -> pb.ListAgentVersionsResponse:
         caller = await self._verifier.caller(context)
-        caller.require("listing versions", *([Role.OPERATOR] if request.shared else Role))
+        caller.require("listing versions", *([Role.OPERATOR] if request.shared else _READERS))
         if not re.fullmatch("[0-9]{0,10}", request.page_token):
             raise invalid("page_token is not one that this list gave")
         page = await listing.list_versions(
@@ -114,7 +116,7 @@ def _skill(request: pb.PutSkillRequest) -> Skill:
 
 def _view(row: Row, caller: Caller) -> pb.Agent:
     shared = row["org_id"] == EVERY_ORG
-    definition = json.loads(row["definition"])
+    definition = {"answered_by": "creator"} | json.loads(row["definition"])
     definition["tool_approval_mode"] = _MODES.number(definition["tool_approval_mode"])
     if not (row["declared"] and caller.has(Role.ADMIN, Role.AUDITOR, Role.OPERATOR)):
         del definition["prompt"]

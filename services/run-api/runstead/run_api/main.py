@@ -43,11 +43,14 @@ from runstead.run_api.runs.watch import Streams
 from runstead.run_api.schedules.firing import measure_schedules, sweep_schedules
 from runstead.run_api.schedules.service import ScheduleService
 from runstead.run_api.schema import SCHEMA
+from runstead.run_api.signals.delivery import expire_signals
+from runstead.run_api.signals.service import SignalService
 from runstead.run_api.store.service import StoreService
 from runstead.run_api.usage.service import QuotaService, UsageService
 from runstead.v1 import learning_service_pb2_grpc as learning
 from runstead.v1.run_service_pb2_grpc import add_RunServiceServicer_to_server
 from runstead.v1.schedule_service_pb2_grpc import add_ScheduleServiceServicer_to_server
+from runstead.v1.signal_service_pb2_grpc import add_SignalServiceServicer_to_server
 from runstead.v1.thread_service_pb2_grpc import add_ThreadServiceServicer_to_server
 from runstead.v1.usage_service_pb2_grpc import add_QuotaServiceServicer_to_server, add_UsageServiceServicer_to_server
 
@@ -84,6 +87,7 @@ async def start(settings: RunApiSettings, process: Process) -> None:
 
     def register(server: grpc.aio.Server) -> None:
         add_RunServiceServicer_to_server(RunService(ledger, verifier, agents, streams, tickets), server)
+        add_SignalServiceServicer_to_server(SignalService(ledger, verifier), server)
         add_UsageServiceServicer_to_server(UsageService(ledger, verifier), server)
         add_QuotaServiceServicer_to_server(QuotaService(ledger, verifier), server)
         add_ThreadServiceServicer_to_server(ThreadService(ledger, verifier), server)
@@ -106,7 +110,7 @@ async def start(settings: RunApiSettings, process: Process) -> None:
         **dict.fromkeys(("DispatchService", "OutboxService"), settings.dispatcher_token),
     }
     public = [f"{name}Service" for name in ("Run", "Thread", "Usage", "Quota", "Feedback", "Export", "Replay")]
-    public += ["ScheduleService"]
+    public += ["ScheduleService", "SignalService"]
     await serve(process, settings, register, public=public, internal=internal)
     process.resources.callback(followers.close)
 
@@ -114,6 +118,7 @@ async def start(settings: RunApiSettings, process: Process) -> None:
     process.repeat("poll for followers", followers.poll, pause_seconds=1)
     chore = functools.partial(process.repeat, pause_seconds=5, vital=False)
     chore("apply retention", functools.partial(sweep_old_runs, ledger, settings), hung_after_seconds=3600)
+    chore("expire signals", functools.partial(expire_signals, ledger), hung_after_seconds=3600)
     chore("measure the outbox", outbox.measure)
     chore("measure the queue", functools.partial(measure_queue, database))
     chore("measure the schedules", functools.partial(measure_schedules, database))

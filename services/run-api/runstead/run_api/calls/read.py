@@ -12,6 +12,7 @@ from runstead.run_api.calls.record import CALL_STATUS
 from runstead.run_api.calls.tables import GIVEN_CALLS, IS_GIVEN_CALL, agent_steps, model_calls, tool_calls
 from runstead.run_api.ledger import Change, LockedRun, RunKey, key_columns
 from runstead.run_api.ledger.tables import agent_runs, of_run, same_run
+from runstead.run_api.waits.tables import decisions
 from runstead.v1.trace_pb2 import ToolCall
 
 # The fields of `ToolCall`.
@@ -77,6 +78,20 @@ _REPORTED_STATUSES = Query(
     .where((tool_calls.c.status != "succeeded") | tool_calls.c.latency_ms.is_not(None))
 )
 
+_ONE = Query(TOOL_CALLS.where(matching(*tool_calls.primary_key)))
+
+# A replay makes a call as the original's graph did, before an approver changed its arguments.
+_ASKED_ARGS = Query(
+    select(decisions.c.subject, decisions.c.args_json).where(
+        matching(decisions.c.org_id), decisions.c.run_id == _ORIGINAL, decisions.c.approved_args_json.is_not(None)
+    )
+)
+
+
+async def find_tool_call(change: Change, run: LockedRun, call_id: str) -> ToolCall | None:
+    row = await change.sql.first(_ONE, **run.key._asdict(), call_id=call_id)
+    return await _tool_call(row, ThreadAttachments(change.sql, run.org_id, run.thread_key)) if row else None
+
 
 async def reported_statuses(change: Change, run: LockedRun, call_ids: Sequence[str]) -> dict[str, str]:
     """The status with which a worker has last reported each of these calls, if one has."""
@@ -103,4 +118,8 @@ async def recall_tool_calls(
 
     if tool_call_ids:
         return RecallToolCallsResponse(tool_calls=await read(_OF_PREDECESSORS))
-    return RecallToolCallsResponse(tool_calls=await read(_OF_ORIGINAL), replayed=await read(_REPLAYED))
+    recalled = RecallToolCallsResponse(tool_calls=await read(_OF_ORIGINAL), replayed=await read(_REPLAYED))
+    asked = {row[0]: row[1] for row in await transaction.fetch(_ASKED_ARGS, **key._asdict())}
+    for call in recalled.tool_calls:
+        call.args_json = asked.get(call.call_id, call.args_json)
+    return recalled

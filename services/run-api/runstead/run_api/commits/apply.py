@@ -13,6 +13,7 @@ from runstead.run_api.calls.read import reported_statuses
 from runstead.run_api.calls.record import CALL_STATUS, record_model_call, record_step, record_tool_call
 from runstead.run_api.checkpoints.save import forget_thread, save_checkpoint, save_content, save_write
 from runstead.run_api.commits.manifest import record_manifest
+from runstead.run_api.commits.pause import pause
 from runstead.run_api.effects.claims import answer_claims
 from runstead.run_api.effects.outcomes import describe_call, doubt_effects_in_flight, record_outcomes
 from runstead.run_api.effects.places import save_place
@@ -23,8 +24,8 @@ from runstead.run_api.leases.fence import key_of, owns_lease
 from runstead.run_api.ledger import Change, LockedRun
 from runstead.run_api.usage.records import budgets_left
 from runstead.run_api.waits.pending import check_pending_limit, count_pending
-from runstead.run_api.waits.questions import ask, find_unused_approval
-from runstead.run_api.waits.recorded import answer_as_recorded
+from runstead.run_api.waits.questions import find_unused_approval
+from runstead.run_api.waits.world import WAIT_KIND
 from runstead.v1.run_pb2 import RunError
 from runstead.v1.trace_pb2 import CALL_STATUS_DENIED, ToolCall
 
@@ -106,6 +107,10 @@ def _effects_of(commit: api.RunCommit) -> Iterator[Wanted]:
         yield Wanted(
             *key, claim.call.call_id, claim.call.name, claim.key_digest or None, claim.exact_key_digest or None
         )
+        if claim.undoes:
+            yield Wanted(
+                *key, claim.call.call_id, claim.undoes, claim.key_digest or None, claim.exact_key_digest or None
+            )
         if claim.may_repeat:
             yield Wanted(*key, claim.may_repeat)
 
@@ -167,6 +172,8 @@ async def _end(change: Change, run: LockedRun, ending: api.Ending) -> None:
     kind = ending.WhichOneof("ending")
     if kind is None:
         raise _from_newer_worker("an ending")
+    if not all(WAIT_KIND.name(wait.kind) for wait in ending.paused.waits):
+        raise _from_newer_worker("a wait")
     end_attempt(change, run, kind, traceback, debugged_seconds)
     if kind in ("failed", "cancelled") or ending.released.facts_were_dropped:
         await abandon_running_calls(change, run)  # the commit that closed them may be what failed
@@ -180,7 +187,7 @@ async def _end(change: Change, run: LockedRun, ending: api.Ending) -> None:
         case "released":
             await transitions.requeue(change, run, ending.released.reason, ending.released.delay_seconds)
         case "paused":
-            await _pause(change, run, ending.paused)
+            await pause(change, run, ending.paused)
 
 
 async def _objection_to_success(change: Change, run: LockedRun) -> api.Ending | None:
@@ -194,12 +201,3 @@ async def _objection_to_success(change: Change, run: LockedRun) -> api.Ending | 
         message = f"a call of {tool} was approved, but the graph finished without making it"
         return api.Ending(failed=RunError(code="approved_call_not_made", message=message))
     return None
-
-
-async def _pause(change: Change, run: LockedRun, paused: api.Paused) -> None:
-    for question in paused.questions:
-        ask(change, run, "input", question.key, question_json=question.value_json or "null")
-    if run.is_replay and not await answer_as_recorded(change, run):
-        await transitions.fail(change, run, "replay_diverged", "the graph asked something that the original did not")
-    else:
-        await transitions.park(change, run)

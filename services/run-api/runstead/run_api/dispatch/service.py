@@ -10,7 +10,7 @@ from runstead.internal.v1 import dispatch_pb2 as api
 from runstead.internal.v1 import lease_pb2
 from runstead.internal.v1.dispatch_pb2_grpc import DispatchServiceServicer
 from runstead.internal.v1.lease_pb2_grpc import PresenceServiceServicer
-from runstead.run_api.dispatch.approvals import sweep_approvals
+from runstead.run_api.dispatch.deadlines import sweep_deadlines
 from runstead.run_api.dispatch.takeover import Takeover
 from runstead.run_api.ledger import Ledger
 from runstead.run_api.queue.offers import make_offers, repeat_offers
@@ -41,9 +41,12 @@ class DispatchService(DispatchServiceServicer):
             yield api.TakeOffersResponse(offers=offers)
 
     async def Sweep(self, request: api.SweepRequest, _: Context) -> api.SweepResponse:
-        more = await self._takeover.sweep() | await sweep_approvals(self._ledger)
-        more |= await self._sweep_schedules()
-        return api.SweepResponse(more=more, unanswered=await repeat_offers(self._ledger.database))
+        more_leases, deadlines = await self._takeover.sweep(), await sweep_deadlines(self._ledger)
+        return api.SweepResponse(
+            more=more_leases | deadlines.more | await self._sweep_schedules(),
+            next_due_in_seconds=deadlines.next_due_in_seconds,
+            unanswered=await repeat_offers(self._ledger.database),
+        )
 
 
 class PresenceService(PresenceServiceServicer):

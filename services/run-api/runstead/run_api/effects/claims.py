@@ -5,15 +5,18 @@ import uuid
 from collections.abc import Sequence
 from datetime import timedelta
 
+from runstead.internal.identity import PLATFORM
 from runstead.internal.limits import invalid
 from runstead.internal.postgres import Row
 from runstead.internal.v1 import effect_pb2 as api
 from runstead.run_api.calls.amend import amend_tool_calls
+from runstead.run_api.calls.read import find_tool_call
 from runstead.run_api.calls.record import record_tool_call
 from runstead.run_api.effects.outcomes import ask_whether_it_happened, audit_outcome, record_outcomes
 from runstead.run_api.effects.rows import Effect, EffectStatus, LockedEffects
 from runstead.run_api.ledger import Change, LockedRun
-from runstead.run_api.waits.questions import ask, find_approvals
+from runstead.run_api.waits.questions import find_approvals, reopen_approval
+from runstead.run_api.waits.rows import open_wait
 from runstead.v1 import trace_pb2 as trace
 
 # Receivers remember the idempotency keys that are made from this, so it must never change.
@@ -46,23 +49,71 @@ class _ClaimHandler:
 
     async def verdict(self) -> api.Verdict:
         own = self._effects.of_call(self._run.run_id, self._call.call_id)
+        if verdict := await self._about_changed_args(own):
+            return verdict
         if self._claim.look_up_only:
             return await self._look_up(own)
         if own:
             return self._about_own(own)
-        holder = self._holder()
-        if holder and not (holder.status == EffectStatus.CLEARED and holder.run_has_ended):
+        holder = self._holder_for(self._call.name)
+        if verdict := await self._earlier_answer(holder):
+            return verdict
+        # What must be known before this call can be told from a repeat: whether its holder has been undone, or
+        # whether there is something new for it to undo.
+        turn = (holder and self._effects.undo_of(holder)) or self._to_undo()
+        if turn and turn.status != EffectStatus.SUCCEEDED:
+            return self._wait_for(turn)
+        if holder and not (holder.is_abandoned or (turn and holder.status == EffectStatus.SUCCEEDED)):
             return await self._about_holder(holder)
-        return self._about_new(abandoned=holder)
+        return self._about_new(former=holder)
 
-    def _holder(self) -> Effect | None:
-        """The effect that has the business key. Format 1's digest decides only where an exact one is missing."""
-        if self._newest and self._newest.status != EffectStatus.REFUSED:
-            return self._newest
-        holder = self._format_1_holder
+    def _holder_for(self, tool: str) -> Effect | None:
+        """The tool's effect that has the business key. Format 1's digest decides only where an exact one is missing."""
+        newest = self._effects.newest_with(self._run.org_id, tool, self._claim.exact_key_digest)
+        holder = self._effects.holder_of(self._run.org_id, tool, self._claim.key_digest)
         if holder and self._claim.exact_key_digest and (holder.exact_key_digest or self._claim.key_digest_is_partial):
-            return None
+            holder = None
+        if newest and newest.status != EffectStatus.REFUSED and not (holder and newest.undo):
+            return newest
         return holder
+
+    def _to_undo(self) -> Effect | None:
+        """The effect that this call undoes, unless another call has or is about to."""
+        target = self._holder_for(self._claim.undoes) if self._claim.undoes else None
+        # One that a person has cleared has not happened. Its run may be waiting behind this one to try it again.
+        return (
+            target if target and target.status != EffectStatus.CLEARED and not self._effects.undo_of(target) else None
+        )
+
+    async def _earlier_answer(self, holder: Effect | None) -> api.Verdict | None:
+        """A call that was answered from another's effect keeps that answer, though its key has changed hands since."""
+        if not (self._claim.undoes or (holder and holder.undo) or (self._newest and self._newest.generation)):
+            return None
+        match await find_tool_call(self._change, self._run, self._call.call_id):
+            case trace.ToolCall(status=trace.CALL_STATUS_SUCCEEDED) as call:
+                return api.Verdict(
+                    kind=api.VERDICT_KIND_RECORDED, result_json=call.result_json, idempotency_key=call.idempotency_key
+                )
+            case trace.ToolCall(status=trace.CALL_STATUS_FAILED) as call:
+                return api.Verdict(kind=api.VERDICT_KIND_REFUSED, message=call.error)
+        return None
+
+    async def _about_changed_args(self, own: Effect | None) -> api.Verdict | None:
+        """None once the claim is for the arguments that were approved."""
+        claim, approval = self._claim, self._approval
+        if approval and approval["approved_args_json"] not in (None, claim.approved_args_json):
+            return api.Verdict(kind=api.VERDICT_KIND_ARGS_CHANGED, args_json=approval["approved_args_json"])
+        if not (approval and claim.args_error):
+            return None
+        if own and own.status != EffectStatus.CLEARED:  # only new code refuses them
+            return await self._look_up(own)
+        if approval["approved_args_json"]:  # or else this commit is a repeat
+            reason = f"The tool refused the changed arguments: {claim.args_error}"
+            digests = {"args_digest": claim.args_digest, "exact_args_digest": claim.exact_args_digest}
+            await reopen_approval(self._change, self._run, approval, json.dumps(reason), **digests)
+            details = {"tool": self._call.name, "pending_id": approval["pending_id"]}
+            self._change.audit(self._run, PLATFORM, "approval.reopened", details)
+        return api.Verdict(kind=api.VERDICT_KIND_PAUSE)
 
     def _possible_twin(self) -> Effect | None:
         """An effect that may have happened, and of which nobody can tell whether it is this very one."""
@@ -115,20 +166,24 @@ class _ClaimHandler:
         if holder.run_id == self._run.run_id and holder.attempt < self._run.attempt:  # it would wait for itself
             await amend_tool_calls(self._change, self._run.key, [self._call.call_id], "abandoned")  # if it had a row
             return api.Verdict(kind=api.VERDICT_KIND_CLAIMED_BEFORE, call_id=holder.call_id)
+        return self._wait_for(holder)
+
+    def _wait_for(self, unsettled: Effect) -> api.Verdict:
         if self._run.cancel_requested:
             return api.Verdict(kind=api.VERDICT_KIND_CANCELLED)
-        if holder.status == EffectStatus.UNKNOWN:
-            return self._pause_on(holder)
+        if unsettled.status == EffectStatus.UNKNOWN:
+            return self._pause_on(unsettled)
         return api.Verdict(kind=api.VERDICT_KIND_WAIT)
 
-    def _about_new(self, abandoned: Effect | None) -> api.Verdict:
-        """The key is free, or its holder did not happen and has no run left to try again."""
+    def _about_new(self, former: Effect | None) -> api.Verdict:
+        """The key is free, or its `former` holder has been abandoned or undone."""
         if self._run.cancel_requested:
             return api.Verdict(kind=api.VERDICT_KIND_CANCELLED)
 
         # An approval that was once asked for stays binding, even if new code would not ask.
         approval = self._approval
-        if approval and not self._has_args(approval["args_digest"], approval["exact_args_digest"]):
+        is_as_asked = approval and not approval["approved_args_json"]
+        if approval and is_as_asked and not self._has_args(approval["args_digest"], approval["exact_args_digest"]):
             return api.Verdict(kind=api.VERDICT_KIND_CONFLICT)
         if approval and approval["decision"] == "reject":
             return api.Verdict(kind=api.VERDICT_KIND_DECLINED, message=approval["comment"])
@@ -136,23 +191,28 @@ class _ClaimHandler:
         if is_undecided or (approval is None and self._claim.needs_approval):
             return self._pause_for_approval()
 
-        if abandoned and abandoned.try_deadline > self._change.now:
-            return self._say(api.VERDICT_KIND_WAIT, abandoned)
-        effect = self._new_effect(abandoned, approval["decided_by"] if approval else None)
+        if former and former.is_abandoned and former.try_deadline > self._change.now:
+            return self._say(api.VERDICT_KIND_WAIT, former)
+        effect = self._new_effect(former, approval["decided_by"] if approval else None)
+        if target := self._to_undo():
+            target.undo_run_id, target.undo_call_id = effect.run_id, effect.call_id
+            self._effects.save(target)
         if twin := self._possible_twin():
             return self._doubt(effect, twin)
         return self._start_try(effect)
 
-    def _new_effect(self, abandoned: Effect | None, approved_by: str | None) -> Effect:
+    def _new_effect(self, former: Effect | None, approved_by: str | None) -> Effect:
         claim = self._claim
         generation = (self._newest.generation or 0) + 1 if self._newest else 0
         idempotency_key = self._idempotency_key(generation)
-        if abandoned:
-            if self._has_args(abandoned.args_digest, abandoned.exact_args_digest):
-                idempotency_key = abandoned.idempotency_key  # in case the person was wrong
-            abandoned.status = EffectStatus.REFUSED
-            self._effects.save(abandoned)
-        another_key_looks_alike = self._format_1_holder not in (None, abandoned)
+        if former and former.is_abandoned:
+            if self._has_args(former.args_digest, former.exact_args_digest):
+                idempotency_key = former.idempotency_key  # in case the person was wrong
+            former.status = EffectStatus.REFUSED
+        if former:
+            former.key_digest = None  # format 1 knows no generations
+            self._effects.save(former)
+        another_key_looks_alike = self._format_1_holder not in (None, former)
         return Effect(
             org_id=self._run.org_id,
             run_id=self._run.run_id,
@@ -184,7 +244,7 @@ class _ClaimHandler:
             return str(uuid.uuid5(_BUSINESS_KEYS, json.dumps(parts)))
         if claim.ordinal:
             return str(uuid.uuid5(run_id, json.dumps([self._call.name, claim.exact_args_digest.hex(), claim.ordinal])))
-        return str(uuid.uuid5(run_id, f"{self._call.call_id} {claim.args_digest.hex()}"))  # a worker of format 1
+        return str(uuid.uuid5(run_id, f"{self._call.call_id} {claim.args_digest.hex()}"))  # format 1, or changed
 
     def _start_try(self, effect: Effect) -> api.Verdict:
         if effect.status != EffectStatus.IN_FLIGHT:
@@ -213,7 +273,7 @@ class _ClaimHandler:
 
     def _pause_for_approval(self) -> api.Verdict:
         timeout = timedelta(seconds=self._claim.approval_timeout_seconds)
-        ask(
+        open_wait(
             self._change,
             self._run,
             "approval",
@@ -222,6 +282,7 @@ class _ClaimHandler:
             args_json=self._call.args_json,
             args_digest=self._claim.args_digest,
             exact_args_digest=self._claim.exact_args_digest or None,
+            args_schema_json=self._claim.args_schema_json or None,
             expires_at=self._change.now + timeout if timeout else None,
         )
         self._record_call(trace.CALL_STATUS_WAITING)

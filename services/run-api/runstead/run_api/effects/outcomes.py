@@ -13,7 +13,7 @@ from runstead.internal.v1.effect_pb2 import EffectOutcome
 from runstead.run_api.calls.amend import amend_tool_calls
 from runstead.run_api.effects.rows import Effect, EffectStatus, LockedEffects, calls_in_flight
 from runstead.run_api.ledger import Change, LockedRun
-from runstead.run_api.waits.questions import ask
+from runstead.run_api.waits.rows import open_wait
 from runstead.run_api.waits.tables import decisions
 
 _MAX_AUDITED_ARGS_BYTES = 8 * 1024
@@ -26,12 +26,12 @@ _ENDED = Counter("runstead_effects", "Effects, by their outcome.", ["outcome"])
 _UNDECIDED = Gauge("runstead_unknown_effects", "Effects that wait for a person to say whether they happened.")
 
 
-def describe_call(tool: str, args_json: str | None) -> dict[str, Any]:
+def describe_call(tool: str, args_json: str | None, field: str = "args") -> dict[str, Any]:
     """A call as the audit log shows it. Large arguments are represented by their digest."""
     text = args_json or "null"
     if len(text.encode()) > _MAX_AUDITED_ARGS_BYTES:
-        return {"tool": tool, "args_sha256": hashlib.sha256(text.encode()).hexdigest()}
-    return {"tool": tool, "args": json.loads(text)}
+        return {"tool": tool, f"{field}_sha256": hashlib.sha256(text.encode()).hexdigest()}
+    return {"tool": tool, field: json.loads(text)}
 
 
 async def record_outcomes(
@@ -80,7 +80,7 @@ async def doubt_effects_in_flight(change: Change, run: LockedRun) -> None:
 
 def ask_whether_it_happened(change: Change, run: LockedRun, effect: Effect) -> None:
     """A run asks once about an effect, however many of its calls wait for the answer."""
-    ask(
+    open_wait(
         change,
         run,
         "unknown_effect",

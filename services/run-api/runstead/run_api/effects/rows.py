@@ -46,7 +46,18 @@ class Effect:
     try_deadline: datetime
     result_json: str | None = None
     reason: str | None = None
+    undo_run_id: str | None = None
+    undo_call_id: str | None = None
     run_has_ended: bool = False
+
+    @property
+    def undo(self) -> tuple[str, str] | None:
+        return (self.undo_run_id, self.undo_call_id) if self.undo_run_id and self.undo_call_id else None
+
+    @property
+    def is_abandoned(self) -> bool:
+        """It did not happen, and has no run left to try again."""
+        return self.status == EffectStatus.CLEARED and self.run_has_ended
 
 
 class Wanted(NamedTuple):
@@ -117,21 +128,33 @@ class LockedEffects:
 
     @classmethod
     async def lock(cls, change: Change, wanted: Collection[Wanted]) -> "LockedEffects":
-        """Lock the effects of these calls, and the newest ones with their keys."""
+        """Lock the effects of these calls, the newest ones with their keys, and those that undo them."""
         locked = cls(change)
         if wanted:
-            columns = {name: [getattr(one, name) for one in wanted] for name in Wanted._fields}
-            for row in await change.sql.fetch(_LOCK, **columns):
-                locked._remember(Effect(**row))
+            await locked._load(wanted)
+        # A statement of its own, since one that has waited for a lock does not see the undo that was just added.
+        found = locked._by_call.values()
+        if undos := [Wanted(one.org_id, *one.undo) for one in found if one.undo and one.undo not in locked._by_call]:
+            await locked._load(undos)
         return locked
+
+    async def _load(self, wanted: Collection[Wanted]) -> None:
+        columns = {name: [getattr(one, name) for one in wanted] for name in Wanted._fields}
+        for row in await self._change.sql.fetch(_LOCK, **columns):
+            self._remember(Effect(**row))
 
     def of_call(self, run_id: str, call_id: str) -> Effect | None:
         return self._by_call.get((run_id, call_id))
 
+    def undo_of(self, effect: Effect) -> Effect | None:
+        """The effect that has undone this one, or may yet."""
+        undo = self._by_call.get(effect.undo) if effect.undo else None
+        return undo if undo and undo.status != EffectStatus.REFUSED and not undo.is_abandoned else None
+
     def holder_of(self, org_id: str, tool: str, key_digest: bytes) -> Effect | None:
         """The effect that has the key, going by format 1's digest."""
         holder = self._by_key.get((org_id, tool, key_digest))
-        return holder if holder and holder.status != EffectStatus.REFUSED else None
+        return holder if holder and holder.key_digest and holder.status != EffectStatus.REFUSED else None
 
     def newest_with(self, org_id: str, tool: str, exact_key_digest: bytes) -> Effect | None:
         """The key's newest generation, even if that has given the key up."""

@@ -26,6 +26,8 @@ effects = Table(
     Column("try_deadline", TIMESTAMP(timezone=True), nullable=False),
     Column("result_json", JSON),
     Column("reason", Text),
+    Column("undo_run_id", Uuid),
+    Column("undo_call_id", Text),
     belongs_to_run(),
 )
 

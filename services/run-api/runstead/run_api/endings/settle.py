@@ -8,7 +8,7 @@ from runstead.run_api.effects.outcomes import describe_call
 from runstead.run_api.effects.rows import EffectStatus, LockedEffects, Wanted
 from runstead.run_api.endings.transitions import resume_if_settled
 from runstead.run_api.ledger import Change, LockedRun, RunKey
-from runstead.run_api.waits.questions import close, questions_about_effect
+from runstead.run_api.waits.questions import change_args, close_question, questions_about_effect
 
 _AUDITED_AS = {
     "approve": "approval.granted",
@@ -25,6 +25,7 @@ class Decision:
     decided_by: str
     value_json: str = ""
     comment: str = ""
+    args_json: str = ""  # for an approval with other arguments than were asked about
 
 
 async def settle(change: Change, run: LockedRun, question: Row, decision: Decision) -> None:
@@ -32,8 +33,11 @@ async def settle(change: Change, run: LockedRun, question: Row, decision: Decisi
     runs = await change.lock([RunKey(run.org_id, one["run_id"]) for one in questions])
     for one in questions:
         waiter = runs[RunKey(run.org_id, one["run_id"])]
-        close(change, waiter, one, decision.choice, decision.decided_by, decision.value_json, decision.comment)
+        close_question(change, waiter, one, decision.choice, decision.decided_by, decision.value_json, decision.comment)
         details = describe_call(one["tool"], one["args_json"]) if one["tool"] else {}
+        if decision.args_json:
+            await change_args(change, waiter, one, decision.args_json)
+            details |= describe_call(one["tool"], decision.args_json, field="approved_args")
         details |= {
             "pending_id": one["pending_id"],
             "decision": decision.choice,

@@ -7,9 +7,10 @@ from runstead.run_api.attachments.rows import attachments_of
 from runstead.run_api.calls.amend import abandon_waiting_calls
 from runstead.run_api.effects.outcomes import doubt_effects_in_flight
 from runstead.run_api.ledger import Change, LockedRun, Status
-from runstead.run_api.queue.entries import dequeue, enqueue, enqueue_next_of_thread
+from runstead.run_api.queue.entries import dequeue, enqueue, enqueue_in_turn, enqueue_next_of_thread
 from runstead.run_api.waits.pending import count_pending, read_pending
-from runstead.run_api.waits.questions import withdraw_questions
+from runstead.run_api.waits.rows import withdraw_waits
+from runstead.run_api.waits.world import read_waits
 from runstead.v1 import event_pb2 as events
 from runstead.v1.run_pb2 import RunError
 
@@ -24,18 +25,35 @@ for _outcome in ("succeeded", "failed", "platform_failed", "cancelled"):
     _ENDED.labels(_outcome)
 
 
-async def park(change: Change, run: LockedRun) -> None:
-    """Wait for people, unless they have already answered."""
+async def park(change: Change, run: LockedRun, *, needs_person: bool) -> None:
+    """Wait for people and for the world. A run that `needs_person` goes on at once if they have already answered."""
     page = (await read_pending(change.sql, [run.key]))[run.run_id]
-    if page.pending and not run.cancel_requested:
+    if run.cancel_requested or (needs_person and not page.pending):
+        await resume(change, run)
+    elif page.pending:
         change.move(run, Status.WAITING, events.RunWaiting(pending=page.pending, pending_total=page.pending_total))
     else:
-        await _queue_again(change, run, events.RunResumed())
+        waits = (await read_waits(change.sql, [run.key]))[run.run_id]
+        change.move(run, Status.QUEUED, events.RunRequeued(reason="waiting", waits=waits))
+        run.is_parked = True
+
+
+async def wake(change: Change, run: LockedRun) -> None:
+    """One of its waits has ended. A run that is running finds that out when it pauses."""
+    if run.status == Status.WAITING:
+        await resume(change, run)
+    elif run.status == Status.QUEUED and run.is_parked:
+        run.is_parked = False
+        await enqueue_in_turn(change, run)
+
+
+async def resume(change: Change, run: LockedRun) -> None:
+    await _queue_again(change, run, events.RunResumed())
 
 
 async def resume_if_settled(change: Change, run: LockedRun) -> None:
     if run.status == Status.WAITING and not await count_pending(change, run):
-        await _queue_again(change, run, events.RunResumed())
+        await resume(change, run)
 
 
 async def requeue(change: Change, run: LockedRun, reason: str, delay_seconds: float = 0) -> None:
@@ -71,7 +89,7 @@ async def _finish(change: Change, run: LockedRun, status: Status, event: Message
         dequeue(change, run.key)
     await doubt_effects_in_flight(change, run)
     if run.has_asked:
-        await withdraw_questions(change, run)
+        await withdraw_waits(change, run)
         await abandon_waiting_calls(change, run)
     change.move(run, status, event)
     await enqueue_next_of_thread(change, run)

@@ -23,10 +23,11 @@ from runstead.run_api.queue.tables import run_queue
 from runstead.run_api.usage.quotas import room_to_run
 from runstead.run_api.usage.records import USAGE_OF_RUN, totals_of
 from runstead.run_api.waits.questions import read_answers
+from runstead.run_api.waits.world import read_ended_waits
 from runstead.v1.run_pb2 import ToolApprovalMode, Usage
 
 _MODE = EnumNames(ToolApprovalMode.DESCRIPTOR)
-_MAX_REPLY_CHARS = 8 * 1024 * 1024
+_MAX_REPLY_BYTES = 8 * 1024 * 1024
 
 
 def _details() -> Select[*tuple[Any, ...]]:
@@ -95,17 +96,17 @@ async def grant_leases(
     runs = await change.lock([key_of(fence) for fence in fences])
     details = {row["run_id"]: row for row in await change.sql.fetch(_DETAILS, **key_columns(runs))}
     room = await room_to_run(change, {run.org_id for run in runs.values() if run.max_running is not None})
-    reply_chars = 0
+    reply_bytes = 0
 
     async def grant(fence: api.Fence) -> api.Lease | None:
-        nonlocal reply_chars
+        nonlocal reply_bytes
         if (run := runs.pop(key_of(fence), None)) is None:
             return None
         row = details[run.run_id]
         if not has_live_lease(run, fence.token):  # or else the reply was lost, and this is a repeat
             if run.status != Status.QUEUED or row["due_at"] is None:
                 return None
-            if row["due_at"] > change.now or room.get(run.org_id, 1) <= 0 or reply_chars > _MAX_REPLY_CHARS:
+            if row["due_at"] > change.now or room.get(run.org_id, 1) <= 0 or reply_bytes > _MAX_REPLY_BYTES:
                 take_back_offer(change, run.key)
                 return None
             if run.org_id in room:
@@ -114,7 +115,7 @@ async def grant_leases(
             begin_attempt(change, run, worker, fence.token, lease_seconds)
             change.after_commit.append(functools.partial(_LAG.observe, (change.now - row["due_at"]).total_seconds()))
         lease = await _lease(change, run, row, fence.token, lease_seconds)
-        reply_chars += len(lease.input_json) + len(lease.context_json)
+        reply_bytes += lease.ByteSize()
         return lease
 
     return [await grant(fence) for fence in fences]
@@ -144,6 +145,7 @@ async def _lease(change: Change, run: LockedRun, row: Row, token: bytes, lease_s
         has_history=run.attempt > 1 or run.run_id != run.thread_key or run.is_replay,
         last_content=row["last_content"],
         answers=[api.Answer(**answer) for answer in await read_answers(change, run)],
+        ended_waits=await read_ended_waits(change, run),
         replay_of=row["replay_of"],
         traceparent=row["traceparent"],
         queued_seconds=(change.now - (row["due_at"] or change.now)).total_seconds(),

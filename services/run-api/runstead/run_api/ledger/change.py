@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ from google.protobuf.message import Message
 
 from runstead.internal.outbox import add_action
 from runstead.internal.postgres import Database, Query, Transaction
+from runstead.internal.postgres.database import Orgs
 from runstead.internal.refusals import Code, Refusal
 from runstead.internal.v1.dispatch_pb2 import CancelHint, Hint
 from runstead.run_api.ledger.events import add_event
@@ -84,7 +85,7 @@ class Change:
 
     def move(self, run: LockedRun, status: Status, event: Message) -> None:
         """The only way that a status changes. The transition table is a trigger on `agent_runs`."""
-        run.status = status
+        run.status, run.is_parked = status, False
         if status is Status.RUNNING:
             run.started_at = run.started_at or self.now
         if status in FINAL:
@@ -125,7 +126,7 @@ class Ledger:
         self.database = database
         self.hints = hints
 
-    async def change(self, orgs: str | Iterable[str], work: Callable[[Change], Awaitable[Result]]) -> Result:
+    async def change(self, orgs: Orgs, work: Callable[[Change], Awaitable[Result]]) -> Result:
         """Commit what `work` does, and then tell whoever waits. After a lost race, `work` is called again."""
 
         async def attempt(sql: Transaction) -> tuple[Change, Result]:

@@ -71,7 +71,8 @@ class LockedRun:
     crashes: int
     running_seconds: float
     effects_in_flight: int
-    has_asked: bool
+    has_asked: bool  # whether it has ever had a wait of any kind
+    is_parked: bool  # whether it is queued, but out of the queue until one of its waits ends
     cancel_requested: bool
     manifest_fingerprint: str | None
     manifest_recorded_at: datetime | None
@@ -97,6 +98,7 @@ _CHANGING = agent_runs.c[
     "attempt",
     "running_seconds",
     "has_asked",
+    "is_parked",
     "cancel_requested",
     "manifest_fingerprint",
     "manifest_recorded_at",

@@ -67,6 +67,7 @@ agent_runs = Table(
     Column("attempt", Integer, FetchedValue(), nullable=False),
     Column("running_seconds", Double, FetchedValue(), nullable=False),
     Column("has_asked", Boolean, FetchedValue(), nullable=False),
+    Column("is_parked", Boolean, FetchedValue(), nullable=False),
     Column("cancel_requested", Boolean, FetchedValue(), nullable=False),
     Column("output", JSON),
     Column("error_code", Text),

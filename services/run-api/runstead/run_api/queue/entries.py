@@ -1,11 +1,12 @@
 """Runs entering and leaving `run_queue`."""
 
+import uuid
 from datetime import timedelta
 
 from sqlalchemy import bindparam, null, select
 
 from runstead.internal.postgres import Query, bulk_insert, for_each
-from runstead.run_api.ledger import Change, LockedRun, RunKey, Status
+from runstead.run_api.ledger import FINAL, Change, LockedRun, RunKey, Status
 from runstead.run_api.ledger.tables import agent_runs, of_thread, run_key
 from runstead.run_api.queue.tables import run_queue
 
@@ -14,11 +15,12 @@ _DEQUEUE = for_each(run_key(run_queue), run_queue.delete())
 _TAKE_BACK = for_each(run_key(run_queue), run_queue.update().values(offer_id=null(), offered_at=null()))
 
 _OLDEST_UNFINISHED = Query(
-    select(agent_runs.c.run_id, agent_runs.c.status)
-    .where(of_thread(agent_runs), agent_runs.c.run_id != bindparam("ended"), agent_runs.c.finished_at.is_(None))
+    select(agent_runs.c.run_id)
+    .where(of_thread(agent_runs), agent_runs.c.run_id > bindparam("after"), agent_runs.c.finished_at.is_(None))
     .order_by(agent_runs.c.run_id)
     .limit(1)
 )
+_BEFORE_ALL = str(uuid.UUID(int=0))
 
 
 def enqueue(change: Change, key: RunKey, delay_seconds: float = 0) -> None:
@@ -36,11 +38,25 @@ def take_back_offer(change: Change, key: RunKey) -> None:
     change.hint.work = True
 
 
+async def enqueue_in_turn(change: Change, run: LockedRun) -> None:
+    """If an earlier run of its thread has not ended, the end of that one enqueues it."""
+    if run.started_at or not run.shares_thread or await _first_of_thread(change, run) is run:
+        enqueue(change, run.key)
+
+
 async def enqueue_next_of_thread(change: Change, ended: LockedRun) -> None:
-    if not ended.shares_thread:
-        return
-    row = await change.sql.first(
-        _OLDEST_UNFINISHED, org_id=ended.org_id, thread_key=ended.thread_key, ended=ended.run_id
-    )
-    if row and row["status"] == Status.QUEUED:
-        enqueue(change, RunKey(ended.org_id, row["run_id"]))
+    first = await _first_of_thread(change, ended) if ended.shares_thread else None
+    if first and first.run_id > ended.run_id and first.status == Status.QUEUED and not first.is_parked:
+        enqueue(change, first.key)
+
+
+async def _first_of_thread(change: Change, run: LockedRun) -> LockedRun | None:
+    """The thread's oldest run that has not ended, not even in this change."""
+    after = _BEFORE_ALL
+    while after := await change.sql.scalar(
+        _OLDEST_UNFINISHED, org_id=run.org_id, thread_key=run.thread_key, after=after
+    ):
+        [first] = (await change.lock([RunKey(run.org_id, after)])).values()
+        if first.status not in FINAL:
+            return first
+    return None

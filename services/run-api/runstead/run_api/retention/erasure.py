@@ -20,7 +20,7 @@ from runstead.run_api.ledger.rows import erase_rows
 from runstead.run_api.ledger.tables import agent_runs, of_thread, run_key
 from runstead.run_api.ledger.threads import lock_threads
 from runstead.run_api.store.items import erase_replay_items
-from runstead.run_api.waits.questions import erase_questions
+from runstead.run_api.waits.rows import erase_waits
 from runstead.v1.thread_service_pb2 import EraseThreadRequest, EraseThreadResponse
 from runstead.v1.thread_service_pb2_grpc import ThreadServiceServicer
 
@@ -53,7 +53,7 @@ async def erase_runs(change: Change, runs: Collection[LockedRun]) -> int:
     """Remove all content of finished runs but their threads' state. Returns how many had not been erased before."""
     keys = [run.key for run in runs]
     for key in keys:
-        for erase in (erase_events, erase_calls, erase_questions, erase_effects, erase_feedback, erase_replay_items):
+        for erase in (erase_events, erase_calls, erase_waits, erase_effects, erase_feedback, erase_replay_items):
             erase(change.sql, key)
         erase_tracebacks(change.sql, key)
     return await erase_rows(change.sql, keys, change.now)

@@ -5,6 +5,7 @@ import contextlib
 import time
 import uuid
 from collections.abc import Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from runstead.internal.batching import Batcher
@@ -12,7 +13,7 @@ from runstead.internal.limits import dump_json
 from runstead.internal.postgres import Query
 from runstead.internal.refusals import Code, Refusal
 from runstead.run_api.attachments.rows import ThreadAttachments
-from runstead.run_api.ledger import Busy, Change, Ledger, RunKey
+from runstead.run_api.ledger import Busy, Change, Ledger, RunKey, Status
 from runstead.run_api.ledger.events import add_event
 from runstead.run_api.ledger.ids import new_run_id
 from runstead.run_api.ledger.rows import add_run
@@ -20,7 +21,9 @@ from runstead.run_api.ledger.threads import Thread, lock_threads, save_thread
 from runstead.run_api.queue.entries import enqueue
 from runstead.run_api.runs.access import may_read
 from runstead.run_api.runs.requests import NewRun
+from runstead.run_api.runs.steer import cancel_thread
 from runstead.run_api.usage.quotas import room_to_queue
+from runstead.run_api.waits.world import delay_start, read_waits
 from runstead.v1.event_pb2 import RunCreated
 from runstead.v1.run_pb2 import RUN_STATUS_QUEUED, Run, Usage
 
@@ -31,9 +34,10 @@ _RETRY_SECONDS = 0.05
 _LOOK_UP = Query("""
     SELECT clock_timestamp() AS now, made.run_id, made.request_digest, made.created_by,
            (SELECT max_queued FROM quotas WHERE org_id = new.org_id),
-           new.thread_key IS NOT NULL AND EXISTS (
-               SELECT FROM agent_runs WHERE (org_id, thread_key) = (new.org_id, new.thread_key) AND finished_at IS NULL
-           ) AS thread_is_busy
+           CASE WHEN new.thread_key IS NOT NULL THEN (
+               SELECT run_id FROM agent_runs
+               WHERE (org_id, thread_key) = (new.org_id, new.thread_key) AND finished_at IS NULL ORDER BY run_id LIMIT 1
+           ) END AS oldest_unfinished
     FROM unnest(CAST(:org_ids AS text[]), CAST(:keys AS text[]), CAST(:thread_keys AS uuid[]))
          WITH ORDINALITY AS new (org_id, idempotency_key, thread_key, place)
     LEFT JOIN agent_runs AS made USING (org_id, idempotency_key) ORDER BY place
@@ -77,7 +81,9 @@ class Creator:
 async def create_runs(change: Change, requests: Sequence[NewRun]) -> list[Creation | Refusal]:
     batch = _Batch(change)
     await batch.look_up(requests)
-    return [batch.create(new, place) for place, new in enumerate(requests)]
+    creations = [await batch.create(new, place) for place, new in enumerate(requests)]
+    await batch.delay_starts()
+    return creations
 
 
 class _Batch:
@@ -87,7 +93,8 @@ class _Batch:
         self._change = change
         self._made: dict[tuple[str, str], _Made] = {}
         self._threads: dict[tuple[str, str | None], Thread] = {}
-        self._busy_threads: set[str] = set()
+        self._oldest_unfinished: dict[str, str | None] = {}  # by the thread's key
+        self._delayed: dict[RunKey, tuple[datetime, Run]] = {}
         self._room: dict[str, int] = {}
 
     async def look_up(self, requests: Sequence[NewRun]) -> None:
@@ -109,11 +116,11 @@ class _Batch:
                 self._made[new.caller.org_id, new.idempotency_key] = _Made(*(row[name] for name in _Made._fields))
             elif row["max_queued"] is not None:
                 limited.add(new.caller.org_id)
-            if thread and row["thread_is_busy"]:
-                self._busy_threads.add(thread.thread_key)
+            if thread:
+                self._oldest_unfinished[thread.thread_key] = row["oldest_unfinished"]
         self._room = await room_to_queue(self._change, limited)
 
-    def create(self, new: NewRun, place: int) -> Creation | Refusal:
+    async def create(self, new: NewRun, place: int) -> Creation | Refusal:
         org_id = new.caller.org_id
         if made := self._made.get((org_id, new.idempotency_key)):
             if made.request_digest == new.request_digest and may_read(new.caller, made.created_by):
@@ -126,13 +133,31 @@ class _Batch:
             return Refusal(Code.THREAD_NOT_FOUND, "you have no thread with that thread_id")
         if thread and thread.agent != new.agent:
             return Refusal(Code.THREAD_CONFLICT, f"the thread belongs to the agent {thread.agent!r}")
-        if org_id in self._room:
+        ahead = self._oldest_unfinished.get(thread.thread_key) if thread else None
+        if ahead and new.if_thread_busy == "refuse":
+            return Refusal(Code.THREAD_BUSY, f"the thread's run {ahead} has not ended")
+        if org_id in self._room and not self._starts_later(new):
             if self._room[org_id] <= 0:
                 return Refusal(
                     Code.QUOTA_EXCEEDED, "the org has as many runs queued as max_queued allows", retry_after_seconds=5
                 )
             self._room[org_id] -= 1
+        if thread and ahead and new.if_thread_busy == "cancel":
+            self._oldest_unfinished[thread.thread_key] = await cancel_thread(self._change, new.caller, thread)
         return self._insert(new, new_run_id(self._change.now, place, thread.last_run_id if thread else None), thread)
+
+    async def delay_starts(self) -> None:
+        """Park the new runs that have a `start_at`, unless a later creation has cancelled them."""
+        runs = await self._change.lock(self._delayed)
+        for key, run in runs.items():
+            if run.status == Status.QUEUED:
+                delay_start(self._change, run, self._delayed[key][0])
+        waits = await read_waits(self._change.sql, runs)
+        for key, (_, shown) in self._delayed.items():
+            shown.waits.extend(waits[key.run_id])
+
+    def _starts_later(self, new: NewRun) -> bool:
+        return new.start_at is not None and new.start_at > self._change.now
 
     def _insert(self, new: NewRun, run_id: str, thread: Thread | None) -> Creation:
         change, caller = self._change, new.caller
@@ -146,9 +171,10 @@ class _Batch:
             agent=new.agent,
             created_by=owner,
         )
-        if thread.thread_key not in self._busy_threads:
+        ahead = self._oldest_unfinished.get(thread.thread_key)
+        if not (ahead or self._starts_later(new)):
             enqueue(change, key)
-        self._busy_threads.add(thread.thread_key)
+        self._oldest_unfinished[thread.thread_key] = ahead or run_id
         thread.last_run_id = run_id
         self._threads[key.org_id, thread.thread_id] = thread
         self._made[key.org_id, new.idempotency_key] = _Made(run_id, new.request_digest, caller.subject)
@@ -167,5 +193,8 @@ class _Batch:
             metadata_json=new.metadata or "",
             usage=Usage(prompt_tokens=0, completion_tokens=0, cached_tokens=0, cost_usd="0"),
             last_sequence=1,
+            queued_behind=ahead,
         )
+        if new.start_at and self._starts_later(new):
+            self._delayed[key] = new.start_at, run
         return Creation(key, run)

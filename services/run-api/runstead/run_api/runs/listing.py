@@ -17,7 +17,7 @@ from runstead.run_api.ledger.tables import agent_runs, threads
 from runstead.run_api.runs.access import reads_all_runs
 from runstead.run_api.runs.read import STATUS, read_runs
 from runstead.run_api.waits.pending import FIRST_PAGE_BYTES
-from runstead.run_api.waits.tables import decisions
+from runstead.run_api.waits.tables import IS_OPEN, IS_QUESTION, decisions
 from runstead.v1.run_pb2 import RunFilter
 from runstead.v1.run_service_pb2 import ListRunsRequest, ListRunsResponse
 
@@ -39,7 +39,7 @@ RUN_FILTERS = {
     "fingerprint": agent_runs.c.manifest_fingerprint == bindparam("fingerprint"),
     "idempotency_key": matching(agent_runs.c.idempotency_key),
     "tool": _has_row_in(tool_calls, tool_calls.c.name == bindparam("tool")),
-    "pending": IS_AT_REST & _has_row_in(decisions, decisions.c.closed_at.is_(None)),
+    "pending": IS_AT_REST & _has_row_in(decisions, IS_OPEN & IS_QUESTION),
     "replay_of": matching(agent_runs.c.replay_of),
     "created_by": matching(agent_runs.c.created_by),
 }

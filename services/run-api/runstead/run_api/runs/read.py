@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Collection
 
-from sqlalchemy import select, true
+from sqlalchemy import case, select, true
 
 from runstead.internal.batching import Batcher
 from runstead.internal.enum_names import EnumNames
@@ -21,6 +21,7 @@ from runstead.run_api.runs.access import may_read, no_such_run
 from runstead.run_api.runs.concurrency import ConcurrencyLimit
 from runstead.run_api.usage.records import USAGE_OF_RUN, totals_of
 from runstead.run_api.waits.pending import read_pending
+from runstead.run_api.waits.world import read_waits
 from runstead.v1 import run_pb2
 from runstead.v1.run_pb2 import Run
 from runstead.v1.run_service_pb2 import ListPendingResponse
@@ -49,6 +50,20 @@ _SHOWN = (
     "replay_of",
 )
 
+_EARLIER = agent_runs.alias("earlier")
+_OLDEST_UNFINISHED_BEFORE = (
+    select(_EARLIER.c.run_id)
+    .where(_EARLIER.c.org_id == agent_runs.c.org_id, _EARLIER.c.thread_key == agent_runs.c.thread_key)
+    .where(_EARLIER.c.run_id < agent_runs.c.run_id, _EARLIER.c.finished_at.is_(None))
+    .order_by(_EARLIER.c.run_id)
+    .limit(1)
+)
+_MAY_BE_BEHIND = (
+    (agent_runs.c.status == Status.QUEUED)
+    & (agent_runs.c.attempt == 0)
+    & (agent_runs.c.run_id != agent_runs.c.thread_key)
+)
+
 _WANTED = unnest(*run_key(agent_runs))
 _READ = Query(
     select(
@@ -58,6 +73,7 @@ _READ = Query(
         LAST_FINISH_REASON,
         USAGE_OF_RUN,
         LAST_SEQUENCE,
+        case((_MAY_BE_BEHIND, _OLDEST_UNFINISHED_BEFORE.scalar_subquery())).label("queued_behind"),
     )
     .join_from(_WANTED, agent_runs, same_run(agent_runs, _WANTED))
     .join(USAGE_OF_RUN, true())
@@ -71,7 +87,9 @@ async def read_runs(
     rows = {RunKey(row["org_id"], row["run_id"]): row for row in await transaction.fetch(_READ, **key_columns(keys))}
     at_rest = [key for key, row in rows.items() if row["has_asked"] and row["status"] not in _UNDER_WAY]
     pages = await read_pending(transaction, at_rest)
-    runs = {key: _run(row, pages.get(key.run_id)) for key, row in rows.items()}
+    unfinished = [key for key, row in rows.items() if row["has_asked"] and not row["finished_at"]]
+    waits = await read_waits(transaction, unfinished)
+    runs = {key: _run(row, pages.get(key.run_id), waits.get(key.run_id)) for key, row in rows.items()}
     for key, run in () if listed else runs.items():
         attachments = ThreadAttachments(transaction, key.org_id, rows[key]["thread_key"])
         run.input_json, run.output_json = [await attachments.shown(text) for text in (run.input_json, run.output_json)]
@@ -80,9 +98,9 @@ async def read_runs(
     return runs | await read_runs(transaction, decided, listed=listed, again=False) if again and decided else runs
 
 
-def _run(row: Row, page: ListPendingResponse | None) -> Run:
+def _run(row: Row, page: ListPendingResponse | None, waits: list[run_pb2.Wait] | None) -> Run:
     return Run(
-        **{name: row[name] for name in (*_SHOWN, "last_sequence")},
+        **{name: row[name] for name in (*_SHOWN, "last_sequence", "queued_behind")},
         status=STATUS.number(row["status"]),
         finish_reason=FINISH_REASON.number(row["finish_reason"]),
         input_json=row["input"],
@@ -93,6 +111,7 @@ def _run(row: Row, page: ListPendingResponse | None) -> Run:
         usage=run_pb2.Usage(**totals_of(row)),
         pending=page.pending if page else None,
         pending_total=page.pending_total if page else 0,
+        waits=waits,
     )
 
 

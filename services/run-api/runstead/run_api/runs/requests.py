@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -18,13 +19,15 @@ from runstead.internal.limits import (
     dump_json,
     invalid,
     parse_json,
+    read_time,
 )
 from runstead.internal.refusals import Refusal
 from runstead.run_api.runs.agents import Agents
 from runstead.v1.run_pb2 import ToolApprovalMode
-from runstead.v1.run_service_pb2 import CreateRunRequest
+from runstead.v1.run_service_pb2 import CreateRunRequest, IfThreadBusy
 
 _MODE = EnumNames(ToolApprovalMode.DESCRIPTOR)
+_IF_BUSY = EnumNames(IfThreadBusy.DESCRIPTOR)
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _USER = ("user", "human")
 
@@ -44,6 +47,8 @@ class NewRun:
     traceparent: str | None = None
     replay_of: str | None = None
     agent_version: int | None = None
+    start_at: datetime | None = None
+    if_thread_busy: str = "queue"  # a name of the enum `IfThreadBusy`
     # Why the run cannot be made. A repeated request still gets the run that its key has made already.
     objection: Refusal | None = None
 
@@ -72,11 +77,17 @@ async def check_request(agents: Agents | None, caller: Caller, request: CreateRu
     if not isinstance(given, str | dict):
         raise invalid("input is required, and must be a string or an object")
     context, metadata = _object("context", request.context_json), _object("metadata", request.metadata_json)
+    if_busy = _IF_BUSY.name(request.if_thread_busy or IfThreadBusy.IF_THREAD_BUSY_QUEUE)
+    if if_busy is None:
+        raise invalid(f"if_thread_busy must be one of {', '.join(_IF_BUSY.all)}")
+    start_at = read_time(request, "start_at")
+    # A request that uses neither keeps the digest that an earlier release gave it.
+    timing = [start_at and start_at.isoformat(), if_busy] if start_at or if_busy != "queue" else []
 
     new = NewRun(
         caller=caller,
         idempotency_key=idempotency_key,
-        request_digest=await aside_if_large(len(text), digest, agent, given, context, thread_id, model, mode),
+        request_digest=await aside_if_large(len(text), digest, agent, given, context, thread_id, model, mode, *timing),
         agent=agent,
         input=text,
         context=None if context is None else request.context_json,
@@ -85,6 +96,8 @@ async def check_request(agents: Agents | None, caller: Caller, request: CreateRu
         model=model or None,
         tool_approval_mode=mode,
         traceparent=traceparent if _TRACEPARENT.fullmatch(traceparent) else None,
+        start_at=start_at,
+        if_thread_busy=if_busy,
         objection=await _objection(agents, caller.org_id, agent, model, given) if agents else None,
     )
     await aside_if_large(len(text), lambda: new.stored_input)  # now, or its whole batch would wait for that

@@ -22,7 +22,8 @@ from runstead.run_api.trace.chat import Messages
 from runstead.run_api.usage.records import as_decimal_text
 from runstead.run_api.usage.tables import usage_records
 from runstead.run_api.waits.questions import DECISION, KIND
-from runstead.run_api.waits.tables import decisions
+from runstead.run_api.waits.tables import IS_NO_QUESTION, IS_QUESTION, decisions
+from runstead.run_api.waits.world import OUTCOME, SHOWN, WAIT_KIND
 from runstead.v1.run_pb2 import Run
 from runstead.v1.run_service_pb2 import GetTraceRequest, GetTraceResponse
 
@@ -42,9 +43,16 @@ _ATTEMPTS = select(
 _STEPS = select(*agent_steps.c["step", "attempt", "node", "namespace", "status", "started_at", "latency_ms"])
 _DECISIONS = select(
     *decisions.c["pending_id", "kind", "tool", "args_json", "question_json", "created_at"],
-    *decisions.c["decision", "value_json", "comment", "decided_by"],
+    *decisions.c["decision", "value_json", "comment", "decided_by", "approved_args_json"],
     case((decisions.c.decision.is_not(None), decisions.c.closed_at)).label("decided_at"),
-)
+).where(IS_QUESTION)
+_WAITS = select(
+    *SHOWN,
+    decisions.c.decision.label("outcome"),
+    decisions.c.value_json,
+    decisions.c.decided_by.label("ended_by"),
+    decisions.c.closed_at.label("ended_at"),
+).where(IS_NO_QUESTION)
 _CHECKPOINTS = select(*checkpoints.c["checkpoint_id", "parent_id", "namespace", "attempt", "created_at"]).where(
     of_thread(checkpoints), checkpoints.c.attempt > 0
 )
@@ -69,11 +77,13 @@ _LISTS = {
     "attempts": Query(_chunk(attempts, _ATTEMPTS, "attempt")),
     "steps": Query(_chunk(agent_steps, _STEPS, "step")),
     "decisions": Query(_chunk(decisions, _DECISIONS, "created_at")),
+    "waits": Query(_chunk(decisions, _WAITS, "created_at")),
     "checkpoints": Query(_chunk(checkpoints, _CHECKPOINTS, "created_at", "checkpoint_id")),
     "tool_calls": Query(_chunk(tool_calls, TOOL_CALLS, "started_at", "call_id")),
     "model_calls": Query(_chunk(model_calls, _MODEL_CALLS, "started_at", "model_call_id")),
 }
 _ENUMS = {"status": CALL_STATUS, "kind": KIND, "decision": DECISION, "finish_reason": FINISH_REASON}
+_ENUMS_BY_LIST = {"waits": {"kind": WAIT_KIND, "outcome": OUTCOME}}
 
 
 async def read_trace(
@@ -86,8 +96,9 @@ async def read_trace(
         thread_key = await transaction.scalar(_THREAD_KEY, **key)
         messages = Messages(transaction, run.org_id, thread_key)
         async for name, index, row in _rows(transaction, request, **key, thread_key=thread_key):
+            enums = _ENUMS_BY_LIST.get(name, _ENUMS)
             fields = {
-                column: _ENUMS[column].number(value) if column in _ENUMS else value for column, value in row.items()
+                column: enums[column].number(value) if column in enums else value for column, value in row.items()
             }
             if not with_tracebacks:
                 fields.pop("traceback", None)

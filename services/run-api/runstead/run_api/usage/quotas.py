@@ -35,7 +35,9 @@ _ROOM_TO_RUN = Query("""
 """)
 
 _ROOM_TO_QUEUE = Query("""
-    SELECT org_id, max_queued - (SELECT count(*) FROM agent_runs WHERE org_id = quotas.org_id AND status = 'queued')
+    SELECT org_id, max_queued - (
+        SELECT count(*) FROM agent_runs WHERE org_id = quotas.org_id AND (status = 'queued' AND NOT is_parked) IS TRUE
+    )
     FROM quotas WHERE org_id = ANY(:org_ids) AND max_queued IS NOT NULL
 """)
 

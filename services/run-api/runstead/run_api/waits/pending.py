@@ -12,8 +12,9 @@ from runstead.internal.refusals import Code, Refusal
 from runstead.run_api.ledger import Change, LockedRun, RunKey, key_columns
 from runstead.run_api.ledger.ids import parse_id
 from runstead.run_api.ledger.tables import agent_runs, run_counters, run_key, same_run
-from runstead.run_api.waits.questions import KIND, find_question
-from runstead.run_api.waits.tables import decisions
+from runstead.run_api.waits.questions import KIND
+from runstead.run_api.waits.rows import find_wait
+from runstead.run_api.waits.tables import IS_OPEN, IS_QUESTION, decisions
 from runstead.v1.run_service_pb2 import ListPendingRequest, ListPendingResponse
 
 MAX_PENDING = 10_000
@@ -31,11 +32,12 @@ _PAGES = Query("""
     JOIN run_counters USING (org_id, run_id)
     CROSS JOIN LATERAL (
         SELECT pending_id, kind, tool, args_json, question_json, created_at, expires_at, idempotency_key,
+               kind <> 'input' OR is_for_approver AS needs_approver,
                lead(true) OVER earlier AS has_next,
                sum(octet_length(concat(args_json, question_json))) OVER earlier AS bytes_before
         FROM decisions
         WHERE (org_id, run_id) = (given.org_id, given.run_id) AND closed_at IS NULL
-          AND (created_at, pending_id) > (:after_time, :after_id)
+          AND kind IN ('approval', 'unknown_effect', 'input') AND (created_at, pending_id) > (:after_time, :after_id)
         WINDOW earlier AS (ORDER BY created_at, pending_id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
         ORDER BY created_at, pending_id LIMIT :size
     ) AS page
@@ -49,7 +51,7 @@ _MOST_OPEN = Query(
 
 _FIRST_PAGE = (
     select(func.octet_length(func.concat(decisions.c.args_json, decisions.c.question_json)).label("bytes"))
-    .where(agent_runs.c.has_asked, same_run(decisions, agent_runs), decisions.c.closed_at.is_(None))
+    .where(agent_runs.c.has_asked, same_run(decisions, agent_runs), IS_OPEN, IS_QUESTION)
     .order_by(decisions.c.created_at, decisions.c.pending_id)
     .limit(_PAGE_SIZE)
     .correlate(agent_runs)
@@ -60,8 +62,8 @@ FIRST_PAGE_BYTES = select(func.coalesce(func.sum(_FIRST_PAGE.c.bytes + _OTHER_FI
 
 
 class TooManyPending(Refusal):
-    def __init__(self) -> None:
-        super().__init__(Code.TOO_LARGE, f"a run may have at most {MAX_PENDING} approvals and questions pending")
+    def __init__(self, what: str = "approvals and questions pending") -> None:
+        super().__init__(Code.TOO_LARGE, f"a run may have at most {MAX_PENDING} {what}")
 
 
 async def read_pending(
@@ -72,7 +74,7 @@ async def read_pending(
     bounds = {"after_time": after[0], "after_id": after[1], "size": size, "bytes": MAX_BODY_BYTES}
     for row in await transaction.fetch(_PAGES, **key_columns(keys), **bounds) if keys else ():
         page = pages[row["run_id"]]
-        shown = ("pending_id", "tool", "args_json", "created_at", "expires_at", "idempotency_key")
+        shown = ("pending_id", "tool", "args_json", "created_at", "expires_at", "idempotency_key", "needs_approver")
         page.pending.add(
             **{name: row[name] for name in shown}, kind=KIND.number(row["kind"]), value_json=row["question_json"]
         )
@@ -90,7 +92,7 @@ async def list_pending(database: Database, key: RunKey, request: ListPendingRequ
     async with database.transaction(key.org_id) as transaction:
         if request.page_token:
             last_id = parse_id("page_token", request.page_token, Code.INVALID_REQUEST)
-            if (last := await find_question(transaction, key, last_id)) is None:
+            if (last := await find_wait(transaction, key, last_id)) is None:
                 raise invalid("page_token is not one that Runstead gave out")
             after = last["created_at"], last_id
         return (await read_pending(transaction, [key], size, after))[key.run_id]

@@ -1,45 +1,21 @@
-"""The rows of `decisions`. They change only under their run's lock."""
+"""The waits that a person settles: approvals, unknown effects and a graph's own questions."""
 
+import hashlib
 from collections.abc import Sequence
-from datetime import datetime
-from typing import Any
 
-from sqlalchemy import bindparam, func, null, select
-from sqlalchemy.dialects import postgresql
+from sqlalchemy import null, select
 
 from runstead.internal.enum_names import EnumNames
-from runstead.internal.postgres import BulkWrite, Query, Row, Transaction, bulk_update, for_each, matching
+from runstead.internal.postgres import Query, Row, matching, parameters
 from runstead.run_api.ledger import FINAL, Change, LockedRun, RunKey
-from runstead.run_api.ledger.tables import of_run, run_key
-from runstead.run_api.waits.tables import decisions
+from runstead.run_api.ledger.tables import of_run
+from runstead.run_api.waits.rows import close_wait
+from runstead.run_api.waits.tables import IS_OPEN, decisions
 from runstead.v1 import run_pb2
 from runstead.v1.event_pb2 import DecisionRecorded
 
 KIND = EnumNames(run_pb2.PendingKind.DESCRIPTOR)
 DECISION = EnumNames(run_pb2.Decision.DESCRIPTOR)
-
-_DETAILS = decisions.c[
-    "tool",
-    "args_json",
-    "args_digest",
-    "exact_args_digest",
-    "question_json",
-    "expires_at",
-    "effect_run_id",
-    "effect_call_id",
-    "idempotency_key",
-]
-_IS_OPEN = decisions.c.closed_at.is_(None)
-_SUBJECT = [*run_key(decisions), decisions.c.kind, decisions.c.subject]
-
-_ASK = BulkWrite(
-    [*_SUBJECT, *_DETAILS],
-    lambda given: postgresql.insert(decisions).from_select(given.c.keys(), select(given)).on_conflict_do_nothing(),
-    key=_SUBJECT,
-    keeps_first=True,
-)
-
-_FIND = Query(select(decisions).where(matching(*decisions.primary_key)))
 
 _SHARING = Query("""
     WITH owner AS (
@@ -56,7 +32,8 @@ _SHARING = Query("""
 # One probe for each call. Without the limit, the planner may make this a join that reads every approval.
 _FIND_APPROVALS = Query("""
     SELECT approval.* FROM unnest(CAST(:call_ids AS text[])) AS call (call_id), LATERAL (
-        SELECT subject, args_digest, exact_args_digest, decision, comment, decided_by FROM decisions
+        SELECT pending_id, subject, args_digest, exact_args_digest, decision, comment, decided_by, approved_args_json
+        FROM decisions
         WHERE org_id = :org_id AND run_id = :run_id AND kind = 'approval' AND subject = call.call_id LIMIT 1
     ) AS approval
 """)
@@ -69,7 +46,7 @@ _UNUSED_APPROVAL = Query("""
 """)
 
 _ABOUT_EFFECT = Query(
-    select(decisions).where(matching(*decisions.c["org_id", "effect_run_id", "effect_call_id"]), _IS_OPEN)
+    select(decisions).where(matching(*decisions.c["org_id", "effect_run_id", "effect_call_id"]), IS_OPEN)
 )
 
 _ANSWERS = Query(
@@ -78,37 +55,18 @@ _ANSWERS = Query(
     .order_by(decisions.c.created_at)
 )
 
-# Runs take turns, so that one with thousands of expired approvals does not keep the others waiting.
-_EXPIRED = Query(
-    select(*decisions.primary_key)
-    .where(_IS_OPEN, decisions.c.expires_at < func.now())
-    .order_by(func.row_number().over(partition_by=run_key(decisions)), decisions.c.expires_at)
-    .limit(bindparam("limit"))
-)
-
-_CLOSE = bulk_update(decisions, list(decisions.c["closed_at", "decision", "value_json", "comment", "decided_by"]))
-_WITHDRAW = Query(
+_IS_GIVEN = matching(*decisions.primary_key)
+_CHANGE_ARGS = Query(
     decisions.update()
-    .where(of_run(decisions), _IS_OPEN, decisions.c.effect_run_id.is_distinct_from(decisions.c.run_id))
-    .values(closed_at=bindparam("now"))
+    .where(_IS_GIVEN)
+    .values(parameters(*decisions.c["approved_args_json", "args_digest", "exact_args_digest"]))
 )
-
-_ERASE = for_each(
-    run_key(decisions),
+_UNDECIDED = dict.fromkeys(("closed_at", "decision", "decided_by", "comment", "approved_args_json"), null())
+_REOPEN = Query(
     decisions.update()
-    .where(~_IS_OPEN)
-    .values(args_json=null(), question_json=null(), value_json=null(), comment=null()),
+    .where(_IS_GIVEN)
+    .values(**_UNDECIDED, **parameters(*decisions.c["question_json", "args_digest", "exact_args_digest"]))
 )
-
-
-def ask(change: Change, run: LockedRun, kind: str, subject: str, **details: Any) -> None:
-    """Open a question, unless the run has asked it already."""
-    run.has_asked = True
-    change.sql.defer(_ASK, **run.key._asdict(), kind=kind, subject=subject, **details)
-
-
-async def find_question(transaction: Transaction, key: RunKey, pending_id: str) -> Row | None:
-    return await transaction.first(_FIND, **key._asdict(), pending_id=pending_id)
 
 
 async def runs_sharing(change: Change, key: RunKey, pending_id: str) -> list[RunKey]:
@@ -139,38 +97,30 @@ async def read_answers(change: Change, run: LockedRun) -> list[Row]:
     return await change.sql.fetch(_ANSWERS, **run.key._asdict()) if run.has_asked else []
 
 
-async def find_expired(transaction: Transaction, limit: int) -> list[Row]:
-    return await transaction.fetch(_EXPIRED, limit=limit)
-
-
-def has_expired(question: Row, now: datetime) -> bool:
-    return question["expires_at"] is not None and question["expires_at"] < now
-
-
-def close(
+def close_question(
     change: Change, run: LockedRun, question: Row, decision: str, decided_by: str, value_json: str, comment: str
 ) -> None:
-    pending_id = question["pending_id"]
-    change.sql.defer(
-        _CLOSE,
-        **run.key._asdict(),
-        pending_id=pending_id,
-        closed_at=change.now,
-        decision=decision,
-        value_json=value_json or None,
-        comment=comment or None,
-        decided_by=decided_by,
-    )
+    close_wait(change, run, question, decision, decided_by, value_json, comment)
     if run.status not in FINAL:  # nothing follows a final event
-        event = DecisionRecorded(pending_id=pending_id, decision=DECISION.number(decision), decided_by=decided_by)
-        change.emit(run, event)
+        pending_id, number = question["pending_id"], DECISION.number(decision)
+        change.emit(run, DecisionRecorded(pending_id=pending_id, decision=number, decided_by=decided_by))
 
 
-async def withdraw_questions(change: Change, run: LockedRun) -> None:
-    """Close what an ended run no longer needs. Its own unknown effects stay open: they still have their keys."""
-    await change.sql.fetch(_WITHDRAW, **run.key._asdict(), now=change.now)
+async def change_args(change: Change, run: LockedRun, approval: Row, args_json: str) -> None:
+    """Spoils the digests, so that a replica of an earlier release cannot take this for approving the old call."""
+    spoilt = hashlib.sha256(b"changed").digest()
+    await change.sql.fetch(
+        _CHANGE_ARGS,
+        **run.key._asdict(),
+        pending_id=approval["pending_id"],
+        approved_args_json=args_json,
+        args_digest=spoilt,
+        exact_args_digest=spoilt,
+    )
 
 
-def erase_questions(transaction: Transaction, key: RunKey) -> None:
-    """Remove the content of the run's closed questions."""
-    transaction.defer(_ERASE, **key._asdict())
+async def reopen_approval(change: Change, run: LockedRun, approval: Row, reason_json: str, **digests: bytes) -> None:
+    """`digests` are those of the arguments that were first asked about."""
+    await change.sql.fetch(
+        _REOPEN, **run.key._asdict(), pending_id=approval["pending_id"], question_json=reason_json, **digests
+    )

@@ -1,34 +1,36 @@
-"""A replay asks nobody. Its graph's questions get the answers that the original got."""
+"""A replay asks nobody and takes no signal. Its graph's questions and waits end as the original's did."""
 
 from runstead.internal.identity import PLATFORM
 from runstead.internal.postgres import Query
 from runstead.run_api.ledger import Change, LockedRun
-from runstead.run_api.waits.questions import close
+from runstead.run_api.waits.questions import close_question
+from runstead.run_api.waits.world import end_wait
 
-_INPUTS = "FROM decisions WHERE org_id = :org_id AND kind = 'input'"
+_LIKENESS = "coalesce(to_jsonb(name), question_json::jsonb)"
+_NUMBERED = f"""
+    SELECT *, {_LIKENESS} AS likeness, row_number() OVER (PARTITION BY kind, {_LIKENESS} ORDER BY created_at) AS time
+    FROM decisions WHERE org_id = :org_id AND kind IN ('input', 'signal')
+"""
 
-# A question that is asked several times gets the original's answers in their order.
-_OPEN_WITH_ANSWERS = Query(f"""
-    WITH asked AS (
-        SELECT pending_id, closed_at, question_json::jsonb AS question,
-               row_number() OVER (PARTITION BY question_json::jsonb ORDER BY created_at) AS time
-        {_INPUTS} AND run_id = :run_id
-    ), answered AS (
-        SELECT value_json, decided_by, question_json::jsonb AS question,
-               row_number() OVER (PARTITION BY question_json::jsonb ORDER BY created_at) AS time
-        {_INPUTS} AND decision = 'answer'
+# What is asked or awaited several times gets the original's outcomes in their order.
+_OPEN_WITH_OUTCOMES = Query(f"""
+    WITH asked AS ({_NUMBERED} AND run_id = :run_id), original AS (
+        {_NUMBERED} AND decision IS NOT NULL
         AND run_id = (SELECT replay_of FROM agent_runs WHERE org_id = :org_id AND run_id = :run_id)
     )
-    SELECT pending_id, value_json, decided_by FROM asked LEFT JOIN answered USING (question, time)
-    WHERE closed_at IS NULL
+    SELECT kind, asked.pending_id, asked.name, original.decision, original.value_json
+    FROM asked LEFT JOIN original USING (kind, likeness, time) WHERE asked.closed_at IS NULL
 """)
 
 
-async def answer_as_recorded(change: Change, replay: LockedRun) -> bool:
-    """Returns whether the original has an answer to every open question."""
-    questions = await change.sql.fetch(_OPEN_WITH_ANSWERS, **replay.key._asdict())
-    if any(question["decided_by"] is None for question in questions):
+async def settle_as_recorded(change: Change, replay: LockedRun) -> bool:
+    """Returns whether the original has an outcome for all that is open."""
+    waits = await change.sql.fetch(_OPEN_WITH_OUTCOMES, **replay.key._asdict())
+    if any(wait["decision"] is None for wait in waits):
         return False
-    for question in questions:
-        close(change, replay, question, "answer", PLATFORM, question["value_json"], "")
+    for wait in waits:
+        if wait["kind"] == "signal":
+            end_wait(change, replay, wait, wait["decision"], value_json=wait["value_json"])
+        else:
+            close_question(change, replay, wait, "answer", PLATFORM, wait["value_json"], "")
     return True

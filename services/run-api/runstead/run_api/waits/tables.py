@@ -1,6 +1,6 @@
-"""The table of questions and their decisions."""
+"""The table of waits. It is named after its first kinds, the questions that a person decides."""
 
-from sqlalchemy import JSON, TIMESTAMP, Column, FetchedValue, LargeBinary, Table, Text, Uuid
+from sqlalchemy import JSON, TIMESTAMP, Boolean, Column, FetchedValue, Integer, LargeBinary, Table, Text, Uuid, literal
 
 from runstead.run_api.ledger.tables import belongs_to_run, metadata
 
@@ -27,5 +27,17 @@ decisions = Table(
     Column("value_json", JSON),
     Column("comment", Text),
     Column("decided_by", Text),
+    Column("name", Text),
+    Column("step", Integer),
+    Column("is_for_approver", Boolean),
+    Column("args_schema_json", JSON),
+    Column("approved_args_json", JSON),
     belongs_to_run(),
 )
+
+QUESTION_KINDS = ("approval", "unknown_effect", "input")
+
+IS_OPEN = decisions.c.closed_at.is_(None)
+# The partial indexes have these conditions word for word.
+IS_QUESTION = decisions.c.kind.in_([literal(kind) for kind in QUESTION_KINDS])
+IS_NO_QUESTION = decisions.c.kind.not_in([literal(kind) for kind in QUESTION_KINDS])

@@ -19,6 +19,7 @@ from runstead.worker.agents import manifest
 from runstead.worker.agents.declared import declare
 from runstead.worker.graphs.driver import GraphAgent, GraphExecution
 from runstead.worker.graphs.factories import Graph, open_graph
+from runstead.worker.graphs.questions import Terms
 from runstead.worker.models import ChatModels, Prices
 from runstead.worker.project.code import ProjectCode
 from runstead.worker.runtime.agent import AttemptContext
@@ -115,11 +116,12 @@ class Assembler:
             opener = declared.open_graph
             parts = manifest.of_declared(declared, self._project.models[model], mcps, skills)
         mode = _MODES.number(definition.tool_approval_mode)
+        terms = Terms(definition.answered_by == "approver", definition.question_timeout_seconds)
         return Assembly(
             manifest_json=manifest.write(slug, resolved.pin.version, definition, parts, self._code_revision),
             code_revision=self._code_revision,
             agent=GraphAgent(
-                opener, definition.graph or slug, definition.declared, definition.limits, mode, self._prices
+                opener, definition.graph or slug, definition.declared, definition.limits, mode, self._prices, terms
             ),
         )
 

@@ -40,11 +40,14 @@ class Parts:
 
 
 def write(slug: str, version: int, definition: AgentDefinition, parts: Parts, code_revision: str) -> str:
+    # Later options enter only where they are set, so that an agent without them keeps its fingerprint.
+    unset = set() if definition.limits.question_timeout_seconds else {"question_timeout_seconds"}
     configuration = {
         "model": parts.model,
         "tool_approval_mode": definition.tool_approval_mode,
         "resources": parts.resources,
-        "limits": definition.limits.model_dump(mode="json"),
+        "limits": definition.limits.model_dump(mode="json", exclude=unset),
+        **definition.model_dump(include={"answered_by"}, exclude_none=True),
     }
     manifest: Json = {
         "manifest_version": MANIFEST_VERSION,
@@ -98,6 +101,7 @@ def _effect(policy: Policy) -> Json:
         "authorize": policy.authorize is not None,
         "reconcile": policy.reconcile is not None,
         "timeout_seconds": policy.timeout_seconds,
+        **({"undoes": policy.undoes} if policy.undoes else {}),
     }
 
 

@@ -18,6 +18,8 @@ from runstead.worker.effects.digests import exact_digest, format_1_digest, is_di
 from runstead.worker.effects.functions import Raised, Returned
 from runstead.worker.sanitize import describe, exact_json
 
+_MAX_SCHEMA_CHARS = 64 * 1024
+
 # Calls one of the effect's functions, under its time-out.
 Run = Callable[[Callable[[], object]], Awaitable[Returned | Raised]]
 
@@ -47,7 +49,8 @@ async def admit(request: Request, mode: ToolApprovalMode.ValueType, run: Run) ->
     claim = Claim(
         needs_approval=policy.approval is True
         or mode == ToolApprovalMode.TOOL_APPROVAL_MODE_ALWAYS_ASK
-        or (policy.mcp and mode != ToolApprovalMode.TOOL_APPROVAL_MODE_ALWAYS_TRUST)
+        or (policy.mcp and mode != ToolApprovalMode.TOOL_APPROVAL_MODE_ALWAYS_TRUST),
+        undoes=policy.undoes or "",
     )
     option = "key"
 
@@ -63,6 +66,8 @@ async def admit(request: Request, mode: ToolApprovalMode.ValueType, run: Run) ->
 
     if (policy.key or callable(policy.approval)) and isinstance(outcome := await run(ask_options), Raised):
         raise _failed(f"its {option} failed with {describe(outcome.error)}") from outcome.error
+    if claim.needs_approval and (schema := request.args_schema()) is not None:
+        claim.args_schema_json = text if len(text := exact_json(schema)) <= _MAX_SCHEMA_CHARS else ""
     return claim
 
 

@@ -45,12 +45,20 @@ class ClaimedBefore(Exception):
     call_id: str
 
 
+@dataclasses.dataclass
+class ArgsChanged(Exception):
+    """An approver wants the call made with other arguments."""
+
+    args_json: str
+
+
 class EffectCall:
     """Once the attempt is asked to stop, a try in flight finishes, and no other starts."""
 
     def __init__(self, request: Request, record: ToolCall, attempt: AttemptContext) -> None:
         self.request = fault_points.intercept(request)
         self.record = record
+        self.approved_args_json = ""
         self._attempt = attempt
         self._journal = attempt.journal
         self._stopping = attempt.stop.event
@@ -107,6 +115,17 @@ class EffectCall:
         self.record.idempotency_key = verdict.idempotency_key
         return self._conclude(verdict)
 
+    async def take_args(self, args_json: str, asked: Claim) -> None:
+        """Go on with an approver's arguments. If the tool refuses them, the approval that was `asked` opens again."""
+        self.approved_args_json = args_json
+        assert self.request.with_args is not None
+        match await self.run_option(functools.partial(self.request.with_args, json.loads(args_json))):
+            case Returned(request):
+                self.request, self.record.args_json = request, bounded_json(request.args)
+            case Raised(error):
+                asked.MergeFrom(Claim(call=self.record, args_error=describe(error)))
+                self._conclude(await self._claim(asked))
+
     async def run_option(self, function: Callable[[], object]) -> Returned | Raised:
         async def unless_stopping() -> bool:
             return not self._stopping.is_set()
@@ -139,6 +158,7 @@ class EffectCall:
 
     async def _send(self, claim: Claim) -> Verdict:
         claim.timeout_seconds = self.request.policy.timeout_seconds + self._start_seconds
+        claim.approved_args_json = self.approved_args_json
         sent_at = time.monotonic()
         verdict = await self._journal.claim(claim)
         self._may_arrive_until = time.monotonic() + verdict.wait_seconds
@@ -153,6 +173,8 @@ class EffectCall:
                 return json.loads(verdict.result_json or "null")
             case VerdictKind.VERDICT_KIND_CLAIMED_BEFORE:
                 raise ClaimedBefore(verdict.call_id)
+            case VerdictKind.VERDICT_KIND_ARGS_CHANGED:
+                raise ArgsChanged(verdict.args_json)
             case VerdictKind.VERDICT_KIND_PAUSE:
                 raise Stop(Paused())
             case VerdictKind.VERDICT_KIND_CANCELLED:

@@ -8,13 +8,13 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from runstead.internal.limits import MAX_NAME_CHARS, scrub
-from runstead.internal.v1.effect_pb2 import ListEffectCallsRequest, RecordedCall
+from runstead.internal.v1.effect_pb2 import Claim, ListEffectCallsRequest, RecordedCall
 from runstead.sdk._call import EffectRejected
-from runstead.sdk._guard import Request
+from runstead.sdk._guard import Noted, Request
 from runstead.v1.run_pb2 import ToolApprovalMode
 from runstead.v1.trace_pb2 import ToolCall
 from runstead.worker.effects.admission import NotPerformed, admit
-from runstead.worker.effects.call import ClaimedBefore, EffectCall
+from runstead.worker.effects.call import ArgsChanged, ClaimedBefore, EffectCall
 from runstead.worker.effects.identity import CallTree, Identity, Origin, Signature
 from runstead.worker.runtime.agent import AttemptContext
 from runstead.worker.runtime.outcomes import Paused, Released, Stop
@@ -100,9 +100,11 @@ class EffectGuard:
         call.record.call_id = identity.call_id
         try:
             async with self._slots:
-                return await self._perform(call, signature, identity)
+                result = await self._perform_as_approved(call, signature, identity)
+            return Noted(result, _note_of_change(call)) if call.approved_args_json else result
         except NotPerformed as refusal:
-            raise EffectRejected(refusal.reason) from None
+            reason = f"{_note_of_change(call)} {refusal.reason}" if call.approved_args_json else refusal.reason
+            raise EffectRejected(reason) from None
         except Stop as stop:
             # A call that would give the run up while another is paused may be waiting for that very call.
             if isinstance(stop.outcome, Paused) or (isinstance(stop.outcome, Released) and self.paused_calls):
@@ -118,6 +120,17 @@ class EffectGuard:
                 return identity
             await asyncio.sleep(_POLL_SECONDS)
         raise Stop(self._attempt.stop.outcome)
+
+    async def _perform_as_approved(self, call: EffectCall, signature: Signature, identity: Identity) -> Any:
+        """A call keeps its identity when an approver changes its arguments, but is admitted afresh."""
+        while True:
+            try:
+                return await self._perform(call, signature, identity)
+            except ArgsChanged as changed:
+                asked = Claim(args_digest=signature.format_1_digest, exact_args_digest=signature.args_digest)
+                await call.take_args(changed.args_json, asked)
+                # The ordinal counts among calls with the old arguments, so it could repeat another's idempotency key.
+                signature, identity = Signature.of(call.request), identity._replace(ordinal=0)
 
     async def _perform(self, call: EffectCall, signature: Signature, identity: Identity) -> Any:
         try:
@@ -136,3 +149,7 @@ class EffectGuard:
                     return await call.perform(claim)
             except ClaimedBefore as earlier:
                 call.record.call_id = earlier.call_id
+
+
+def _note_of_change(call: EffectCall) -> str:
+    return f"An approver changed the arguments of this call to {call.record.args_json}."

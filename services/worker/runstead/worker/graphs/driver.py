@@ -20,6 +20,7 @@ from langgraph.types import Interrupt, StateSnapshot
 from runstead.internal.notifier import is_set_within
 from runstead.internal.project import Limits
 from runstead.sdk._guard import GUARD
+from runstead.sdk._wait import WAITER
 from runstead.v1.run_pb2 import ToolApprovalMode
 from runstead.worker.effects.guard import EffectGuard, load_calls
 from runstead.worker.effects.identity import CallTree
@@ -29,7 +30,7 @@ from runstead.worker.graphs.factories import Graph, context_for
 from runstead.worker.graphs.open_calls import OpenCalls
 from runstead.worker.graphs.predecessor import Predecessor
 from runstead.worker.graphs.private.pregel import OBSERVER
-from runstead.worker.graphs.questions import Questions, is_at_breakpoint
+from runstead.worker.graphs.questions import Questions, Terms, is_at_breakpoint
 from runstead.worker.graphs.recording import Recorder
 from runstead.worker.graphs.replay import Replay
 from runstead.worker.graphs.scopes import Scopes
@@ -37,10 +38,12 @@ from runstead.worker.graphs.state.contents import Contents
 from runstead.worker.graphs.store import Store
 from runstead.worker.graphs.tasks import RunningTry, Tracking
 from runstead.worker.graphs.turn import failure_of, input_for, input_messages, messages_in, output_json, read_input
+from runstead.worker.graphs.waits import GraphWaiter
 from runstead.worker.models import Prices
 from runstead.worker.runtime.agent import AttemptContext
 from runstead.worker.runtime.outcomes import Outcome, Paused, Released, Stop, Succeeded
 from runstead.worker.runtime.tracebacks import report_failure
+from runstead.worker.runtime.waits import Waits
 
 # The recorder counts steps across attempts. LangGraph's own count would start again in each.
 _NO_RECURSION_LIMIT = 1_000_000_000
@@ -60,6 +63,7 @@ class GraphAgent:
     limits: Limits
     approval_mode: ToolApprovalMode.ValueType
     prices: Prices
+    question_terms: Terms
 
 
 class _RootControl(RunControl):
@@ -81,7 +85,8 @@ class GraphExecution:
         self._context = json.loads(lease.context_json) if lease.context_json else None
         self._contents = Contents(attempt.journal, attempt.run_api, lease.last_content)
         self._recorder = Recorder(attempt.journal, self._contents, lease, agent.limits, agent.prices)
-        self._questions = Questions(lease)
+        self._questions = Questions(lease, agent.question_terms)
+        self._waits = Waits(lease)
         self._control = _RootControl()
         self._effects: EffectGuard | None = None
         self._config = RunnableConfig(
@@ -108,6 +113,7 @@ class GraphExecution:
         async def on_graph_loop() -> Outcome:
             try:
                 GUARD.set(replay.intercept_tools() if replay else GraphGuard(attempt, effects, self._recorder))
+                WAITER.set(GraphWaiter(self._waits))
                 outcome = await self._run_graph(calls)
                 return await self._after_orphans(outcome) if isinstance(outcome, Paused) else outcome
             finally:
@@ -193,7 +199,7 @@ class GraphExecution:
             elif isinstance(payload, dict) and INTERRUPT in payload:
                 interruptions.append(payload[INTERRUPT])
 
-        paused_calls = self._effects.paused_calls if self._effects else set()
+        paused_calls = {*(self._effects.paused_calls if self._effects else ()), *self._waits.open_keys}
         if not (interruptions or paused_calls):
             return Succeeded(output_json(output, await self._earlier_messages(graph) if messages_in(output) else ()))
         questions = self._questions.ask(one for some in interruptions for one in some if one.id not in paused_calls)
@@ -216,7 +222,7 @@ class GraphExecution:
             self._recorder.tools_running and time.monotonic() < patience_ends
         ):
             await asyncio.sleep(0.02)
-        return paused
+        return Paused(paused.questions, self._waits.to_pause_for(), bool(self._effects and self._effects.paused_calls))
 
     def _outcome_of(self, error: BaseException) -> Outcome:
         while isinstance(error, BaseExceptionGroup):  # as from a `TaskGroup`

@@ -16,7 +16,7 @@ from runstead.worker.effects.identity import Origin, Signature, Use
 from runstead.worker.graphs.private.pregel import OBSERVER
 from runstead.worker.graphs.recording import Recorder
 from runstead.worker.graphs.scopes import current_scope
-from runstead.worker.graphs.tasks import RunningTask, RunningTry
+from runstead.worker.graphs.tasks import RunningTask, RunningTry, is_wait
 from runstead.worker.runtime.agent import AttemptContext
 from runstead.worker.runtime.outcomes import Stop
 
@@ -62,7 +62,11 @@ class GraphGuard:
 
     def _submit(self, request: Request, caller: RunningTry, task: RunningTask) -> Future[Any]:
         scopes, scope, use = caller.tracking.scopes, current_scope(), Use()
-        if request.tool_call_id is None:  # a model's calls are made side by side, so one's pause holds back no other
+        # A model's calls are made side by side, so one's pause holds back no other.
+        beside_a_wait = (
+            is_wait(task.unwinding) and (served := scopes.model_call(scope)) and served.id not in caller.paused_on
+        )
+        if request.tool_call_id is None and not beside_a_wait:
             task.raise_if_unwinding()
         if scopes.has_failed(scope):
             raise _refusal(request, "the code that started it has failed")

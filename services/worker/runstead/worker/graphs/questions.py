@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from langgraph.constants import START
 from langgraph.pregel import Pregel
@@ -29,10 +29,18 @@ async def is_at_breakpoint(graph: Pregel[Any, Any, Any, Any], state: StateSnapsh
     return names_any(graph.interrupt_after_nodes, (task.name for task in last_step.tasks))
 
 
+class Terms(NamedTuple):
+    """Who answers an agent's questions, and how soon."""
+
+    needs_approver: bool = False
+    timeout_seconds: float | None = None
+
+
 class Questions:
     """A question's key is LangGraph's id for the interrupt, with a suffix if it has to be asked again."""
 
-    def __init__(self, lease: Lease) -> None:
+    def __init__(self, lease: Lease, terms: Terms) -> None:
+        self._terms = terms._asdict()
         self._attempt = lease.fence.attempt
         self._answers = {answer.key.partition("/")[0]: answer.value_json for answer in lease.answers}
         self._answered: dict[str, Interrupt] = {}
@@ -54,6 +62,7 @@ class Questions:
             Question(
                 key=f"{one.id}/{self._attempt}" if one.id in self._answered else one.id,
                 value_json=bounded_json(one.value, _MAX_QUESTION_BYTES),
+                **self._terms,
             )
             for one in {one.id: one for one in interrupts}.values()
         ]
@@ -80,7 +89,7 @@ class Questions:
         """For `interrupt_before` and `interrupt_after`. Any answer lets the graph go on."""
         # A subgraph can stop several times within one step of its parent, so the attempt is part of the key.
         key = f"{state.config['configurable']['checkpoint_id']}/{self._attempt}"
-        return Question(key=key, value_json=bounded_json({"next": state.next}))
+        return Question(key=key, value_json=bounded_json({"next": state.next}), **self._terms)
 
     def was_asked_at(self, state: StateSnapshot) -> bool:
         return state.config["configurable"]["checkpoint_id"] in self._answers

@@ -33,6 +33,14 @@ class Retried(NamedTuple):
     interrupted: dict[Use, GraphInterrupt]
 
 
+class ModelCall(NamedTuple):
+    """A model's call of a tool."""
+
+    id: str
+    name: str
+    input: str
+
+
 @dataclass(eq=False)
 class _Scope:
     parent: Self | None
@@ -45,6 +53,7 @@ class _Scope:
     lost: list[Use] = field(default_factory=list)
     by_tool_call_id: dict[str, list[Use]] = field(default_factory=dict)
     error: BaseException | None = None
+    model_call: ModelCall | None = None
 
     def and_ancestors(self) -> Iterator[Self]:
         scope: Self | None = self
@@ -78,6 +87,11 @@ class Scopes(BaseCallbackHandler):
         with self._lock:
             return any(one.error and not isinstance(one.error, GraphInterrupt) for one in self._around(run_id))
 
+    def model_call(self, run_id: UUID | None) -> ModelCall | None:
+        """The one that the caller is serving, within its own node."""
+        with self._lock:
+            return next((one.model_call for one in self._around(run_id) if one.model_call or one.is_node), None)
+
     def add_call(self, run_id: UUID | None, use: Use, tool_call_id: str | None) -> Retried:
         """`run_id` is the effect's own scope."""
         with self._lock:
@@ -105,6 +119,8 @@ class Scopes(BaseCallbackHandler):
         self._start(
             run_id, details.get("parent_run_id"), is_effect="runstead_effect" in (details.get("metadata") or {})
         )
+        if call_id := details.get("tool_call_id"):
+            self._scopes[run_id].model_call = ModelCall(call_id, serialized["name"], input_str)
 
     def on_chat_model_start(self, serialized: Any, messages: Any, **details: Any) -> None:
         """Some models number their calls afresh in each reply."""

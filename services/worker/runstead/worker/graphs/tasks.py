@@ -21,6 +21,14 @@ from runstead.worker.graphs.scopes import Scopes, current_scope
 from runstead.worker.runtime.outcomes import Failed, Stop
 from runstead.worker.runtime.pacing import Pacer
 
+# The key in the value of an interrupt that `sleep` or `wait_for_signal` has raised.
+WAIT_MARK = "runstead_wait"
+_FROM_ZERO = Numbering()
+
+
+def is_wait(error: BaseException | None) -> bool:
+    return isinstance(error, GraphInterrupt) and WAIT_MARK in error.args[0][0].value
+
 
 @dataclass
 class Tracking:
@@ -40,12 +48,17 @@ class Tracking:
 class RunningTry:
     """One try of a task, or the attempt itself, in which the run's own graph is opened."""
 
-    def __init__(self, tracking: Tracking, try_: Try, task: "RunningTask | None" = None, first_call: int = 0) -> None:
+    def __init__(
+        self, tracking: Tracking, try_: Try, task: "RunningTask | None" = None, first: Numbering = _FROM_ZERO
+    ) -> None:
         self.tracking = tracking
         self.try_ = try_
         self.task = task
-        self.first_call = first_call
         self.stream_writer = tracking.stream_writer
+        self.first_call, self.first_subgraph = first.calls, first.subgraphs
+        # For `GraphWaiter`.
+        self.waits_made: Counter[object] = Counter()
+        self.paused_on: set[object] = set()
         self._graphs = itertools.count()
         self._occurrences: Counter[tuple[str, ...]] = Counter()
 
@@ -100,6 +113,9 @@ class RunningGraph:
         self.saved_depth: int | None = opener.task.graph.saved_depth if opener.task else None
         if self.saved_depth is None and not is_saved:
             self.saved_depth = opened.namespace.count("|") + 1
+        # Saved graphs open in the order in which their checkpoints load, but LangGraph has numbered them before that.
+        counted = opened.namespace.rpartition("|")[2]
+        self._position = (int(counted) if counted.isdigit() else 0) - opener.first_subgraph if is_saved else number
 
     async def wait_for_turn(self) -> None:
         await self.opener.tracking.pacer.wait_for_turn()
@@ -107,16 +123,25 @@ class RunningGraph:
     def start_task(self, started: StartedTask, caller: Any) -> "RunningTask":
         if not started.is_called:
             label = f"{started.step - self.opened.input_step} {started.node} {started.position}"
-            return RunningTask(self, self.opener, started, Slot(self.name, started.step, started.position), label)
-        caller.task.raise_if_unwinding()
+            place = f"{self._position} {started.step} {started.node} {started.position}"
+            return RunningTask(
+                self, self.opener, started, Slot(self.name, started.step, started.position), label, place
+            )
+        if not is_wait(caller.task.unwinding):  # the task that waits may be waiting for what this one does
+            caller.task.raise_if_unwinding()
         label = f"{started.node} {int(started.position) - caller.first_call}"
-        return RunningTask(self, caller, started, Slot(None, 0, started.position), label)
+        return RunningTask(self, caller, started, Slot(None, 0, started.position), label, label)
 
 
 class RunningTask:
-    def __init__(self, graph: RunningGraph, parent: RunningTry, started: StartedTask, slot: Slot, label: str) -> None:
+    def __init__(
+        self, graph: RunningGraph, parent: RunningTry, started: StartedTask, slot: Slot, label: str, place: str
+    ) -> None:
         self.graph = graph
         self.started = started
+        # Names the task within its run. Unlike its id, this is the same after a deploy, and in a retry of its parent.
+        self.path: tuple[str, ...] = (*parent.task.path, place) if parent.task else (place,)
+        self.root_step: int = parent.task.root_step if parent.task else started.step
         # What was raised inside the task to pause or stop the run. The task's code may catch that, but cannot undo it.
         self.unwinding: BaseException | None = None
         self._parent = parent
@@ -146,7 +171,7 @@ class RunningTask:
                 self._tracking.checkpointer.save_numbering(self.graph.opened.namespace, self.started, numbering)
             self._try = self._tracking.calls.retry_task(self._try)
         self._has_begun = True
-        return RunningTry(self._tracking, self._try, self, numbering.calls)
+        return RunningTry(self._tracking, self._try, self, numbering)
 
     def end(self, error: BaseException | None) -> None:
         self._tracking.calls.end_task(self._try, finished=error is None and self.unwinding is None)

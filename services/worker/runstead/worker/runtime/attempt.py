@@ -174,8 +174,8 @@ def _ending(outcome: Outcome) -> Ending | None:
     match outcome:
         case Succeeded(output_json):
             return Ending(succeeded=commit_pb2.Succeeded(output_json=output_json))
-        case Paused(questions):
-            return Ending(paused=commit_pb2.Paused(questions=questions))
+        case Paused():
+            return Ending(paused=commit_pb2.Paused(**vars(outcome)))
         case Failed(code, message):
             return Ending(failed=RunError(code=code, message=error_text(message)))
         case Released(reason, delay_seconds):

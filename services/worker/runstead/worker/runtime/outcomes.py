@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from runstead.internal.v1.commit_pb2 import Question
+from runstead.internal.v1.commit_pb2 import OpenWait, Question
 
 
 @dataclass(frozen=True)
@@ -15,9 +15,11 @@ class Succeeded:
 
 @dataclass(frozen=True)
 class Paused:
-    """The run waits for answers to these questions, and for whatever its effects have asked of a person."""
+    """The run waits for these questions, timers and signals, and for whatever its effects have asked of a person."""
 
     questions: Sequence[Question] = ()
+    waits: Sequence[OpenWait] = ()
+    has_paused_calls: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Messages from the world, each of which ends one wait of its name."""
