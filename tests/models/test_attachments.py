@@ -120,6 +120,15 @@ def test_a_tools_photo_is_stored_once_and_a_replay_sees_it(stack, org, admin, mo
     assert replayed == original and original[0]["image_url"]["url"].endswith(encoded(photo(2 * MIB, 7)))
 
 
+def test_a_picture_from_a_cancelled_turn_reaches_the_next_as_a_picture(admin, model, order):
+    calls = [call("take_photo", seed=7, size=100_000), call("refund_order", order_id=order, amount_cents=90_000)]
+    run_id = admin.start(model.script(calls), "attachments-agent", thread_id="cancelled")
+    admin.pending(run_id)
+    admin.cancel(run_id)
+    admin.finish(ticket := model.script("A dog."), "attachments-agent", thread_id="cancelled")
+    assert model.tool_results(ticket)[0][0]["image_url"]["url"].endswith(encoded(photo(100_000, 7)))
+
+
 def test_an_mcp_tools_pictures_and_structured_content_reach_the_model(admin, model):
     ticket = model.script([call("look"), call("turn_and_look"), call("count_visitors")], "Somebody is there.")
     admin.finish(ticket, "camera-clerk", tool_approval_mode="always_trust")

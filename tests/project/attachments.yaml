@@ -3,4 +3,4 @@ graphs:
   attachments-digest: ./attachments.py:digesting
 agents:
   attachments-digest: {graph: attachments-digest}
-  attachments-agent: {tools: [take_photo, lookup_order]}
+  attachments-agent: {tools: [take_photo, lookup_order, refund_order]}

@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage, ToolMessage
 from runstead.internal.v1.checkpoint_pb2 import RecallToolCallsRequest
 from runstead.internal.v1.lease_pb2 import Fence
 from runstead.v1.trace_pb2 import CallStatus, ToolCall
+from runstead.worker.graphs.recording.tool_calls import as_content
 from runstead.worker.graphs.turn import as_messages
 from runstead.worker.runtime.run_api import RunApi
 
@@ -90,9 +91,8 @@ def _record_of(call: Any, recalled: Sequence[ToolCall], *, id_is_reused: bool) -
 
 def _result(call: Any, record: ToolCall | None) -> ToolMessage:
     if record is not None and record.status == CallStatus.CALL_STATUS_SUCCEEDED:
-        result = json.loads(record.result_json or "null")
-        text = result if isinstance(result, str) else record.result_json
-        return ToolMessage(text, tool_call_id=call["id"], name=call["name"])
+        content = as_content(json.loads(record.result_json or "null"))
+        return ToolMessage(content, tool_call_id=call["id"], name=call["name"])
     if record is None or record.status == CallStatus.CALL_STATUS_WAITING:
         text = _NOT_PERFORMED
     elif record.status == CallStatus.CALL_STATUS_ABANDONED and record.effect and not record.idempotency_key:
