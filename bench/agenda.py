@@ -23,6 +23,7 @@ from bench.scale.export import export
 from bench.scale.fairness import fairness
 from bench.scale.held import held
 from bench.scale.history import history
+from bench.scale.memories import memories
 from bench.scale.neighbours import neighbours
 from bench.scale.overload import overload
 from bench.scale.steps import steps
@@ -41,7 +42,7 @@ CONTENDERS: dict[str, type[Contender]] = {
 }
 SCALE: dict[str, Callable[[Site, Sizes], Awaitable[list[Figure]]]] = {
     scenario.__name__: scenario
-    for scenario in (history, steps, held, streams, waiting, overload, fairness, neighbours, export)
+    for scenario in (history, steps, held, streams, waiting, overload, fairness, neighbours, memories, export)
 }
 
 

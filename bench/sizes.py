@@ -18,6 +18,7 @@ class Sizes:
     approvals: int = 5000
     store_items: int = 100_000
     hung_nodes: int = 4200
+    memories: int = 100_000
     exported: int = 100_000
     load_seconds: int = 15
     idle_runs: int = 30
@@ -37,6 +38,7 @@ SMALL = Sizes(
     approvals=50,
     store_items=1000,
     hung_nodes=100,
+    memories=5000,
     exported=3000,
     load_seconds=2,
     idle_runs=10,

@@ -24,9 +24,11 @@ class Runstead(Contender):
     _tokens: dict[tuple[str, str], dict[str, str]]
 
     @classmethod
-    async def start(cls, site: Site, workers: int = 2, worker_settings: Mapping[str, str] = {}) -> Self:
+    async def start(
+        cls, site: Site, workers: int = 2, worker_settings: Mapping[str, str] = {}, project: str = "runstead.yaml"
+    ) -> Self:
         plan = Plan(
-            project=ROOT / "bench" / "agents" / "runstead.yaml",
+            project=ROOT / "bench" / "agents" / project,
             data_dir=site.folder / "data",
             replicas={"worker": workers},
             env={"*": VARIABLES, "worker": worker_settings},

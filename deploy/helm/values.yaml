@@ -20,10 +20,11 @@ identity:
   jwksUrl: ""  # without it, tokens are signed with the secret JWT_SECRET
   issuer: runstead
   audience: runstead
+  authOrg: ""  # the org of the users that the project's own `auth` handler accepts; without it, that is not used
 
 secrets:
   # Keys: WORKER_TOKEN, DISPATCHER_TOKEN, RUN_API_TOKEN, APPLY_TOKEN, TICKET_SECRET, and JWT_SECRET unless there is a
-  # jwksUrl. Without it, they are generated once.
+  # jwksUrl. With an authOrg, also GATEWAY_TOKEN. Without it, they are generated once.
   existingSecret: ""
 
 postgresql:

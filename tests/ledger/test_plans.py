@@ -16,14 +16,19 @@ from tests.harness import fresh
 from tests.ledger.declarations import SERVICES, hidden_statements, modules, statements_of, tables_of
 
 # These have only what is under way or configured, and some statements do read them whole.
-SMALL_TABLES = {"leases", "run_queue", "outbox", "quotas", "catalogue"}
+SMALL_TABLES = {"leases", "run_queue", "outbox", "quotas", "catalogue", "project_settings"}
 SMALL_INDEXES = {"decisions_open", "decisions_by_effect", "decisions_by_expiry", "runs_to_remove"}
 # These are read from their start, as far as what is due.
-SMALL_INDEXES |= {"schedules_due"}
+SMALL_INDEXES |= {"schedules_due", "store_items_by_expiry"}
 # Publishing has to look at each agent of the publisher.
 MEANT_TO_READ_ALL = {
     (f"runstead.manifest.agents.{name}", "agents by agents_pkey on ['-', 'org_id']")
     for name in ("_USING_SKILLS", "_ADOPT", "_WITHDRAW")
+}
+# A search of assistants sorts and counts all of the org's.
+MEANT_TO_READ_ALL |= {
+    (f"runstead.run_api.assistants.read.{name}", "assistants by assistants_pkey on ['-', 'org_id']")
+    for name in ("_SEARCH", "_COUNT")
 }
 
 SECOND_COLUMNS = """

@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from runstead.internal.project import ProjectError
+
 GRAPHS = {"agent": "./src/agent/graph.py:graph"}
 
 
@@ -30,9 +32,18 @@ def test_local_dependencies_become_importable(load, tmp_path):
 
 def test_what_is_not_supported_is_named(load):
     graphs = {"agent": {"path": "./a.py:g", "config": {}}}
-    project = load(config(graphs=graphs, auth={}, store={}, dependencies=[".", "numpy>=2"], env=".env.gone"))
-    names = ["'auth'", "'store'", "'graphs.agent.config'", "numpy>=2", ".env.gone"]
+    auth = {"path": "./auth.py:auth", "openapi": {}}
+    project = load(config(graphs=graphs, ui={}, auth=auth, dependencies=[".", "numpy>=2"], env=".env.gone"))
+    names = ["'ui'", "'graphs.agent.config'", "'auth.openapi'", "numpy>=2", ".env.gone"]
     assert all(name in warning for name, warning in zip(names, project.warnings, strict=True))
+
+
+def test_the_store_is_configured_as_for_langgraphs_own_server(load):
+    store = {"index": {"embed": "openai:text-embedding-3-small", "dims": 1536}, "ttl": {"default_ttl": 90}}
+    project = load(config(store=store))
+    assert (project.store.index.fields, project.store.ttl.default_ttl, project.warnings) == (("$",), 90, ())
+    with pytest.raises(ProjectError, match=r"store\.index\.dims"):
+        load(config(store={"index": {"embed": "./embed.py:embed"}}))
 
 
 def test_runstead_yaml_wins(load):

@@ -13,7 +13,7 @@ from runstead.v1.run_service_pb2 import CreateRunRequest
 from runstead.v1.run_service_pb2_grpc import RunServiceStub
 from runstead.worker.graphs.checkpointer import Checkpointer
 from runstead.worker.graphs.state.contents import Contents
-from runstead.worker.graphs.store import Store
+from runstead.worker.graphs.store import Store, StoreOptions
 from runstead.worker.runtime.commits import Commits
 from runstead.worker.runtime.journal import Journal
 from runstead.worker.runtime.outcomes import Stop, StopSignal
@@ -39,7 +39,7 @@ class Held:
         self.journal = Journal(lease.fence, Commits(run_api), self.stop)
         self.contents = Contents(self.journal, run_api, lease.last_content)
         self.checkpointer = Checkpointer(self.journal, run_api, self.contents, lease, graph)
-        self.store = Store(run_api, lease.fence, self.stop)
+        self.store = Store(run_api, lease.fence, self.stop, StoreOptions())
         self.graph = graph and graph.copy({"checkpointer": self.checkpointer, "store": self.store})
         self.config = {"configurable": {"thread_id": lease.thread_id}, "recursion_limit": 5000}
 

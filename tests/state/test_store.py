@@ -131,10 +131,7 @@ async def test_what_is_out_of_bounds_is_refused_with_its_cause(store):
     assert await keys(store) == []
 
 
-async def test_a_ttl_is_refused_and_a_semantic_query_is_warned_about(store):
-    for use in (store.aput(("a",), "k", {}, ttl=5), store.abatch([PutOp(("a",), "k", {}, ttl=5)])):
-        with pytest.raises(NotImplementedError, match="TTL"):
-            await use
+async def test_without_an_index_a_semantic_query_is_warned_about(store):
     await store.aput(("a",), "k", {})
     with capture_logs() as logs:
         assert await keys(store, query="anything") == ["k"]

@@ -19,9 +19,11 @@ TABLES = """
     FROM pg_class WHERE relkind = 'r' AND relnamespace::regnamespace::text = ANY($1) AND relname <> 'alembic_version'
 """
 HOLDERS = {
-    "worker": {"LeaseService", "CommitService", "CheckpointService", "StoreService", "ResolveAgents"},
+    "worker": {f"{name}Service" for name in ("Lease", "Presence", "Commit", "Checkpoint", "Effect", "Store")}
+    | {"ResolveAgents"},
     "dispatcher": {"DispatchService", "OutboxService", "ReceiptService"},
-    "run-api": {"DescribeAgent"},
+    "run-api": {"DescribeAgent", "GetProjectSettings", "ListOrgAgents"},
+    "gateway": {"AuthService"},
     "apply": {"ApplyService"},
 }
 

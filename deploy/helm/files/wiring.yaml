@@ -5,10 +5,12 @@
 #   databases  its variables that hold a database's URL, each with the role
 #   secrets    the internal credentials that it holds
 #   nats, identity, project   whether it uses NATS, verifies tenants' tokens, or loads the project's code
+#   auth       whether it takes part in calling the project's `Auth` handlers
 
 gateway:
   serves: http
   calls: [run-api, manifest, audit]
+  auth: true
 run-api:
   serves: grpc
   calls: [manifest]
@@ -16,6 +18,7 @@ run-api:
   secrets: [WORKER_TOKEN, DISPATCHER_TOKEN, RUN_API_TOKEN, TICKET_SECRET]
   nats: true
   identity: true
+  auth: true
 dispatcher:
   calls: [run-api, manifest, audit]
   secrets: [DISPATCHER_TOKEN]

@@ -76,6 +76,13 @@
 {{- end }}
 {{- end }}
 
+{{- if and $needs.auth $values.identity.authOrg }}
+{{ include "runstead.fromSecret" (list "RUNSTEAD_GATEWAY_TOKEN" (include "runstead.tokensSecret" $root) "GATEWAY_TOKEN") }}
+{{- if $needs.identity }}
+- {name: RUNSTEAD_AUTH_ORG, value: {{ quote $values.identity.authOrg }}}
+{{- end }}
+{{- end }}
+
 {{- if $needs.project }}
 {{- with $values.project.path }}
 - {name: RUNSTEAD_PROJECT, value: {{ quote . }}}
@@ -86,7 +93,7 @@
 {{- end }}
 {{- end }}
 
-{{/* `workerPools` as the dispatcher takes it: a JSON object with each org's pool. */}}
+{{/* `workerPools` as the dispatcher and run-api take it: a JSON object with each org's pool. */}}
 {{- define "runstead.orgPools" -}}
 {{- $pools := dict }}
 {{- range $pool, $its := .Values.workerPools }}

@@ -13,7 +13,7 @@ from runstead.internal.process import Secret, load_settings
 from runstead.internal.project import Kind, Project
 from runstead.internal.refusals import Refusal
 from runstead.internal.rpc.channel import ChannelSettings, bearer, call, open_channel
-from runstead.internal.v1.apply_pb2 import ApplyProjectRequest, ApplyProjectResponse
+from runstead.internal.v1.apply_pb2 import ApplyProjectRequest, ApplyProjectResponse, ProjectSettings
 from runstead.internal.v1.apply_pb2_grpc import ApplyServiceStub
 
 
@@ -35,6 +35,7 @@ def request_for(project: Project) -> ApplyProjectRequest:
     request = ApplyProjectRequest(
         agents={slug: agent.model_dump_json(exclude_none=True) for slug, agent in project.agents.items()}
     )
+    request.settings.CopyFrom(_settings_of(project))
     for skill in project.skills.values():
         request.skills.add(files=skill.files)
     offered: dict[Kind, Collection[str]] = {
@@ -48,6 +49,17 @@ def request_for(project: Project) -> ApplyProjectRequest:
         for name in names:
             request.catalogue.add(kind=kind, name=name, reserved=name in reserved, org_ids=reserved.get(name))
     return request
+
+
+def _settings_of(project: Project) -> ProjectSettings:
+    index, ttl = project.store.index, project.store.ttl
+    return ProjectSettings(
+        store_dims=index.dims if index else 0,
+        default_ttl_seconds=ttl.default_ttl and ttl.default_ttl * 60,
+        refresh_ttl_on_read=ttl.refresh_on_read,
+        sweep_seconds=ttl.sweep_interval_minutes * 60,
+        has_auth=project.auth is not None,
+    )
 
 
 async def send(request: ApplyProjectRequest, settings: ApplySettings, wait_seconds: float) -> ApplyProjectResponse:

@@ -6,7 +6,7 @@ import os
 import random
 import time
 import uuid
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
@@ -25,6 +25,7 @@ from runstead.client._records import (
     Schedule,
     Signal,
     SignalStatus,
+    StoreItem,
     ToolApprovalMode,
     Trace,
 )
@@ -36,10 +37,12 @@ from runstead.internal.rpc.channel import Metadata, call
 from runstead.internal.rpc.options import CHANNEL_OPTIONS
 from runstead.v1 import run_service_pb2 as api
 from runstead.v1 import schedule_service_pb2 as schedule_api
+from runstead.v1 import store_service_pb2 as store
 from runstead.v1.run_service_pb2_grpc import RunServiceStub
 from runstead.v1.schedule_service_pb2_grpc import ScheduleServiceStub
 from runstead.v1.signal_service_pb2 import ListSignalsRequest, SendSignalRequest
 from runstead.v1.signal_service_pb2_grpc import SignalServiceStub
+from runstead.v1.store_service_pb2_grpc import StoreServiceStub
 
 Token = str | Callable[[], str | Awaitable[str]]
 SomeMessage = TypeVar("SomeMessage", bound=Message)
@@ -70,6 +73,7 @@ class Client:
         self._runs = RunServiceStub(self._channel)
         self._schedules = ScheduleServiceStub(self._channel)
         self._signals = SignalServiceStub(self._channel)
+        self._store = StoreServiceStub(self._channel)
         self._token = token
         self._retry_seconds = retry_seconds
 
@@ -296,6 +300,68 @@ class Client:
             for signal in page.signals:
                 yield _record(Signal, signal)
 
+    async def put_item(
+        self,
+        namespace: Sequence[str],
+        key: str,
+        value: dict[str, Any],
+        *,
+        index: Sequence[str] | Literal[False] | None = None,
+        ttl_seconds: float | None = None,
+    ) -> None:
+        """Write to the org's store, as an `admin`. `index` and `ttl_seconds` replace the project's; 0 is for ever."""
+        request = _request(
+            store.PutStoreItemRequest,
+            namespace=_labels(namespace),
+            key=key,
+            value=value,
+            index_fields=_labels(index or ()),
+            unindexed=index is not None and not index,
+            ttl_seconds=ttl_seconds,
+        )
+        await self._call(self._store.PutStoreItem, request)
+
+    async def get_item(
+        self, namespace: Sequence[str], key: str, *, refresh_ttl: bool | None = None
+    ) -> StoreItem | None:
+        request = _request(store.GetStoreItemRequest, namespace=_labels(namespace), key=key, refresh_ttl=refresh_ttl)
+        reply = await self._call(self._store.GetStoreItem, request)
+        return _record(StoreItem, reply.item) if reply.HasField("item") else None
+
+    async def delete_item(self, namespace: Sequence[str], key: str) -> None:
+        request = _request(store.DeleteStoreItemRequest, namespace=_labels(namespace), key=key)
+        await self._call(self._store.DeleteStoreItem, request)
+
+    async def search_items(
+        self,
+        prefix: Sequence[str] = (),
+        *,
+        query: str | None = None,
+        filter: dict[str, Any] | None = None,
+        limit: int = 10,
+        offset: int = 0,
+        refresh_ttl: bool | None = None,
+    ) -> list[StoreItem]:
+        """The items nearest in meaning to `query`, or else the last changed."""
+        criteria = {"prefix": _labels(prefix), "query": query, "filter": filter, "refresh_ttl": refresh_ttl}
+        items: list[StoreItem] = []
+        while True:
+            request = _request(
+                store.SearchStoreRequest, **criteria, limit=limit - len(items), offset=offset + len(items)
+            )
+            page = await self._call(self._store.SearchStore, request)
+            items += (_record(StoreItem, item) for item in page.items)
+            if not page.cut_short:
+                return items
+
+    async def list_namespaces(
+        self, prefix: Sequence[str] = (), *, max_depth: int | None = None, limit: int = 100, offset: int = 0
+    ) -> list[tuple[str, ...]]:
+        request = _request(
+            store.ListStoreNamespacesRequest, prefix=_labels(prefix), max_depth=max_depth, limit=limit, offset=offset
+        )
+        return [tuple(one.labels) for one in (await self._call(self._store.ListStoreNamespaces, request)).namespaces]
+
     async def _call(self, method: Any, request: Message, hold_seconds: float = 0) -> Any:
         give_up_at, pause_seconds = None, 0.1
         while True:
@@ -321,6 +387,12 @@ def _request(kind: type[SomeMessage], **fields: Any) -> SomeMessage:
         return kind(**read_object(fields_of(kind.DESCRIPTOR), fields))
     except (TypeError, ValueError, RecursionError) as error:
         raise invalid(f"the request cannot be sent as JSON: {error}") from None
+
+
+def _labels(given: Sequence[str]) -> list[str]:
+    if isinstance(given, str):
+        raise invalid(f"expected a sequence of strings, but got the one string {given[:80]!r}")
+    return list(given)
 
 
 def _record(kind: type[SomeRecord], message: Message) -> SomeRecord:

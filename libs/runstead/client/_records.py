@@ -234,3 +234,12 @@ class Schedule(Record):
     context: dict[str, Any] | None
     model: str | None
     tool_approval_mode: ToolApprovalMode | None
+
+
+class StoreItem(Record):
+    namespace: tuple[str, ...]
+    key: str
+    value: dict[str, Any]
+    created_at: datetime
+    updated_at: datetime
+    score: float | None

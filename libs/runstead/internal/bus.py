@@ -1,12 +1,13 @@
-"""NATS: streams and broadcasts. It only wakes services up, so any message may be lost, late or repeated."""
+"""NATS: streams, broadcasts and requests. Nothing is kept there, so any message may be lost, late or repeated."""
 
 import asyncio
 import contextlib
 import math
 import ssl
 import time
+import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, TypeVar
 
@@ -17,7 +18,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext, api
 from nats.js.errors import NotFoundError
-from pydantic import Field, FilePath, SecretStr
+from pydantic import Field, FilePath, Json, SecretStr
 
 from runstead.internal.notifier import is_set_within
 from runstead.internal.process import Process, Settings
@@ -26,17 +27,23 @@ from runstead.internal.refusals import Code, Refusal
 log = structlog.get_logger()
 
 Proto = TypeVar("Proto", bound=Message)
+# Answers a request. It refuses a message that NATS cannot carry as `TOO_LARGE`.
+Reply = Callable[[Message], Awaitable[None]]
 
 HINTS = "runstead.hints"
 CANCELS = "runstead.cancels"
 # Each worker listens to this followed by its id, only so that NATS can tell whether it is still connected.
 WORKERS = "runstead.workers."
+_QUERIES = "runstead.queries"
 
 # A stream is stalled after this many checks that find no delivery, each within that many seconds of a publication.
 _STALLED_CHECKS = 10
 _RECENT_SECONDS = 10
 
 _RECONNECT_SECONDS = 15
+
+# Requests and replies are compressed, so that a caller's whole body fits into NATS's 1 MiB with what goes around it.
+_MAX_UNPACKED_BYTES = 8 * 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,17 @@ PoolName = Annotated[str, Field(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$", max_length=
 def work_stream(pool: str | None) -> Stream:
     """The stream of offers for a pool's workers or, with no pool, for the shared ones."""
     return replace(WORK, name=f"{WORK.name}_{pool}", subject=f"{WORK.subject}.{pool}") if pool else WORK
+
+
+def query_subject(pool: str | None) -> str:
+    """Where a pool's workers or, with no pool, the shared ones answer questions about the project."""
+    return f"{_QUERIES}.{pool}" if pool else _QUERIES
+
+
+class PoolSettings(Settings):
+    org_pools: Json[dict[str, PoolName]] | None = Field(
+        None, description="The pool of each org that has workers of its own, as a JSON object."
+    )
 
 
 class _StallDetector:
@@ -99,6 +117,7 @@ class Bus:
         self._name = name
         self._client = Client()
         self._listeners: dict[str, Callable[[bytes], None]] = {}
+        self._responders: dict[str, Callable[[Msg], Awaitable[None]]] = {}
         self._consumers: dict[Stream, JetStreamContext.PullSubscription] = {}
         self._stall_detectors: defaultdict[Stream, _StallDetector] = defaultdict(_StallDetector)
         self._last_error = ""
@@ -126,6 +145,31 @@ class Bus:
         if self._client.is_connected and self._client.pending_data_size < 1024 * 1024:
             with contextlib.suppress(nats.errors.Error):
                 await self._client.publish(subject, message.SerializeToString())
+
+    def respond(self, subject: str, kind: type[Proto], on_request: Callable[[Proto, Reply], None]) -> None:
+        """Take a share of the requests that other processes send. Call this when you would call `listen`."""
+
+        async def receive(delivery: Msg) -> None:
+            async def reply(message: Message) -> None:
+                with contextlib.suppress(nats.errors.Error):
+                    await self._client.publish(delivery.reply, self._pack(message))
+
+            with contextlib.suppress(DecodeError, zlib.error):
+                on_request(_unpack(kind, delivery.data), reply)
+
+        self._responders[subject] = receive
+
+    async def request(self, subject: str, message: Message, kind: type[Proto], seconds: float) -> Proto | None:
+        """One responder's reply, or `None` if NATS knows of no responder. Raises `TimeoutError` after `seconds`."""
+        with _outage():
+            if not self._client.is_connected:
+                raise nats.errors.NoServersError
+            with contextlib.suppress(nats.errors.TimeoutError):
+                try:
+                    return _unpack(kind, (await self._client.request(subject, self._pack(message), seconds)).data)
+                except nats.errors.NoRespondersError:
+                    return None
+        raise TimeoutError
 
     async def may_have_listener(self, subject: str) -> bool:
         """False only if NATS itself says that there is none. A listener need not answer."""
@@ -209,6 +253,12 @@ class Bus:
             for delivery in deliveries:
                 await delivery.nak()
 
+    def _pack(self, message: Message) -> bytes:
+        packed = zlib.compress(data := message.SerializeToString(), level=1)
+        if len(data) > _MAX_UNPACKED_BYTES or len(packed) > self._client.max_payload:
+            raise Refusal(Code.TOO_LARGE, f"{len(data)} bytes are too many to pass between run-api and a worker")
+        return packed
+
     async def _is_stalled(self, stream: Stream) -> bool:
         consumer = await self._jetstream().consumer_info(stream.name, stream.consumer)
         delivered = consumer.delivered.consumer_seq if consumer.delivered else 0
@@ -248,6 +298,8 @@ class Bus:
             )
             for subject in self._listeners:
                 await self._client.subscribe(subject, cb=self._deliver)
+            for subject, receive in self._responders.items():
+                await self._client.subscribe(subject, queue=self._name, cb=receive)
         self._has_connected.set()
         checks_failed = 0
         while checks_failed < _RECONNECT_SECONDS and not await is_set_within(closed, 1):
@@ -269,6 +321,10 @@ class Bus:
         if self._client.is_connected or self._client.is_reconnecting:
             with contextlib.suppress(nats.errors.Error, OSError):
                 await asyncio.wait_for(self._client.close(), 1)
+
+
+def _unpack(kind: type[Proto], packed: bytes) -> Proto:
+    return kind.FromString(zlib.decompressobj().decompress(packed, _MAX_UNPACKED_BYTES))
 
 
 @contextlib.contextmanager

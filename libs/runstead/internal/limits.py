@@ -21,6 +21,8 @@ MAX_OUTPUT_BYTES = MAX_INPUT_BYTES + MAX_BODY_BYTES
 MAX_DEPTH = 64
 MAX_NAME_CHARS = 255
 MAX_PAGE_BYTES = 3 * 1024 * 1024
+# How long the project's code may take over a question that belongs to no run.
+MAX_QUERY_SECONDS = 20
 
 # PostgreSQL stores neither NUL nor half a surrogate pair.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")

@@ -61,7 +61,7 @@ spec:
             {{- with include "runstead.pool" $it }}
             - {name: RUNSTEAD_WORKER_POOL, value: {{ quote . }}}
             {{- end }}
-            {{- if and (eq $name "dispatcher") $.Values.workerPools }}
+            {{- if and (has $name (list "dispatcher" "run-api")) $.Values.workerPools }}
             - {name: RUNSTEAD_ORG_POOLS, value: {{ include "runstead.orgPools" $ | quote }}}
             {{- end }}
             {{- if and (eq $name "dispatcher") $.Values.nats.existingSecret }}

@@ -18,7 +18,10 @@ DEFAULT_ORG = "dev"
 JWT_ISSUER = "runstead-dev"
 JWT_AUDIENCE = "runstead"
 
-SECRET_SETTINGS = ("JWT_SECRET", "TICKET_SECRET", "WORKER_TOKEN", "DISPATCHER_TOKEN", "RUN_API_TOKEN", "APPLY_TOKEN")
+SECRET_SETTINGS = (
+    *("JWT_SECRET", "TICKET_SECRET"),
+    *("WORKER_TOKEN", "DISPATCHER_TOKEN", "RUN_API_TOKEN", "APPLY_TOKEN", "GATEWAY_TOKEN"),
+)
 _PASSWORDS = ("postgres", "run_api", "manifest", "audit", "nats")
 _CLEAN_UP_SECONDS = 20
 
@@ -64,12 +67,17 @@ class DataDir:
             self._lock(lock)
             self._lock_file.write_text(str(os.getpid()))
             self.info_file.unlink(missing_ok=True)
-            if not self._secrets_file.exists():
-                fresh = {name: secrets.token_hex(24) for name in (*SECRET_SETTINGS, *_PASSWORDS)}
-                write_private(self._secrets_file, json.dumps(fresh, indent=2) + "\n")
+            self._complete_secrets()
             yield lock
         finally:
             os.close(lock)
+
+    def _complete_secrets(self) -> None:
+        """A folder that an earlier release made lacks those that have been added since."""
+        kept = self._read(self._secrets_file, "") if self._secrets_file.exists() else {}
+        fresh = {name: secrets.token_hex(24) for name in (*SECRET_SETTINGS, *_PASSWORDS) if name not in kept}
+        if fresh:
+            write_private(self._secrets_file, json.dumps(kept | fresh, indent=2) + "\n")
 
     def _lock(self, descriptor: int) -> None:
         """The lock outlives a killed owner for as long as its warden needs to end what it left."""

@@ -17,6 +17,7 @@ from runstead._local.devstack.child import Child
 from runstead._local.devstack.data_dir import DataDir, write_private
 from runstead._local.devstack.ports import HOST
 from runstead._local.devstack.programs import Say, find_postgres, unprivileged
+from runstead.internal.project import ProjectError, load_project
 
 _ENV = {"LC_ALL": "C", "PATH": os.defpath}
 
@@ -32,7 +33,8 @@ class Postgres(Child):
         # Shown in the title of each of the server's processes, which is how its orphans are recognised.
         self._cluster = "runstead-" + hashlib.sha256(bytes(self._home.resolve())).hexdigest()[:16]
         version = self._data / "PG_VERSION"
-        self._programs = find_postgres(int(version.read_text()) if version.exists() else None, say)
+        major = int(version.read_text()) if version.exists() else None
+        self._programs = find_postgres(major, say, pgvector=_pgvector_mark(data_dir).exists())
         settings = {
             "listen_addresses": HOST,
             "port": port,
@@ -141,6 +143,17 @@ class Postgres(Child):
             yield Path(f"/proc/self/fd/{folder}"), {"pass_fds": [folder], "cwd": "/", **unprivileged()}
         finally:
             os.close(folder)
+
+
+def note_needs(project: Path, data_dir: DataDir) -> None:
+    """Once a project has asked for an index, the data needs pgvector for good: tables may have an index of its kind."""
+    with contextlib.suppress(ProjectError):  # applying the project will report that
+        if load_project(project).store.index:
+            _pgvector_mark(data_dir).touch()
+
+
+def _pgvector_mark(data_dir: DataDir) -> Path:
+    return data_dir.path / "pgvector"
 
 
 def _hand_over(path: Path) -> None:

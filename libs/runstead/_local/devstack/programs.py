@@ -1,6 +1,7 @@
 """Finds PostgreSQL and nats-server, and fetches conda-forge's or Debian's build of one that is not installed."""
 
 import contextlib
+import fcntl
 import functools
 import os
 import pwd
@@ -37,27 +38,17 @@ def unprivileged() -> dict[str, Any]:
     return {"user": user, "group": group, "extra_groups": []}
 
 
-def find_postgres(major: int | None, say: Say) -> Path:
-    """The folder of `postgres` and `initdb`. Data can be read only by the `major` version that wrote it."""
+def find_postgres(major: int | None, say: Say, *, pgvector: bool = False) -> Path:
+    """The folder of `postgres` and `initdb`. Data can be read only by the `major` version that wrote it.
 
-    def installed() -> Path | None:
-        on_path = [Path(program).resolve().parent for program in [shutil.which("initdb")] if program]
-        usual = [folder for pattern in _POSTGRES_FOLDERS for folder in sorted(Path("/").glob(pattern), reverse=True)]
-        for folder in (*on_path, *usual, *_cache().glob("postgresql*/bin")):
-            version = _postgres_version(folder)
-            if version >= _OLDEST_POSTGRES and major in (None, version):
-                return folder
-        return None
-
-    if not (found := installed()):
-        wanted = f"postgresql={major}" if major else "postgresql"
-        for conda in filter(shutil.which, ("micromamba", "mamba", "conda")):
-            say(f"PostgreSQL is not installed; fetching conda-forge's into {_cache()}")
-            prefix = _cache() / wanted.replace("=", "-")
-            if _succeeds(conda, "create", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge", wanted):
-                break
-        found = installed()
-    if found:
+    With `pgvector`, it is that of a build which has the extension, if one can be had.
+    """
+    wanted = [f"postgresql={major}" if major else "postgresql"]
+    if pgvector:
+        if found := _installed_or_fetched(major, [*wanted, "pgvector"], "PostgreSQL with pgvector", say):
+            return found
+        say("pgvector could not be fetched, so the store cannot index or search by meaning; install it, or micromamba")
+    if found := _installed_or_fetched(major, wanted, "PostgreSQL", say):
         return found
     needed = f"PostgreSQL {major}, which wrote this data," if major else f"PostgreSQL {_OLDEST_POSTGRES} or later"
     raise _missing(needed, apt=f"postgresql-{major}" if major else "postgresql", brew=f"postgresql@{major or 17}")
@@ -81,6 +72,45 @@ def find_nats(say: Say) -> Path:
     if found := installed():
         return Path(found).absolute()
     raise _missing("nats-server", apt="nats-server", brew="nats-server")
+
+
+def _installed_or_fetched(major: int | None, packages: list[str], what: str, say: Say) -> Path | None:
+    def installed() -> Path | None:
+        on_path = [Path(program).resolve().parent for program in [shutil.which("initdb")] if program]
+        usual = [folder for pattern in _POSTGRES_FOLDERS for folder in sorted(Path("/").glob(pattern), reverse=True)]
+        for folder in (*on_path, *usual, *sorted(_cache().glob("postgresql*/bin"), reverse=True)):
+            version = _postgres_version(folder)
+            fits = version >= _OLDEST_POSTGRES and major in (None, version)
+            if fits and ("pgvector" not in packages or _has_pgvector(folder)):
+                return folder
+        return None
+
+    if found := installed():
+        return found
+    for conda in filter(shutil.which, ("micromamba", "mamba", "conda")):
+        say(f"{what} is not installed; fetching conda-forge's into {_cache()}")
+        prefix = _cache() / "-".join(packages).replace("=", "-")
+        with contextlib.suppress(OSError), _cache_to_oneself():
+            options = ("-y", "-p", str(prefix), "--override-channels", "-c", "conda-forge")
+            if installed() or _succeeds(conda, "create", *options, *packages):
+                break
+    return installed()
+
+
+def _has_pgvector(folder: Path) -> bool:
+    with contextlib.suppress(OSError, subprocess.CalledProcessError):
+        shared = subprocess.check_output([folder / "pg_config", "--sharedir"], text=True).strip()
+        return Path(shared, "extension", "vector.control").is_file()
+    return False
+
+
+@contextlib.contextmanager
+def _cache_to_oneself() -> Iterator[None]:
+    """Two stacks that start together would fetch into the same folder."""
+    _cache().mkdir(parents=True, exist_ok=True)
+    with (_cache() / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def _cache() -> Path:

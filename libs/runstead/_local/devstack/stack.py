@@ -11,12 +11,12 @@ from typing import Any, Self
 
 from runstead._local.devstack import StackError
 from runstead._local.devstack.child import Child
-from runstead._local.devstack.data_dir import JWT_AUDIENCE, JWT_ISSUER, SECRET_SETTINGS, DataDir
+from runstead._local.devstack.data_dir import DEFAULT_ORG, JWT_AUDIENCE, JWT_ISSUER, SECRET_SETTINGS, DataDir
 from runstead._local.devstack.environment import environment
 from runstead._local.devstack.links import Links
 from runstead._local.devstack.nats import nats_servers, nats_url
 from runstead._local.devstack.ports import HOST, Ports
-from runstead._local.devstack.postgres import Postgres
+from runstead._local.devstack.postgres import Postgres, note_needs
 from runstead._local.devstack.programs import Say
 from runstead._local.devstack.supervisor import Supervisor
 
@@ -124,6 +124,7 @@ class Stack:
         if wanted["gateway"]:
             wanted["gateway"][0] = plan.port
         listening = {kind: [ports.reserve(port) for port in wanted[kind]] for kind in reversed(SERVICES)}
+        note_needs(plan.project, data_dir)
         postgres = Postgres(data_dir, ports.reserve(), self._say)
         nats = nats_servers(data_dir, plan.replicas.get("nats", 1), ports, self._say)
         self.wiring = {
@@ -137,6 +138,7 @@ class Stack:
             "NATS_REPLICAS": str(min(len(nats), 3)),
             "JWT_ISSUER": JWT_ISSUER,
             "JWT_AUDIENCE": JWT_AUDIENCE,
+            "AUTH_ORG": DEFAULT_ORG,
             "PROJECT": str(plan.project.absolute()),
         }
         self.children = {"postgres": [postgres], "nats": nats, **{kind: [] for kind in SERVICES}}

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from runstead.internal.refusals import Code, Refusal
@@ -26,6 +26,8 @@ class Caller:
     subject: str
     roles: frozenset[str]
     expires_at: float
+    # What the project's `Auth` handler returned, if that named the caller.
+    auth_user_json: str = field(default="", repr=False)
 
     def has(self, *roles: Role) -> bool:
         """Whether the caller has any of these."""

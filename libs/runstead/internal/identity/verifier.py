@@ -8,6 +8,7 @@ import structlog
 from pydantic import Field, HttpUrl, model_validator
 
 from runstead.internal.identity.caller import EVERY_ORG, Caller
+from runstead.internal.identity.handlers import HandlerTokens
 from runstead.internal.identity.jwks import SigningKeys
 from runstead.internal.limits import check_text
 from runstead.internal.process import Secret, Settings
@@ -32,7 +33,8 @@ class IdentitySettings(Settings):
 
 
 class Verifier:
-    def __init__(self, settings: IdentitySettings) -> None:
+    def __init__(self, settings: IdentitySettings, handler_tokens: HandlerTokens | None = None) -> None:
+        self._handler_tokens = handler_tokens
         self._settings = settings
         self._keys = SigningKeys(str(settings.jwks_url))
         self._verified: dict[str, tuple[Caller, float]] = {}
@@ -48,9 +50,21 @@ class Verifier:
         structlog.contextvars.bind_contextvars(org_id=caller.org_id)
         return caller
 
+    def recognises(self, token: str) -> bool:
+        """Whether a token claims to be one of Runstead's. That says nothing about its being valid."""
+        try:
+            claims = jwt.decode(token, options={"verify_signature": False})
+        except jwt.PyJWTError:
+            return False
+        audiences = claims["aud"] if isinstance(claims.get("aud"), list) else [claims.get("aud")]
+        is_for_us = claims.get("iss") == self._settings.jwt_issuer and self._settings.jwt_audience in audiences
+        return is_for_us and "org_id" in claims
+
     async def _verify(self, token: str) -> Caller:
         secret = self._settings.jwt_secret
         try:
+            if self._handler_tokens and (caller := self._handler_tokens.redeem(token)):
+                return caller
             key = secret.get_secret_value() if secret else await self._keys.find(token)
             claims = jwt.decode(
                 token,

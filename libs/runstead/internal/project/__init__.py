@@ -5,6 +5,7 @@ from runstead.internal.project.documents import ProjectError
 from runstead.internal.project.loading import Project, find_project, load_project
 from runstead.internal.project.resources import KINDS, Access, Kind, McpServer, Model, Price
 from runstead.internal.project.skills import Skill
+from runstead.internal.project.store import StoreIndex, StoreSection
 
 __all__ = [
     "KINDS",
@@ -19,6 +20,8 @@ __all__ = [
     "Project",
     "ProjectError",
     "Skill",
+    "StoreIndex",
+    "StoreSection",
     "find_project",
     "load_project",
 ]

@@ -4,9 +4,16 @@ from pathlib import Path
 from typing import Any
 
 from runstead.internal.project.documents import Document
-from runstead.internal.project.sections import nearest
+from runstead.internal.project.sections import Section, nearest
+from runstead.internal.project.store import AuthSection, StoreIndex, StoreSection, StoreTtl
 
-_SUPPORTED = ("graphs", "dependencies", "env", "$schema")
+_SUPPORTED = ("graphs", "dependencies", "env", "store", "auth", "$schema")
+_SECTIONS: dict[str, type[Section]] = {
+    "auth": AuthSection,
+    "store": StoreSection,
+    "store.index": StoreIndex,
+    "store.ttl": StoreTtl,
+}
 
 
 def translate(document: Document, folder: Path, warnings: list[str]) -> Document:
@@ -29,6 +36,7 @@ def translate(document: Document, folder: Path, warnings: list[str]) -> Document
         ignored += [f"graphs.{name}.{key}" for key in entry if key not in ("path", "description")]
         graphs[name] = entry["path"]
         agents[name] = {"graph": name, "description": entry.get("description")}
+    shared = {name: _supported_part(name, config.get(name), ignored) for name in ("store", "auth")}
     warnings += [f"{document.source}: {key!r} is not supported, and has no effect" for key in ignored]
 
     dependencies = config.get("dependencies")
@@ -37,7 +45,16 @@ def translate(document: Document, folder: Path, warnings: list[str]) -> Document
             warnings.append(f"{document.source}: dependencies: Runstead installs no packages; install {packages}")
         dependencies = [entry for entry in dependencies if entry not in packages]
     sections = {"graphs": graphs, "agents": agents, "dependencies": dependencies, "env": config.get("env")}
-    return Document(document.source, sections)
+    return Document(document.source, {**sections, **shared})
+
+
+def _supported_part(place: str, given: Any, ignored: list[str]) -> Any:
+    """A section without the keys that Runstead does not know, whose places are added to `ignored`."""
+    if place not in _SECTIONS or not isinstance(given, dict):
+        return given
+    known = _SECTIONS[place].model_fields
+    ignored += [f"{place}.{key}" for key in given if key not in known]
+    return {key: _supported_part(f"{place}.{key}", given[key], ignored) for key in given if key in known} or None
 
 
 def _is_package(entry: Any, folder: Path) -> bool:

@@ -23,6 +23,7 @@ from runstead.internal.project.documents import (
 from runstead.internal.project.resources import KINDS, Access, GraphTarget, Kind, McpServer, Model
 from runstead.internal.project.sections import Location, Name, Section, Text, nearest
 from runstead.internal.project.skills import MAIN_FILE, Skill, read_skill
+from runstead.internal.project.store import AuthSection, StoreSection
 
 _FILE_NAMES = ("runstead.yaml", "runstead.yml", "langgraph.json")
 _AGENT_KEYS: dict[Kind, str] = {"models": "model", "tools": "tools", "graphs": "graph", "mcp_servers": "mcps"}
@@ -35,6 +36,8 @@ class _ProjectFile(Section):
     mcp_servers: dict[Name, McpServer] = Field(default_factory=dict)
     agents: dict[Name, dict[str, Any]] = Field(default_factory=dict)
     access: Access = Field(default_factory=Access)
+    store: StoreSection = Field(default_factory=StoreSection)
+    auth: AuthSection | None = None
     dependencies: tuple[Location, ...] = ()
     env: Location | dict[Name, Text] | None = None
 
@@ -59,6 +62,8 @@ class Project:
     agents: Mapping[str, AgentDefinition]
     skills: Mapping[str, Skill]
     access: Access
+    store: StoreSection
+    auth: AuthSection | None
     import_paths: tuple[Path, ...]
     environment: Mapping[str, str] = field(repr=False)
     warnings: tuple[str, ...]
@@ -124,6 +129,8 @@ def _load(path: Path) -> Project:
         agents=agents,
         skills=skills.by_name,
         access=file.access,
+        store=file.store,
+        auth=file.auth,
         import_paths=_import_paths(document, folder, file.dependencies),
         environment=_environment(folder, file.env, warnings),
         warnings=tuple(warnings),

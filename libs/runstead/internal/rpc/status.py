@@ -21,6 +21,7 @@ _CODES_BY_STATUS = {
         Code.AGENT_NOT_FOUND,
         Code.THREAD_NOT_FOUND,
         Code.PENDING_NOT_FOUND,
+        Code.ASSISTANT_NOT_FOUND,
     ],
     StatusCode.ALREADY_EXISTS: [Code.IDEMPOTENCY_CONFLICT],
     StatusCode.FAILED_PRECONDITION: [
@@ -29,6 +30,7 @@ _CODES_BY_STATUS = {
         Code.DECISION_CONFLICT,
         Code.MANIFEST_UNKNOWN,
         Code.NOT_REPLAYABLE,
+        Code.NOT_CONFIGURED,
         Code.LEASE_LOST,
     ],
     StatusCode.RESOURCE_EXHAUSTED: [Code.TOO_LARGE, Code.QUOTA_EXCEEDED, Code.TOO_MANY_STREAMS, Code.OVERLOADED],

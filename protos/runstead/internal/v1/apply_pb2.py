@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runstead/internal/v1/apply.proto\x12\x14runstead.internal.v1\"\xf7\x01\n\x13\x41pplyProjectRequest\x12\x37\n\tcatalogue\x18\x01 \x03(\x0b\x32$.runstead.internal.v1.CatalogueEntry\x12\x45\n\x06\x61gents\x18\x02 \x03(\x0b\x32\x35.runstead.internal.v1.ApplyProjectRequest.AgentsEntry\x12\x31\n\x06skills\x18\x03 \x03(\x0b\x32!.runstead.internal.v1.SkillFolder\x1a-\n\x0b\x41gentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"O\n\x0e\x43\x61talogueEntry\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08reserved\x18\x03 \x01(\x08\x12\x0f\n\x07org_ids\x18\x04 \x03(\t\"x\n\x0bSkillFolder\x12;\n\x05\x66iles\x18\x01 \x03(\x0b\x32,.runstead.internal.v1.SkillFolder.FilesEntry\x1a,\n\nFilesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x92\x01\n\x14\x41pplyProjectResponse\x12/\n\x06\x61gents\x18\x01 \x03(\x0b\x32\x1f.runstead.internal.v1.Published\x12/\n\x06skills\x18\x02 \x03(\x0b\x32\x1f.runstead.internal.v1.Published\x12\x18\n\x10withdrawn_agents\x18\x03 \x03(\t\";\n\tPublished\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12\x0f\n\x07\x63reated\x18\x03 \x01(\x08\x32u\n\x0c\x41pplyService\x12\x65\n\x0c\x41pplyProject\x12).runstead.internal.v1.ApplyProjectRequest\x1a*.runstead.internal.v1.ApplyProjectResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runstead/internal/v1/apply.proto\x12\x14runstead.internal.v1\"\xb0\x02\n\x13\x41pplyProjectRequest\x12\x37\n\tcatalogue\x18\x01 \x03(\x0b\x32$.runstead.internal.v1.CatalogueEntry\x12\x45\n\x06\x61gents\x18\x02 \x03(\x0b\x32\x35.runstead.internal.v1.ApplyProjectRequest.AgentsEntry\x12\x31\n\x06skills\x18\x03 \x03(\x0b\x32!.runstead.internal.v1.SkillFolder\x12\x37\n\x08settings\x18\x04 \x01(\x0b\x32%.runstead.internal.v1.ProjectSettings\x1a-\n\x0b\x41gentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xc2\x01\n\x0fProjectSettings\x12\x12\n\nstore_dims\x18\x01 \x01(\x05\x12 \n\x13\x64\x65\x66\x61ult_ttl_seconds\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12 \n\x13refresh_ttl_on_read\x18\x03 \x01(\x08H\x01\x88\x01\x01\x12\x15\n\rsweep_seconds\x18\x04 \x01(\x01\x12\x10\n\x08has_auth\x18\x05 \x01(\x08\x42\x16\n\x14_default_ttl_secondsB\x16\n\x14_refresh_ttl_on_read\"O\n\x0e\x43\x61talogueEntry\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08reserved\x18\x03 \x01(\x08\x12\x0f\n\x07org_ids\x18\x04 \x03(\t\"x\n\x0bSkillFolder\x12;\n\x05\x66iles\x18\x01 \x03(\x0b\x32,.runstead.internal.v1.SkillFolder.FilesEntry\x1a,\n\nFilesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x92\x01\n\x14\x41pplyProjectResponse\x12/\n\x06\x61gents\x18\x01 \x03(\x0b\x32\x1f.runstead.internal.v1.Published\x12/\n\x06skills\x18\x02 \x03(\x0b\x32\x1f.runstead.internal.v1.Published\x12\x18\n\x10withdrawn_agents\x18\x03 \x03(\t\";\n\tPublished\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12\x0f\n\x07\x63reated\x18\x03 \x01(\x08\x32u\n\x0c\x41pplyService\x12\x65\n\x0c\x41pplyProject\x12).runstead.internal.v1.ApplyProjectRequest\x1a*.runstead.internal.v1.ApplyProjectResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,19 +36,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SKILLFOLDER_FILESENTRY']._loaded_options = None
   _globals['_SKILLFOLDER_FILESENTRY']._serialized_options = b'8\001'
   _globals['_APPLYPROJECTREQUEST']._serialized_start=59
-  _globals['_APPLYPROJECTREQUEST']._serialized_end=306
-  _globals['_APPLYPROJECTREQUEST_AGENTSENTRY']._serialized_start=261
-  _globals['_APPLYPROJECTREQUEST_AGENTSENTRY']._serialized_end=306
-  _globals['_CATALOGUEENTRY']._serialized_start=308
-  _globals['_CATALOGUEENTRY']._serialized_end=387
-  _globals['_SKILLFOLDER']._serialized_start=389
-  _globals['_SKILLFOLDER']._serialized_end=509
-  _globals['_SKILLFOLDER_FILESENTRY']._serialized_start=465
-  _globals['_SKILLFOLDER_FILESENTRY']._serialized_end=509
-  _globals['_APPLYPROJECTRESPONSE']._serialized_start=512
-  _globals['_APPLYPROJECTRESPONSE']._serialized_end=658
-  _globals['_PUBLISHED']._serialized_start=660
-  _globals['_PUBLISHED']._serialized_end=719
-  _globals['_APPLYSERVICE']._serialized_start=721
-  _globals['_APPLYSERVICE']._serialized_end=838
+  _globals['_APPLYPROJECTREQUEST']._serialized_end=363
+  _globals['_APPLYPROJECTREQUEST_AGENTSENTRY']._serialized_start=318
+  _globals['_APPLYPROJECTREQUEST_AGENTSENTRY']._serialized_end=363
+  _globals['_PROJECTSETTINGS']._serialized_start=366
+  _globals['_PROJECTSETTINGS']._serialized_end=560
+  _globals['_CATALOGUEENTRY']._serialized_start=562
+  _globals['_CATALOGUEENTRY']._serialized_end=641
+  _globals['_SKILLFOLDER']._serialized_start=643
+  _globals['_SKILLFOLDER']._serialized_end=763
+  _globals['_SKILLFOLDER_FILESENTRY']._serialized_start=719
+  _globals['_SKILLFOLDER_FILESENTRY']._serialized_end=763
+  _globals['_APPLYPROJECTRESPONSE']._serialized_start=766
+  _globals['_APPLYPROJECTRESPONSE']._serialized_end=912
+  _globals['_PUBLISHED']._serialized_start=914
+  _globals['_PUBLISHED']._serialized_end=973
+  _globals['_APPLYSERVICE']._serialized_start=975
+  _globals['_APPLYSERVICE']._serialized_end=1092
 # @@protoc_insertion_point(module_scope)

@@ -45,6 +45,7 @@ class ApplyProjectRequest(_message.Message):
     CATALOGUE_FIELD_NUMBER: _builtins.int
     AGENTS_FIELD_NUMBER: _builtins.int
     SKILLS_FIELD_NUMBER: _builtins.int
+    SETTINGS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def catalogue(self) -> _containers.RepeatedCompositeFieldContainer[Global___CatalogueEntry]: ...
     @_builtins.property
@@ -53,20 +54,65 @@ class ApplyProjectRequest(_message.Message):
 
     @_builtins.property
     def skills(self) -> _containers.RepeatedCompositeFieldContainer[Global___SkillFolder]: ...
+    @_builtins.property
+    def settings(self) -> Global___ProjectSettings: ...
     def __init__(
         self,
         *,
         catalogue: _abc.Iterable[Global___CatalogueEntry] | None = ...,
         agents: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         skills: _abc.Iterable[Global___SkillFolder] | None = ...,
+        settings: Global___ProjectSettings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agents", b"agents", "catalogue", b"catalogue", "skills", b"skills"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agents", b"agents", "catalogue", b"catalogue", "settings", b"settings", "skills", b"skills"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ApplyProjectRequest: _TypeAlias = ApplyProjectRequest  # noqa: Y015
+
+@_typing.final
+class ProjectSettings(_message.Message):
+    """What run-api must know of the project, also while no worker is up."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STORE_DIMS_FIELD_NUMBER: _builtins.int
+    DEFAULT_TTL_SECONDS_FIELD_NUMBER: _builtins.int
+    REFRESH_TTL_ON_READ_FIELD_NUMBER: _builtins.int
+    SWEEP_SECONDS_FIELD_NUMBER: _builtins.int
+    HAS_AUTH_FIELD_NUMBER: _builtins.int
+    store_dims: _builtins.int
+    """The length of the vectors in the store's index. 0: it has none."""
+    default_ttl_seconds: _builtins.float
+    refresh_ttl_on_read: _builtins.bool
+    """Absent: true."""
+    sweep_seconds: _builtins.float
+    has_auth: _builtins.bool
+    def __init__(
+        self,
+        *,
+        store_dims: _builtins.int = ...,
+        default_ttl_seconds: _builtins.float | None = ...,
+        refresh_ttl_on_read: _builtins.bool | None = ...,
+        sweep_seconds: _builtins.float = ...,
+        has_auth: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_default_ttl_seconds", b"_default_ttl_seconds", "_refresh_ttl_on_read", b"_refresh_ttl_on_read", "default_ttl_seconds", b"default_ttl_seconds", "refresh_ttl_on_read", b"refresh_ttl_on_read"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_default_ttl_seconds", b"_default_ttl_seconds", "_refresh_ttl_on_read", b"_refresh_ttl_on_read", "default_ttl_seconds", b"default_ttl_seconds", "has_auth", b"has_auth", "refresh_ttl_on_read", b"refresh_ttl_on_read", "store_dims", b"store_dims", "sweep_seconds", b"sweep_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__default_ttl_seconds: _TypeAlias = _typing.Literal["default_ttl_seconds"]  # noqa: Y015
+    _WhichOneofArgType__default_ttl_seconds: _TypeAlias = _typing.Literal["_default_ttl_seconds", b"_default_ttl_seconds"]  # noqa: Y015
+    _WhichOneofReturnType__refresh_ttl_on_read: _TypeAlias = _typing.Literal["refresh_ttl_on_read"]  # noqa: Y015
+    _WhichOneofArgType__refresh_ttl_on_read: _TypeAlias = _typing.Literal["_refresh_ttl_on_read", b"_refresh_ttl_on_read"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__default_ttl_seconds) -> _WhichOneofReturnType__default_ttl_seconds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__refresh_ttl_on_read) -> _WhichOneofReturnType__refresh_ttl_on_read | None: ...
+
+Global___ProjectSettings: _TypeAlias = ProjectSettings  # noqa: Y015
 
 @_typing.final
 class CatalogueEntry(_message.Message):

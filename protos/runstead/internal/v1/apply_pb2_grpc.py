@@ -47,8 +47,8 @@ class ApplyServiceServicer(object):
     """
 
     def ApplyProject(self, request, context):
-        """In one transaction: replaces the catalogue, publishes the shared skills and agents, and withdraws the agents that
-        an earlier call published and this one leaves out. Safe to repeat.
+        """In one transaction: replaces the catalogue and the settings, publishes the shared skills and agents, and withdraws
+        the agents that an earlier call published and this one leaves out. Safe to repeat.
 
         Refusals: `INVALID_REQUEST`, and then nothing has changed.
         """

@@ -34,8 +34,8 @@ class ApplyServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ApplyServiceAsyncStub: ...
     ApplyProject: _grpc.UnaryUnaryMultiCallable[_apply_pb2.ApplyProjectRequest, _apply_pb2.ApplyProjectResponse]
-    """In one transaction: replaces the catalogue, publishes the shared skills and agents, and withdraws the agents that
-    an earlier call published and this one leaves out. Safe to repeat.
+    """In one transaction: replaces the catalogue and the settings, publishes the shared skills and agents, and withdraws
+    the agents that an earlier call published and this one leaves out. Safe to repeat.
 
     Refusals: `INVALID_REQUEST`, and then nothing has changed.
     """
@@ -46,8 +46,8 @@ class ApplyServiceAsyncStub(ApplyServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ApplyProject: _aio.UnaryUnaryMultiCallable[_apply_pb2.ApplyProjectRequest, _apply_pb2.ApplyProjectResponse]  # type: ignore[assignment]
-    """In one transaction: replaces the catalogue, publishes the shared skills and agents, and withdraws the agents that
-    an earlier call published and this one leaves out. Safe to repeat.
+    """In one transaction: replaces the catalogue and the settings, publishes the shared skills and agents, and withdraws
+    the agents that an earlier call published and this one leaves out. Safe to repeat.
 
     Refusals: `INVALID_REQUEST`, and then nothing has changed.
     """
@@ -61,8 +61,8 @@ class ApplyServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _apply_pb2.ApplyProjectRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_apply_pb2.ApplyProjectResponse, _abc.Awaitable[_apply_pb2.ApplyProjectResponse]]:
-        """In one transaction: replaces the catalogue, publishes the shared skills and agents, and withdraws the agents that
-        an earlier call published and this one leaves out. Safe to repeat.
+        """In one transaction: replaces the catalogue and the settings, publishes the shared skills and agents, and withdraws
+        the agents that an earlier call published and this one leaves out. Safe to repeat.
 
         Refusals: `INVALID_REQUEST`, and then nothing has changed.
         """

@@ -202,6 +202,7 @@ class Lease(_message.Message):
     QUEUED_SECONDS_FIELD_NUMBER: _builtins.int
     CRASHES_FIELD_NUMBER: _builtins.int
     ENDED_WAITS_FIELD_NUMBER: _builtins.int
+    AUTH_USER_JSON_FIELD_NUMBER: _builtins.int
     lease_seconds: _builtins.float
     """How long the lease lasts from this grant, and from each renewal."""
     agent: _builtins.str
@@ -236,6 +237,8 @@ class Lease(_message.Message):
     """How long the run had been ready for a worker."""
     crashes: _builtins.int
     """How many attempts in a row have lost their worker without saving a step."""
+    auth_user_json: _builtins.str
+    """What the project's `Auth` handler returned for the creator, if that named them."""
     @_builtins.property
     def fence(self) -> Global___Fence: ...
     @_builtins.property
@@ -285,10 +288,11 @@ class Lease(_message.Message):
         queued_seconds: _builtins.float = ...,
         crashes: _builtins.int = ...,
         ended_waits: _abc.Iterable[Global___EndedWait] | None = ...,
+        auth_user_json: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "pin", b"pin", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "agent", b"agent", "answers", b"answers", "completed_steps", b"completed_steps", "context_json", b"context_json", "crashes", b"crashes", "ended_waits", b"ended_waits", "fence", b"fence", "has_history", b"has_history", "input_json", b"input_json", "last_content", b"last_content", "last_try", b"last_try", "lease_seconds", b"lease_seconds", "model", b"model", "model_failures", b"model_failures", "pin", b"pin", "queued_seconds", b"queued_seconds", "replay_of", b"replay_of", "roles", b"roles", "running_seconds", b"running_seconds", "steps", b"steps", "thread_id", b"thread_id", "tool_approval_mode", b"tool_approval_mode", "traceparent", b"traceparent", "unmetered_model", b"unmetered_model", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "agent", b"agent", "answers", b"answers", "auth_user_json", b"auth_user_json", "completed_steps", b"completed_steps", "context_json", b"context_json", "crashes", b"crashes", "ended_waits", b"ended_waits", "fence", b"fence", "has_history", b"has_history", "input_json", b"input_json", "last_content", b"last_content", "last_try", b"last_try", "lease_seconds", b"lease_seconds", "model", b"model", "model_failures", b"model_failures", "pin", b"pin", "queued_seconds", b"queued_seconds", "replay_of", b"replay_of", "roles", b"roles", "running_seconds", b"running_seconds", "steps", b"steps", "thread_id", b"thread_id", "tool_approval_mode", b"tool_approval_mode", "traceparent", b"traceparent", "unmetered_model", b"unmetered_model", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

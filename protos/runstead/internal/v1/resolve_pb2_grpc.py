@@ -40,6 +40,16 @@ class ResolveServiceStub(object):
                 request_serializer=runstead_dot_internal_dot_v1_dot_resolve__pb2.DescribeAgentRequest.SerializeToString,
                 response_deserializer=runstead_dot_internal_dot_v1_dot_resolve__pb2.DescribeAgentResponse.FromString,
                 _registered_method=True)
+        self.GetProjectSettings = channel.unary_unary(
+                '/runstead.internal.v1.ResolveService/GetProjectSettings',
+                request_serializer=runstead_dot_internal_dot_v1_dot_resolve__pb2.GetProjectSettingsRequest.SerializeToString,
+                response_deserializer=runstead_dot_internal_dot_v1_dot_resolve__pb2.GetProjectSettingsResponse.FromString,
+                _registered_method=True)
+        self.ListOrgAgents = channel.unary_unary(
+                '/runstead.internal.v1.ResolveService/ListOrgAgents',
+                request_serializer=runstead_dot_internal_dot_v1_dot_resolve__pb2.ListOrgAgentsRequest.SerializeToString,
+                response_deserializer=runstead_dot_internal_dot_v1_dot_resolve__pb2.ListOrgAgentsResponse.FromString,
+                _registered_method=True)
         self.ResolveAgents = channel.unary_unary(
                 '/runstead.internal.v1.ResolveService/ResolveAgents',
                 request_serializer=runstead_dot_internal_dot_v1_dot_resolve__pb2.ResolveAgentsRequest.SerializeToString,
@@ -61,6 +71,20 @@ class ResolveServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetProjectSettings(self, request, context):
+        """Reads the settings that were last applied. Needs the run-api token.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListOrgAgents(self, request, context):
+        """Lists a page of the agents that an org can run, by slug. Needs the run-api token.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ResolveAgents(self, request, context):
         """Reads the versions that runs are to execute with, as they are now, and replies in the same order. Needs the
         worker token.
@@ -76,6 +100,16 @@ def add_ResolveServiceServicer_to_server(servicer, server):
                     servicer.DescribeAgent,
                     request_deserializer=runstead_dot_internal_dot_v1_dot_resolve__pb2.DescribeAgentRequest.FromString,
                     response_serializer=runstead_dot_internal_dot_v1_dot_resolve__pb2.DescribeAgentResponse.SerializeToString,
+            ),
+            'GetProjectSettings': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetProjectSettings,
+                    request_deserializer=runstead_dot_internal_dot_v1_dot_resolve__pb2.GetProjectSettingsRequest.FromString,
+                    response_serializer=runstead_dot_internal_dot_v1_dot_resolve__pb2.GetProjectSettingsResponse.SerializeToString,
+            ),
+            'ListOrgAgents': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListOrgAgents,
+                    request_deserializer=runstead_dot_internal_dot_v1_dot_resolve__pb2.ListOrgAgentsRequest.FromString,
+                    response_serializer=runstead_dot_internal_dot_v1_dot_resolve__pb2.ListOrgAgentsResponse.SerializeToString,
             ),
             'ResolveAgents': grpc.unary_unary_rpc_method_handler(
                     servicer.ResolveAgents,
@@ -111,6 +145,60 @@ class ResolveService(object):
             '/runstead.internal.v1.ResolveService/DescribeAgent',
             runstead_dot_internal_dot_v1_dot_resolve__pb2.DescribeAgentRequest.SerializeToString,
             runstead_dot_internal_dot_v1_dot_resolve__pb2.DescribeAgentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetProjectSettings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runstead.internal.v1.ResolveService/GetProjectSettings',
+            runstead_dot_internal_dot_v1_dot_resolve__pb2.GetProjectSettingsRequest.SerializeToString,
+            runstead_dot_internal_dot_v1_dot_resolve__pb2.GetProjectSettingsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListOrgAgents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runstead.internal.v1.ResolveService/ListOrgAgents',
+            runstead_dot_internal_dot_v1_dot_resolve__pb2.ListOrgAgentsRequest.SerializeToString,
+            runstead_dot_internal_dot_v1_dot_resolve__pb2.ListOrgAgentsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -39,6 +39,10 @@ class ResolveServiceStub:
     Refusals: `AGENT_NOT_FOUND`; `INVALID_REQUEST` for a model that the project does not offer to the org, or that
     the agent cannot take.
     """
+    GetProjectSettings: _grpc.UnaryUnaryMultiCallable[_resolve_pb2.GetProjectSettingsRequest, _resolve_pb2.GetProjectSettingsResponse]
+    """Reads the settings that were last applied. Needs the run-api token."""
+    ListOrgAgents: _grpc.UnaryUnaryMultiCallable[_resolve_pb2.ListOrgAgentsRequest, _resolve_pb2.ListOrgAgentsResponse]
+    """Lists a page of the agents that an org can run, by slug. Needs the run-api token."""
     ResolveAgents: _grpc.UnaryUnaryMultiCallable[_resolve_pb2.ResolveAgentsRequest, _resolve_pb2.ResolveAgentsResponse]
     """Reads the versions that runs are to execute with, as they are now, and replies in the same order. Needs the
     worker token.
@@ -55,6 +59,10 @@ class ResolveServiceAsyncStub(ResolveServiceStub):
     Refusals: `AGENT_NOT_FOUND`; `INVALID_REQUEST` for a model that the project does not offer to the org, or that
     the agent cannot take.
     """
+    GetProjectSettings: _aio.UnaryUnaryMultiCallable[_resolve_pb2.GetProjectSettingsRequest, _resolve_pb2.GetProjectSettingsResponse]  # type: ignore[assignment]
+    """Reads the settings that were last applied. Needs the run-api token."""
+    ListOrgAgents: _aio.UnaryUnaryMultiCallable[_resolve_pb2.ListOrgAgentsRequest, _resolve_pb2.ListOrgAgentsResponse]  # type: ignore[assignment]
+    """Lists a page of the agents that an org can run, by slug. Needs the run-api token."""
     ResolveAgents: _aio.UnaryUnaryMultiCallable[_resolve_pb2.ResolveAgentsRequest, _resolve_pb2.ResolveAgentsResponse]  # type: ignore[assignment]
     """Reads the versions that runs are to execute with, as they are now, and replies in the same order. Needs the
     worker token.
@@ -74,6 +82,22 @@ class ResolveServiceServicer(metaclass=_abc_1.ABCMeta):
         Refusals: `AGENT_NOT_FOUND`; `INVALID_REQUEST` for a model that the project does not offer to the org, or that
         the agent cannot take.
         """
+
+    @_abc_1.abstractmethod
+    def GetProjectSettings(
+        self,
+        request: _resolve_pb2.GetProjectSettingsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_resolve_pb2.GetProjectSettingsResponse, _abc.Awaitable[_resolve_pb2.GetProjectSettingsResponse]]:
+        """Reads the settings that were last applied. Needs the run-api token."""
+
+    @_abc_1.abstractmethod
+    def ListOrgAgents(
+        self,
+        request: _resolve_pb2.ListOrgAgentsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_resolve_pb2.ListOrgAgentsResponse, _abc.Awaitable[_resolve_pb2.ListOrgAgentsResponse]]:
+        """Lists a page of the agents that an org can run, by slug. Needs the run-api token."""
 
     @_abc_1.abstractmethod
     def ResolveAgents(

@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from runstead.internal.v1 import lease_pb2 as runstead_dot_internal_dot_v1_dot_lease__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runstead/internal/v1/store.proto\x12\x14runstead.internal.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a runstead/internal/v1/lease.proto\" \n\x0eStoreNamespace\x12\x0e\n\x06labels\x18\x01 \x03(\t\"\xc5\x01\n\tStoreItem\x12\x37\n\tnamespace\x18\x01 \x01(\x0b\x32$.runstead.internal.v1.StoreNamespace\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x12\n\nvalue_json\x18\x03 \x01(\t\x12.\n\ncreated_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nupdated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x82\x01\n\x0eGetItemRequest\x12*\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x1b.runstead.internal.v1.Fence\x12\x37\n\tnamespace\x18\x02 \x01(\x0b\x32$.runstead.internal.v1.StoreNamespace\x12\x0b\n\x03key\x18\x03 \x01(\t\"@\n\x0fGetItemResponse\x12-\n\x04item\x18\x01 \x01(\x0b\x32\x1f.runstead.internal.v1.StoreItem\"\xaa\x01\n\x0ePutItemRequest\x12*\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x1b.runstead.internal.v1.Fence\x12\x37\n\tnamespace\x18\x02 \x01(\x0b\x32$.runstead.internal.v1.StoreNamespace\x12\x0b\n\x03key\x18\x03 \x01(\t\x12\x17\n\nvalue_json\x18\x04 \x01(\tH\x00\x88\x01\x01\x42\r\n\x0b_value_json\"\x11\n\x0fPutItemResponse\"q\n\x0fPutItemsRequest\x12*\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x1b.runstead.internal.v1.Fence\x12\x32\n\x04puts\x18\x02 \x03(\x0b\x32$.runstead.internal.v1.PutItemRequest\"\x12\n\x10PutItemsResponse\"\xaa\x01\n\x12SearchItemsRequest\x12*\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x1b.runstead.internal.v1.Fence\x12\x34\n\x06prefix\x18\x02 \x01(\x0b\x32$.runstead.internal.v1.StoreNamespace\x12\x13\n\x0b\x66ilter_json\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\x03\x12\x0e\n\x06offset\x18\x05 \x01(\x03\"X\n\x13SearchItemsResponse\x12.\n\x05items\x18\x01 \x03(\x0b\x32\x1f.runstead.internal.v1.StoreItem\x12\x11\n\tcut_short\x18\x02 \x01(\x08\"\xf8\x01\n\x15ListNamespacesRequest\x12*\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x1b.runstead.internal.v1.Fence\x12\x36\n\x08prefixes\x18\x02 \x03(\x0b\x32$.runstead.internal.v1.StoreNamespace\x12\x36\n\x08suffixes\x18\x03 \x03(\x0b\x32$.runstead.internal.v1.StoreNamespace\x12\x16\n\tmax_depth\x18\x04 \x01(\x05H\x00\x88\x01\x01\x12\r\n\x05limit\x18\x05 \x01(\x03\x12\x0e\n\x06offset\x18\x06 \x01(\x03\x42\x0c\n\n_max_depth\"R\n\x16ListNamespacesResponse\x12\x38\n\nnamespaces\x18\x01 \x03(\x0b\x32$.runstead.internal.v1.StoreNamespace2\xea\x03\n\x0cStoreService\x12V\n\x07GetItem\x12$.runstead.internal.v1.GetItemRequest\x1a%.runstead.internal.v1.GetItemResponse\x12V\n\x07PutItem\x12$.runstead.internal.v1.PutItemRequest\x1a%.runstead.internal.v1.PutItemResponse\x12Y\n\x08PutItems\x12%.runstead.internal.v1.PutItemsRequest\x1a&.runstead.internal.v1.PutItemsResponse\x12\x62\n\x0bSearchItems\x12(.runstead.internal.v1.SearchItemsRequest\x1a).runstead.internal.v1.SearchItemsResponse\x12k\n\x0eListNamespaces\x12+.runstead.internal.v1.ListNamespacesRequest\x1a,.runstead.internal.v1.ListNamespacesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runstead/internal/v1/store.proto\x12\x14runstead.internal.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a runstead/internal/v1/lease.proto\" \n\x0eStoreNamespace\x12\x0e\n\x06labels\x18\x01 \x03(\t\"\xe3\x01\n\tStoreItem\x12\x37\n\tnamespace\x18\x01 \x01(\x0b\x32$.runstead.internal.v1.StoreNamespace\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x12\n\nvalue_json\x18\x03 \x01(\t\x12.\n\ncreated_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nupdated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\x05score\x18\x06 \x01(\x01H\x00\x88\x01\x01\x42\x08\n\x06_score\"\x18\n\x06Vector\x12\x0e\n\x06values\x18\x01 \x03(\x02\"\x97\x01\n\x0eGetItemRequest\x12*\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x1b.runstead.internal.v1.Fence\x12\x37\n\tnamespace\x18\x02 \x01(\x0b\x32$.runstead.internal.v1.StoreNamespace\x12\x0b\n\x03key\x18\x03 \x01(\t\x12\x13\n\x0brefresh_ttl\x18\x04 \x01(\x08\"@\n\x0fGetItemResponse\x12-\n\x04item\x18\x01 \x01(\x0b\x32\x1f.runstead.internal.v1.StoreItem\"\x83\x02\n\x0ePutItemRequest\x12*\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x1b.runstead.internal.v1.Fence\x12\x37\n\tnamespace\x18\x02 \x01(\x0b\x32$.runstead.internal.v1.StoreNamespace\x12\x0b\n\x03key\x18\x03 \x01(\t\x12\x17\n\nvalue_json\x18\x04 \x01(\tH\x00\x88\x01\x01\x12-\n\x07vectors\x18\x05 \x03(\x0b\x32\x1c.runstead.internal.v1.Vector\x12\x18\n\x0bttl_seconds\x18\x06 \x01(\x01H\x01\x88\x01\x01\x42\r\n\x0b_value_jsonB\x0e\n\x0c_ttl_seconds\"\x11\n\x0fPutItemResponse\"q\n\x0fPutItemsRequest\x12*\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x1b.runstead.internal.v1.Fence\x12\x32\n\x04puts\x18\x02 \x03(\x0b\x32$.runstead.internal.v1.PutItemRequest\"\x12\n\x10PutItemsResponse\"\xec\x01\n\x12SearchItemsRequest\x12*\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x1b.runstead.internal.v1.Fence\x12\x34\n\x06prefix\x18\x02 \x01(\x0b\x32$.runstead.internal.v1.StoreNamespace\x12\x13\n\x0b\x66ilter_json\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\x03\x12\x0e\n\x06offset\x18\x05 \x01(\x03\x12+\n\x05query\x18\x06 \x01(\x0b\x32\x1c.runstead.internal.v1.Vector\x12\x13\n\x0brefresh_ttl\x18\x07 \x01(\x08\"X\n\x13SearchItemsResponse\x12.\n\x05items\x18\x01 \x03(\x0b\x32\x1f.runstead.internal.v1.StoreItem\x12\x11\n\tcut_short\x18\x02 \x01(\x08\"\xf8\x01\n\x15ListNamespacesRequest\x12*\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x1b.runstead.internal.v1.Fence\x12\x36\n\x08prefixes\x18\x02 \x03(\x0b\x32$.runstead.internal.v1.StoreNamespace\x12\x36\n\x08suffixes\x18\x03 \x03(\x0b\x32$.runstead.internal.v1.StoreNamespace\x12\x16\n\tmax_depth\x18\x04 \x01(\x05H\x00\x88\x01\x01\x12\r\n\x05limit\x18\x05 \x01(\x03\x12\x0e\n\x06offset\x18\x06 \x01(\x03\x42\x0c\n\n_max_depth\"R\n\x16ListNamespacesResponse\x12\x38\n\nnamespaces\x18\x01 \x03(\x0b\x32$.runstead.internal.v1.StoreNamespace2\xea\x03\n\x0cStoreService\x12V\n\x07GetItem\x12$.runstead.internal.v1.GetItemRequest\x1a%.runstead.internal.v1.GetItemResponse\x12V\n\x07PutItem\x12$.runstead.internal.v1.PutItemRequest\x1a%.runstead.internal.v1.PutItemResponse\x12Y\n\x08PutItems\x12%.runstead.internal.v1.PutItemsRequest\x1a&.runstead.internal.v1.PutItemsResponse\x12\x62\n\x0bSearchItems\x12(.runstead.internal.v1.SearchItemsRequest\x1a).runstead.internal.v1.SearchItemsResponse\x12k\n\x0eListNamespaces\x12+.runstead.internal.v1.ListNamespacesRequest\x1a,.runstead.internal.v1.ListNamespacesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,27 +36,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STORENAMESPACE']._serialized_start=125
   _globals['_STORENAMESPACE']._serialized_end=157
   _globals['_STOREITEM']._serialized_start=160
-  _globals['_STOREITEM']._serialized_end=357
-  _globals['_GETITEMREQUEST']._serialized_start=360
-  _globals['_GETITEMREQUEST']._serialized_end=490
-  _globals['_GETITEMRESPONSE']._serialized_start=492
-  _globals['_GETITEMRESPONSE']._serialized_end=556
-  _globals['_PUTITEMREQUEST']._serialized_start=559
-  _globals['_PUTITEMREQUEST']._serialized_end=729
-  _globals['_PUTITEMRESPONSE']._serialized_start=731
-  _globals['_PUTITEMRESPONSE']._serialized_end=748
-  _globals['_PUTITEMSREQUEST']._serialized_start=750
-  _globals['_PUTITEMSREQUEST']._serialized_end=863
-  _globals['_PUTITEMSRESPONSE']._serialized_start=865
-  _globals['_PUTITEMSRESPONSE']._serialized_end=883
-  _globals['_SEARCHITEMSREQUEST']._serialized_start=886
-  _globals['_SEARCHITEMSREQUEST']._serialized_end=1056
-  _globals['_SEARCHITEMSRESPONSE']._serialized_start=1058
-  _globals['_SEARCHITEMSRESPONSE']._serialized_end=1146
-  _globals['_LISTNAMESPACESREQUEST']._serialized_start=1149
-  _globals['_LISTNAMESPACESREQUEST']._serialized_end=1397
-  _globals['_LISTNAMESPACESRESPONSE']._serialized_start=1399
-  _globals['_LISTNAMESPACESRESPONSE']._serialized_end=1481
-  _globals['_STORESERVICE']._serialized_start=1484
-  _globals['_STORESERVICE']._serialized_end=1974
+  _globals['_STOREITEM']._serialized_end=387
+  _globals['_VECTOR']._serialized_start=389
+  _globals['_VECTOR']._serialized_end=413
+  _globals['_GETITEMREQUEST']._serialized_start=416
+  _globals['_GETITEMREQUEST']._serialized_end=567
+  _globals['_GETITEMRESPONSE']._serialized_start=569
+  _globals['_GETITEMRESPONSE']._serialized_end=633
+  _globals['_PUTITEMREQUEST']._serialized_start=636
+  _globals['_PUTITEMREQUEST']._serialized_end=895
+  _globals['_PUTITEMRESPONSE']._serialized_start=897
+  _globals['_PUTITEMRESPONSE']._serialized_end=914
+  _globals['_PUTITEMSREQUEST']._serialized_start=916
+  _globals['_PUTITEMSREQUEST']._serialized_end=1029
+  _globals['_PUTITEMSRESPONSE']._serialized_start=1031
+  _globals['_PUTITEMSRESPONSE']._serialized_end=1049
+  _globals['_SEARCHITEMSREQUEST']._serialized_start=1052
+  _globals['_SEARCHITEMSREQUEST']._serialized_end=1288
+  _globals['_SEARCHITEMSRESPONSE']._serialized_start=1290
+  _globals['_SEARCHITEMSRESPONSE']._serialized_end=1378
+  _globals['_LISTNAMESPACESREQUEST']._serialized_start=1381
+  _globals['_LISTNAMESPACESREQUEST']._serialized_end=1629
+  _globals['_LISTNAMESPACESRESPONSE']._serialized_start=1631
+  _globals['_LISTNAMESPACESRESPONSE']._serialized_end=1713
+  _globals['_STORESERVICE']._serialized_start=1716
+  _globals['_STORESERVICE']._serialized_end=2206
 # @@protoc_insertion_point(module_scope)

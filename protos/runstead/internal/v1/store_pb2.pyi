@@ -51,8 +51,11 @@ class StoreItem(_message.Message):
     VALUE_JSON_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
     UPDATED_AT_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     value_json: _builtins.str
+    score: _builtins.float
+    """The cosine similarity of a search's query and the nearest of the item's vectors."""
     @_builtins.property
     def namespace(self) -> Global___StoreNamespace: ...
     @_builtins.property
@@ -67,14 +70,37 @@ class StoreItem(_message.Message):
         value_json: _builtins.str = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
         updated_at: _timestamp_pb2.Timestamp | None = ...,
+        score: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "namespace", b"namespace", "updated_at", b"updated_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_score", b"_score", "created_at", b"created_at", "namespace", b"namespace", "score", b"score", "updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "key", b"key", "namespace", b"namespace", "updated_at", b"updated_at", "value_json", b"value_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_score", b"_score", "created_at", b"created_at", "key", b"key", "namespace", b"namespace", "score", b"score", "updated_at", b"updated_at", "value_json", b"value_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__score: _TypeAlias = _typing.Literal["score"]  # noqa: Y015
+    _WhichOneofArgType__score: _TypeAlias = _typing.Literal["_score", b"_score"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__score) -> _WhichOneofReturnType__score | None: ...
+
+Global___StoreItem: _TypeAlias = StoreItem  # noqa: Y015
+
+@_typing.final
+class Vector(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    def __init__(
+        self,
+        *,
+        values: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___StoreItem: _TypeAlias = StoreItem  # noqa: Y015
+Global___Vector: _TypeAlias = Vector  # noqa: Y015
 
 @_typing.final
 class GetItemRequest(_message.Message):
@@ -83,7 +109,10 @@ class GetItemRequest(_message.Message):
     FENCE_FIELD_NUMBER: _builtins.int
     NAMESPACE_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
+    REFRESH_TTL_FIELD_NUMBER: _builtins.int
     key: _builtins.str
+    refresh_ttl: _builtins.bool
+    """Start the item's time to live again."""
     @_builtins.property
     def fence(self) -> _lease_pb2.Fence: ...
     @_builtins.property
@@ -94,10 +123,11 @@ class GetItemRequest(_message.Message):
         fence: _lease_pb2.Fence | None = ...,
         namespace: Global___StoreNamespace | None = ...,
         key: _builtins.str = ...,
+        refresh_ttl: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "namespace", b"namespace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "key", b"key", "namespace", b"namespace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "key", b"key", "namespace", b"namespace", "refresh_ttl", b"refresh_ttl"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -133,13 +163,21 @@ class PutItemRequest(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
     VALUE_JSON_FIELD_NUMBER: _builtins.int
+    VECTORS_FIELD_NUMBER: _builtins.int
+    TTL_SECONDS_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     value_json: _builtins.str
     """An object of at most 1 MiB. Absent: delete the item."""
+    ttl_seconds: _builtins.float
+    """Absent: it lasts until it is deleted."""
     @_builtins.property
     def fence(self) -> _lease_pb2.Fence: ...
     @_builtins.property
     def namespace(self) -> Global___StoreNamespace: ...
+    @_builtins.property
+    def vectors(self) -> _containers.RepeatedCompositeFieldContainer[Global___Vector]:
+        """The embeddings of its indexed fields. They replace those that it had."""
+
     def __init__(
         self,
         *,
@@ -147,13 +185,20 @@ class PutItemRequest(_message.Message):
         namespace: Global___StoreNamespace | None = ...,
         key: _builtins.str = ...,
         value_json: _builtins.str | None = ...,
+        vectors: _abc.Iterable[Global___Vector] | None = ...,
+        ttl_seconds: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_value_json", b"_value_json", "fence", b"fence", "namespace", b"namespace", "value_json", b"value_json"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds", "_value_json", b"_value_json", "fence", b"fence", "namespace", b"namespace", "ttl_seconds", b"ttl_seconds", "value_json", b"value_json"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_value_json", b"_value_json", "fence", b"fence", "key", b"key", "namespace", b"namespace", "value_json", b"value_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds", "_value_json", b"_value_json", "fence", b"fence", "key", b"key", "namespace", b"namespace", "ttl_seconds", b"ttl_seconds", "value_json", b"value_json", "vectors", b"vectors"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__ttl_seconds: _TypeAlias = _typing.Literal["ttl_seconds"]  # noqa: Y015
+    _WhichOneofArgType__ttl_seconds: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds"]  # noqa: Y015
     _WhichOneofReturnType__value_json: _TypeAlias = _typing.Literal["value_json"]  # noqa: Y015
     _WhichOneofArgType__value_json: _TypeAlias = _typing.Literal["_value_json", b"_value_json"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ttl_seconds) -> _WhichOneofReturnType__ttl_seconds | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__value_json) -> _WhichOneofReturnType__value_json | None: ...
 
 Global___PutItemRequest: _TypeAlias = PutItemRequest  # noqa: Y015
@@ -223,6 +268,8 @@ class SearchItemsRequest(_message.Message):
     FILTER_JSON_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     OFFSET_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
+    REFRESH_TTL_FIELD_NUMBER: _builtins.int
     filter_json: _builtins.str
     """An object. Each field holds the value that an item must have there, a filter for a nested object, or operators:
     `$eq`, `$ne`, `$gt`, `$gte`, `$lt`, `$lte`.
@@ -230,10 +277,14 @@ class SearchItemsRequest(_message.Message):
     limit: _builtins.int
     """At most 1,000."""
     offset: _builtins.int
+    refresh_ttl: _builtins.bool
+    """Start the time to live of each item on the page again."""
     @_builtins.property
     def fence(self) -> _lease_pb2.Fence: ...
     @_builtins.property
     def prefix(self) -> Global___StoreNamespace: ...
+    @_builtins.property
+    def query(self) -> Global___Vector: ...
     def __init__(
         self,
         *,
@@ -242,10 +293,12 @@ class SearchItemsRequest(_message.Message):
         filter_json: _builtins.str = ...,
         limit: _builtins.int = ...,
         offset: _builtins.int = ...,
+        query: Global___Vector | None = ...,
+        refresh_ttl: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "prefix", b"prefix"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "prefix", b"prefix", "query", b"query"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "filter_json", b"filter_json", "limit", b"limit", "offset", b"offset", "prefix", b"prefix"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "filter_json", b"filter_json", "limit", b"limit", "offset", b"offset", "prefix", b"prefix", "query", b"query", "refresh_ttl", b"refresh_ttl"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

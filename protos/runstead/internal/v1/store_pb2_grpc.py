@@ -27,7 +27,8 @@ if _version_not_supported:
 
 class StoreServiceStub(object):
     """Works on the store of a leased run's org. A replay sees that store with its own changes on top, and no other run
-    sees those. Needs the worker token. Refusals: `LEASE_LOST`, `INVALID_REQUEST`, `TOO_LARGE`.
+    sees those. Needs the worker token. Refusals: `LEASE_LOST`, `INVALID_REQUEST`, `TOO_LARGE`, and
+    `NOT_CONFIGURED` for a vector if PostgreSQL lacks pgvector.
     """
 
     def __init__(self, channel):
@@ -65,7 +66,8 @@ class StoreServiceStub(object):
 
 class StoreServiceServicer(object):
     """Works on the store of a leased run's org. A replay sees that store with its own changes on top, and no other run
-    sees those. Needs the worker token. Refusals: `LEASE_LOST`, `INVALID_REQUEST`, `TOO_LARGE`.
+    sees those. Needs the worker token. Refusals: `LEASE_LOST`, `INVALID_REQUEST`, `TOO_LARGE`, and
+    `NOT_CONFIGURED` for a vector if PostgreSQL lacks pgvector.
     """
 
     def GetItem(self, request, context):
@@ -90,7 +92,7 @@ class StoreServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def SearchItems(self, request, context):
-        """Lists items, the last changed first. A page stops at `limit`, or after about 3 MiB.
+        """Lists items, the nearest to `query` or else the last changed first. A page stops at `limit`, or after about 3 MiB.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -141,7 +143,8 @@ def add_StoreServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class StoreService(object):
     """Works on the store of a leased run's org. A replay sees that store with its own changes on top, and no other run
-    sees those. Needs the worker token. Refusals: `LEASE_LOST`, `INVALID_REQUEST`, `TOO_LARGE`.
+    sees those. Needs the worker token. Refusals: `LEASE_LOST`, `INVALID_REQUEST`, `TOO_LARGE`, and
+    `NOT_CONFIGURED` for a vector if PostgreSQL lacks pgvector.
     """
 
     @staticmethod

@@ -28,7 +28,8 @@ GRPC_VERSION: str
 
 class StoreServiceStub:
     """Works on the store of a leased run's org. A replay sees that store with its own changes on top, and no other run
-    sees those. Needs the worker token. Refusals: `LEASE_LOST`, `INVALID_REQUEST`, `TOO_LARGE`.
+    sees those. Needs the worker token. Refusals: `LEASE_LOST`, `INVALID_REQUEST`, `TOO_LARGE`, and
+    `NOT_CONFIGURED` for a vector if PostgreSQL lacks pgvector.
     """
 
     @_typing.overload
@@ -42,14 +43,15 @@ class StoreServiceStub:
     PutItems: _grpc.UnaryUnaryMultiCallable[_store_pb2.PutItemsRequest, _store_pb2.PutItemsResponse]
     """Does several of those in order, in one transaction."""
     SearchItems: _grpc.UnaryUnaryMultiCallable[_store_pb2.SearchItemsRequest, _store_pb2.SearchItemsResponse]
-    """Lists items, the last changed first. A page stops at `limit`, or after about 3 MiB."""
+    """Lists items, the nearest to `query` or else the last changed first. A page stops at `limit`, or after about 3 MiB."""
     ListNamespaces: _grpc.UnaryUnaryMultiCallable[_store_pb2.ListNamespacesRequest, _store_pb2.ListNamespacesResponse]
     """Lists the namespaces that hold items, in order."""
 
 @_typing.type_check_only
 class StoreServiceAsyncStub(StoreServiceStub):
     """Works on the store of a leased run's org. A replay sees that store with its own changes on top, and no other run
-    sees those. Needs the worker token. Refusals: `LEASE_LOST`, `INVALID_REQUEST`, `TOO_LARGE`.
+    sees those. Needs the worker token. Refusals: `LEASE_LOST`, `INVALID_REQUEST`, `TOO_LARGE`, and
+    `NOT_CONFIGURED` for a vector if PostgreSQL lacks pgvector.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -60,13 +62,14 @@ class StoreServiceAsyncStub(StoreServiceStub):
     PutItems: _aio.UnaryUnaryMultiCallable[_store_pb2.PutItemsRequest, _store_pb2.PutItemsResponse]  # type: ignore[assignment]
     """Does several of those in order, in one transaction."""
     SearchItems: _aio.UnaryUnaryMultiCallable[_store_pb2.SearchItemsRequest, _store_pb2.SearchItemsResponse]  # type: ignore[assignment]
-    """Lists items, the last changed first. A page stops at `limit`, or after about 3 MiB."""
+    """Lists items, the nearest to `query` or else the last changed first. A page stops at `limit`, or after about 3 MiB."""
     ListNamespaces: _aio.UnaryUnaryMultiCallable[_store_pb2.ListNamespacesRequest, _store_pb2.ListNamespacesResponse]  # type: ignore[assignment]
     """Lists the namespaces that hold items, in order."""
 
 class StoreServiceServicer(metaclass=_abc_1.ABCMeta):
     """Works on the store of a leased run's org. A replay sees that store with its own changes on top, and no other run
-    sees those. Needs the worker token. Refusals: `LEASE_LOST`, `INVALID_REQUEST`, `TOO_LARGE`.
+    sees those. Needs the worker token. Refusals: `LEASE_LOST`, `INVALID_REQUEST`, `TOO_LARGE`, and
+    `NOT_CONFIGURED` for a vector if PostgreSQL lacks pgvector.
     """
 
     @_abc_1.abstractmethod
@@ -99,7 +102,7 @@ class StoreServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _store_pb2.SearchItemsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_store_pb2.SearchItemsResponse, _abc.Awaitable[_store_pb2.SearchItemsResponse]]:
-        """Lists items, the last changed first. A page stops at `limit`, or after about 3 MiB."""
+        """Lists items, the nearest to `query` or else the last changed first. A page stops at `limit`, or after about 3 MiB."""
 
     @_abc_1.abstractmethod
     def ListNamespaces(

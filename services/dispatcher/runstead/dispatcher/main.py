@@ -1,23 +1,20 @@
 """Puts the dispatcher together. It keeps nothing, so any number of replicas can run these loops at once."""
 
-from pydantic import Field, Json
+from pydantic import Field
 
 from runstead.dispatcher.actions import ActionRelay
 from runstead.dispatcher.work import WorkRelay
-from runstead.internal.bus import ACTIONS, Bus, BusSettings, PoolName
+from runstead.internal.bus import ACTIONS, Bus, BusSettings, PoolSettings
 from runstead.internal.process import Process, ProcessSettings, Secret, run_service
 from runstead.internal.rpc.channel import ChannelSettings, bearer, open_channel
 
 
-class DispatcherSettings(ProcessSettings, ChannelSettings, BusSettings):
+class DispatcherSettings(ProcessSettings, ChannelSettings, BusSettings, PoolSettings):
     run_api_address: str = Field(description="Where run-api is.")
     manifest_address: str = Field(description="Where the manifest service is.")
     audit_address: str = Field(description="Where the audit service is.")
     dispatcher_token: Secret = Field(description="The dispatcher's credential.")
     nats_replicas: int = Field(1, ge=1, le=5, description="How many JetStream servers keep each stream.")
-    org_pools: Json[dict[str, PoolName]] | None = Field(
-        None, description="The pool of each org that has workers of its own, as a JSON object."
-    )
 
 
 async def start(settings: DispatcherSettings, process: Process) -> None:

@@ -9,7 +9,7 @@ from runstead.gateway.events import EventsEndpoint
 from runstead.gateway.route import Route, Style
 from runstead.gateway.routes import ROUTES
 from runstead.gateway.server import serve_http
-from runstead.internal.process import Process, ProcessSettings, run_service
+from runstead.internal.process import Process, ProcessSettings, Secret, run_service
 from runstead.internal.rpc.channel import ChannelSettings, open_channel
 
 
@@ -18,6 +18,7 @@ class GatewaySettings(ProcessSettings, ChannelSettings):
     run_api_address: str = Field(description="Where run-api listens, as `host:port`.")
     manifest_address: str = Field(description="Where the manifest service listens.")
     audit_address: str = Field(description="Where the audit service listens.")
+    gateway_token: Secret | None = Field(None, description="The gateway's credential, for a project with `auth`.")
     cors_origins: str = Field("", description="The origins whose pages may call the API, with commas between, or `*`.")
     max_requests: int = Field(2000, gt=0, description="Requests in flight at once; more get 503.")
     max_streams: int = Field(10_000, gt=0, description="Streams and `?wait=` requests held at once; more get 503.")

@@ -6,7 +6,7 @@ from runstead.internal.project.documents import parse_json
 from runstead.internal.rpc.server import Context
 from runstead.internal.v1 import apply_pb2 as pb
 from runstead.internal.v1 import apply_pb2_grpc
-from runstead.manifest import agents, catalogue, skills
+from runstead.manifest import agents, catalogue, settings, skills
 from runstead.manifest.publishing import Publisher
 
 
@@ -18,6 +18,7 @@ class ApplyServicer(apply_pb2_grpc.ApplyServiceServicer):
         response, bindings = pb.ApplyProjectResponse(), []
         async with self._publisher.publishing(EVERY_ORG, PLATFORM) as publication:
             await catalogue.replace(publication, request.catalogue)
+            settings.replace(publication, request.settings)
             for folder in request.skills:
                 binding, created = await skills.publish(publication, Skill.from_files(folder.files))
                 response.skills.add(name=binding["name"], version=binding["version"], created=created)

@@ -42,6 +42,8 @@ async def start(settings: ManifestSettings, process: Process) -> None:
     tokens = {
         "ApplyService": settings.apply_token,
         "ResolveService/DescribeAgent": settings.run_api_token,
+        "ResolveService/GetProjectSettings": settings.run_api_token,
+        "ResolveService/ListOrgAgents": settings.run_api_token,
         "ResolveService/ResolveAgents": settings.worker_token,
         "OutboxService": settings.dispatcher_token,
     }

@@ -1,6 +1,7 @@
 """What run-api and the workers ask about agents."""
 
 import functools
+import json
 
 from runstead.internal.batching import Batcher
 from runstead.internal.limits import check_text, invalid
@@ -9,7 +10,7 @@ from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.server import Context
 from runstead.internal.v1 import resolve_pb2 as pb
 from runstead.internal.v1 import resolve_pb2_grpc
-from runstead.manifest import resolving
+from runstead.manifest import listing, resolving, settings
 
 
 class ResolveServicer(resolve_pb2_grpc.ResolveServiceServicer):
@@ -28,6 +29,17 @@ class ResolveServicer(resolve_pb2_grpc.ResolveServiceServicer):
                 raise invalid(f"the agent {slug!r} is a graph, whose code chooses its models")
             await resolving.check_model(self._database, org_id, check_text("model", request.model))
         return pb.DescribeAgentResponse(declared=declared)
+
+    async def GetProjectSettings(self, _: pb.GetProjectSettingsRequest, __: Context) -> pb.GetProjectSettingsResponse:
+        return pb.GetProjectSettingsResponse(settings=await settings.read(self._database))
+
+    async def ListOrgAgents(self, request: pb.ListOrgAgentsRequest, _: Context) -> pb.ListOrgAgentsResponse:
+        page = await listing.list_agents(self._database, request.org_id, request.after, size=1000)
+        response = pb.ListOrgAgentsResponse(more=page.more)
+        for row in page.rows:
+            description = json.loads(row["definition"]).get("description")
+            response.agents.add(slug=row["slug"], description=description, published_at=row["created_at"])
+        return response
 
     async def ResolveAgents(self, request: pb.ResolveAgentsRequest, _: Context) -> pb.ResolveAgentsResponse:
         return pb.ResolveAgentsResponse(agents=await resolving.resolve(self._database, request.agents))

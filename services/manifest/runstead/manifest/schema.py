@@ -10,6 +10,7 @@ from sqlalchemy import (
     FetchedValue,
     ForeignKeyConstraint,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -28,6 +29,13 @@ catalogue = Table(
     Column("org_id", Text, primary_key=True),
     Column("resource", Text, primary_key=True),
     Column("reserved_for", ARRAY(Text)),
+)
+
+project_settings = Table(
+    "project_settings",
+    metadata,
+    Column("org_id", Text, primary_key=True),
+    Column("settings", LargeBinary, nullable=False),
 )
 
 skill_versions = Table(

@@ -5,13 +5,15 @@ import functools
 import grpc
 from pydantic import Field
 
-from runstead.internal.bus import WORKERS, Bus, BusSettings
+from runstead.internal.bus import WORKERS, Bus, BusSettings, PoolSettings
 from runstead.internal.identity import IdentitySettings, Verifier
+from runstead.internal.identity.handlers import HandlerTokens
 from runstead.internal.outbox import OutboxServicer
 from runstead.internal.postgres import DatabaseSettings, open_database
 from runstead.internal.process import Process, Secret, run_service
 from runstead.internal.rpc.channel import ChannelSettings, open_channel
 from runstead.internal.rpc.server import ServerSettings, serve
+from runstead.internal.v1.auth_pb2_grpc import add_AuthServiceServicer_to_server
 from runstead.internal.v1.checkpoint_pb2_grpc import add_CheckpointServiceServicer_to_server
 from runstead.internal.v1.commit_pb2_grpc import add_CommitServiceServicer_to_server
 from runstead.internal.v1.dispatch_pb2_grpc import add_DispatchServiceServicer_to_server
@@ -22,6 +24,7 @@ from runstead.internal.v1.lease_pb2_grpc import (
 )
 from runstead.internal.v1.outbox_pb2_grpc import add_OutboxServiceServicer_to_server
 from runstead.internal.v1.store_pb2_grpc import add_StoreServiceServicer_to_server
+from runstead.run_api.assistants.service import AssistantService
 from runstead.run_api.checkpoints.service import CheckpointService
 from runstead.run_api.commits.service import CommitService
 from runstead.run_api.dispatch.service import DispatchService, PresenceService
@@ -33,6 +36,9 @@ from runstead.run_api.leases.service import LeaseService
 from runstead.run_api.ledger import Ledger
 from runstead.run_api.ledger.followers import Followers
 from runstead.run_api.ledger.hints import Hints
+from runstead.run_api.project.applied import AppliedProject
+from runstead.run_api.project.auth import AuthService, AuthSettings
+from runstead.run_api.project.queries import ProjectQueries
 from runstead.run_api.queue.offers import measure_queue
 from runstead.run_api.retention.erasure import ThreadService
 from runstead.run_api.retention.sweep import RetentionSettings, sweep_old_runs
@@ -45,9 +51,12 @@ from runstead.run_api.schedules.service import ScheduleService
 from runstead.run_api.schema import SCHEMA
 from runstead.run_api.signals.delivery import expire_signals
 from runstead.run_api.signals.service import SignalService
-from runstead.run_api.store.service import StoreService
+from runstead.run_api.store.public import PublicStoreService
+from runstead.run_api.store.service import Stores, StoreService
 from runstead.run_api.usage.service import QuotaService, UsageService
 from runstead.v1 import learning_service_pb2_grpc as learning
+from runstead.v1 import store_service_pb2_grpc as public_store
+from runstead.v1.assistant_service_pb2_grpc import add_AssistantServiceServicer_to_server
 from runstead.v1.run_service_pb2_grpc import add_RunServiceServicer_to_server
 from runstead.v1.schedule_service_pb2_grpc import add_ScheduleServiceServicer_to_server
 from runstead.v1.signal_service_pb2_grpc import add_SignalServiceServicer_to_server
@@ -56,13 +65,20 @@ from runstead.v1.usage_service_pb2_grpc import add_QuotaServiceServicer_to_serve
 
 
 class RunApiSettings(
-    ServerSettings, ChannelSettings, DatabaseSettings, BusSettings, IdentitySettings, RetentionSettings
+    ServerSettings,
+    ChannelSettings,
+    DatabaseSettings,
+    BusSettings,
+    PoolSettings,
+    IdentitySettings,
+    AuthSettings,
+    RetentionSettings,
 ):
     manifest_address: str = Field(description="Where the manifest service is.")
     run_api_token: Secret = Field(description="run-api's credential at the manifest service.")
     worker_token: Secret = Field(description="The workers' credential.")
     dispatcher_token: Secret = Field(description="The dispatcher's credential.")
-    ticket_secret: Secret = Field(description="Signs stream tickets.")
+    ticket_secret: Secret = Field(description="Signs stream tickets, and the tokens of the `Auth` handlers' users.")
     ticket_seconds: int = Field(300, ge=1, description="How long a ticket can open a stream.")
     lease_seconds: float = Field(10, ge=1, description="How long a worker keeps a run without a heartbeat.")
     max_streams_per_org: int = Field(1000, ge=1, description="Open event streams of one org on one replica.")
@@ -77,9 +93,12 @@ async def start(settings: RunApiSettings, process: Process) -> None:
     bus = Bus(settings, process, "run-api")
     ledger = Ledger(database, Hints(bus, followers))
     takeover = Takeover(ledger, heartbeats, settings.lease_seconds, lambda id_: bus.may_have_listener(WORKERS + id_))
-    verifier = Verifier(settings)
+    handler_tokens = HandlerTokens(settings.ticket_secret)
+    verifier = Verifier(settings, handler_tokens)
     manifest = await process.resources.enter_async_context(open_channel(settings.manifest_address, settings))
     agents = Agents(manifest, settings.run_api_token)
+    project, queries = AppliedProject(manifest, settings.run_api_token), ProjectQueries(bus, settings.org_pools or {})
+    stores = Stores(database)
     streams = Streams(ledger, settings.max_streams_per_org)
     tickets = Tickets(settings.ticket_secret, settings.ticket_seconds)
     dispatch = DispatchService(ledger, takeover, functools.partial(sweep_schedules, ledger))
@@ -95,22 +114,26 @@ async def start(settings: RunApiSettings, process: Process) -> None:
         learning.add_FeedbackServiceServicer_to_server(FeedbackService(ledger, verifier), server)
         learning.add_ExportServiceServicer_to_server(ExportService(ledger, verifier), server)
         learning.add_ReplayServiceServicer_to_server(ReplayService(ledger, verifier, agents), server)
+        add_AssistantServiceServicer_to_server(AssistantService(ledger, verifier, project, queries), server)
+        public_store.add_StoreServiceServicer_to_server(PublicStoreService(stores, verifier, project, queries), server)
         add_LeaseServiceServicer_to_server(LeaseService(ledger, heartbeats, settings.lease_seconds), server)
         add_CommitServiceServicer_to_server(CommitService(ledger), server)
         add_CheckpointServiceServicer_to_server(CheckpointService(database), server)
         add_EffectServiceServicer_to_server(EffectService(database), server)
-        add_StoreServiceServicer_to_server(StoreService(database), server)
         add_DispatchServiceServicer_to_server(dispatch, server)
+        add_StoreServiceServicer_to_server(StoreService(stores), server)
         add_PresenceServiceServicer_to_server(PresenceService(takeover, process.stopping), server)
+        add_AuthServiceServicer_to_server(AuthService(settings, verifier, handler_tokens, project, queries), server)
         add_OutboxServiceServicer_to_server(outbox, server)
 
     for_workers = [f"{name}Service" for name in ("Lease", "Presence", "Commit", "Checkpoint", "Effect", "Store")]
     internal = {
         **dict.fromkeys(for_workers, settings.worker_token),
         **dict.fromkeys(("DispatchService", "OutboxService"), settings.dispatcher_token),
+        **({"AuthService": settings.gateway_token} if settings.gateway_token else {}),
     }
     public = [f"{name}Service" for name in ("Run", "Thread", "Usage", "Quota", "Feedback", "Export", "Replay")]
-    public += ["ScheduleService", "SignalService"]
+    public += ["ScheduleService", "SignalService", "AssistantService", "StoreService"]
     await serve(process, settings, register, public=public, internal=internal)
     process.resources.callback(followers.close)
 
@@ -119,6 +142,7 @@ async def start(settings: RunApiSettings, process: Process) -> None:
     chore = functools.partial(process.repeat, pause_seconds=5, vital=False)
     chore("apply retention", functools.partial(sweep_old_runs, ledger, settings), hung_after_seconds=3600)
     chore("expire signals", functools.partial(expire_signals, ledger), hung_after_seconds=3600)
+    chore("maintain the store", functools.partial(stores.maintain, project), hung_after_seconds=3600)
     chore("measure the outbox", outbox.measure)
     chore("measure the queue", functools.partial(measure_queue, database))
     chore("measure the schedules", functools.partial(measure_schedules, database))

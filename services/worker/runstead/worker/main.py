@@ -11,15 +11,17 @@ import grpc
 from google.protobuf.empty_pb2 import Empty
 from pydantic import Field
 
-from runstead.internal.bus import CANCELS, WORKERS, Bus, BusSettings, PoolName, work_stream
+from runstead.internal.bus import CANCELS, WORKERS, Bus, BusSettings, PoolName, query_subject, work_stream
 from runstead.internal.process import Process, ProcessSettings, Secret, run_service
 from runstead.internal.project import ProjectError, load_project
 from runstead.internal.rpc.channel import ChannelSettings, bearer, open_channel
 from runstead.internal.v1.dispatch_pb2 import CancelHint
 from runstead.internal.v1.lease_pb2 import Lease
+from runstead.internal.v1.query_pb2 import ProjectQuery
 from runstead.worker.agents import Assembler
 from runstead.worker.graphs.probes import UnsupportedLibrary, adapt_libraries
-from runstead.worker.project import load_code
+from runstead.worker.project import ProjectCode, load_code
+from runstead.worker.queries import Responder
 from runstead.worker.redaction import learn_secrets, redact_stderr
 from runstead.worker.runtime.attempt import Dependencies
 from runstead.worker.runtime.commits import Commits
@@ -59,6 +61,7 @@ async def take_work(
     intake = Intake(bus, stream, dependencies, settings.worker_concurrency, settings.drain_seconds, child_command)
     bus.listen(CANCELS, CancelHint, intake.cancel)
     bus.listen(WORKERS + heartbeat.worker_id, Empty, lambda _: None)
+    bus.respond(query_subject(settings.worker_pool), ProjectQuery, dependencies.answer_query)
     process.repeat("take work", intake.take_work)
     process.resources.push_async_callback(intake.drain)
 
@@ -67,7 +70,7 @@ async def _prepare(settings: WorkerSettings, process: Process) -> Dependencies:
     graph_loop = start_graph_loop(settings.worker_concurrency)
     process.stuck_after_seconds = 600  # users' code may block its loop, and a restart would cut its effects short
     graph_loop.loop.call_soon_threadsafe(process.tick)
-    assembler = _load_project(settings)
+    code, assembler = _load_project(settings)
     try:  # after the project's `.env`, since libraries remember the variables that they first see
         await graph_loop.run(adapt_libraries())
     except UnsupportedLibrary as error:
@@ -78,25 +81,28 @@ async def _prepare(settings: WorkerSettings, process: Process) -> Dependencies:
         return await process.resources.enter_async_context(open_channel(address, settings))
 
     run_api = RunApi(await connect(settings.run_api_address), bearer(settings.worker_token))
+    resolver = Resolver(run_api, await connect(settings.manifest_address))
     return Dependencies(
         run_api=run_api,
-        resolver=Resolver(run_api, await connect(settings.manifest_address)),
+        resolver=resolver,
         heartbeat=Heartbeat(run_api),
         graph_loop=graph_loop,
         assemble=lambda resolved, lease: graph_loop.run(assembler.assemble(resolved, lease)),
         open_journal=_journals(run_api, process),
+        answer_query=Responder(code, assembler, resolver, graph_loop).take,
     )
 
 
-def _load_project(settings: WorkerSettings) -> Assembler:
+def _load_project(settings: WorkerSettings) -> tuple[ProjectCode, Assembler]:
     learn_secrets()
     try:
         project = load_project(settings.project)
     except ProjectError as error:
         raise SystemExit(str(error)) from None
-    assembler = Assembler(project, load_code(project), settings.code_revision)
+    code = load_code(project)
+    assembler = Assembler(project, code, settings.code_revision)
     learn_secrets()  # the project's `.env` and code may have set more
-    return assembler
+    return code, assembler
 
 
 def _journals(run_api: RunApi, process: Process) -> Callable[[Lease, StopSignal], Journal]:

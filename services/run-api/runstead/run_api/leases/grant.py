@@ -65,7 +65,7 @@ def _details() -> Select[*tuple[Any, ...]]:
     return (
         select(
             *agent_runs.c["run_id", "thread_id", "input", "context", "roles", "model", "tool_approval_mode"],
-            *agent_runs.c["replay_of", "traceparent"],
+            *agent_runs.c["replay_of", "traceparent", "auth_user"],
             run_queue.c.due_at,
             USAGE_OF_RUN,
             steps,
@@ -131,6 +131,7 @@ async def _lease(change: Change, run: LockedRun, row: Row, token: bytes, lease_s
         context_json=row["context"],
         actor=run.created_by,
         roles=json.loads(row["roles"]),
+        auth_user_json=row["auth_user"],
         model=row["model"],
         tool_approval_mode=_MODE.number(row["tool_approval_mode"]),
         pin=api.AgentPin(version=run.agent_version, shared=run.agent_is_shared) if run.agent_version else None,

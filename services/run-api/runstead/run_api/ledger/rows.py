@@ -148,7 +148,7 @@ _ERASE = Query(
     agent_runs.update()
     .where(same_run(agent_runs, unnest(*run_key(agent_runs))), agent_runs.c.erased_at.is_(None))
     .values(input=null(), context=null(), metadata=null(), output=null(), error_message=null())
-    .values(is_trimmed=True, erased_at=bindparam("now"))
+    .values(auth_user=null(), is_trimmed=True, erased_at=bindparam("now"))
     .returning(agent_runs.c.run_id)
 )
 

@@ -50,6 +50,7 @@ agent_runs = Table(
     Column("thread_key", Uuid, nullable=False),
     Column("created_by", Text, nullable=False),
     Column("roles", JSON, nullable=False),
+    Column("auth_user", JSON),
     Column("input", JSON),
     Column("context", JSON),
     Column("metadata", JSON),

@@ -183,7 +183,9 @@ class _Batch:
         # Another replica may take the same key or thread id first. A unique constraint then restarts this batch.
         save_thread(change.sql, thread)
         row["input"] = ThreadAttachments(change.sql, key.org_id, thread.thread_key).keep(new.stored_input).decode()
-        add_run(change.sql, {**row, "roles": dump_json(sorted(caller.roles))})
+        add_run(
+            change.sql, {**row, "roles": dump_json(sorted(caller.roles)), "auth_user": caller.auth_user_json or None}
+        )
         add_event(change.sql, key, 1, change.now, RunCreated(agent=new.agent))
         shown = ("org_id", "run_id", "agent", "thread_id", "created_by", "created_at", "idempotency_key", "replay_of")
         run = Run(

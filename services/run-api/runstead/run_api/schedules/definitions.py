@@ -29,7 +29,17 @@ _OVERLAP = EnumNames(api.Overlap.DESCRIPTOR)
 _NAMED = matching(*schedules.primary_key)
 _AFTER = (matching(schedules.c.org_id), schedules.c.name > bindparam("after"))
 _DEFINITION = schedules.c[
-    "cron", "timezone", "enabled", "end_time", "overlap", "request", "run_as", "roles", "updated_at", "next_fire_at"
+    "cron",
+    "timezone",
+    "enabled",
+    "end_time",
+    "overlap",
+    "request",
+    "run_as",
+    "roles",
+    "auth_user",
+    "updated_at",
+    "next_fire_at",
 ]
 
 _READ = Query(select(schedules).where(_NAMED))
@@ -69,6 +79,7 @@ async def check_definition(agents: Agents, caller: Caller, request: api.PutSched
         "request": stored,
         "run_as": caller.subject,
         "roles": sorted(caller.roles),
+        "auth_user": caller.auth_user_json or None,
     }
 
 

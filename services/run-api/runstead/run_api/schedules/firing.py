@@ -84,7 +84,9 @@ async def _new_run(schedule: Row) -> NewRun:
     request = CreateRunRequest.FromString(schedule["request"])
     # The random part keeps a user from taking the key first.
     request.idempotency_key = f"schedule/{schedule['name']}/{_due_at(schedule)}/{secrets.token_hex(8)}"
-    caller = Caller(schedule["org_id"], schedule["run_as"], frozenset(schedule["roles"]), math.inf)
+    caller = Caller(
+        schedule["org_id"], schedule["run_as"], frozenset(schedule["roles"]), math.inf, schedule["auth_user"] or ""
+    )
     return await check_request(None, caller, request, "")
 
 

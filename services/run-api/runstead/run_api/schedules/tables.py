@@ -1,4 +1,4 @@
-from sqlalchemy import ARRAY, TIMESTAMP, Boolean, Column, LargeBinary, Table, Text, Uuid
+from sqlalchemy import ARRAY, JSON, TIMESTAMP, Boolean, Column, LargeBinary, Table, Text, Uuid
 
 from runstead.run_api.ledger.tables import metadata
 
@@ -15,6 +15,7 @@ schedules = Table(
     Column("request", LargeBinary, nullable=False),
     Column("run_as", Text, nullable=False),
     Column("roles", ARRAY(Text), nullable=False),
+    Column("auth_user", JSON),
     Column("created_at", TIMESTAMP(timezone=True), nullable=False),
     Column("updated_at", TIMESTAMP(timezone=True), nullable=False),
     Column("next_fire_at", TIMESTAMP(timezone=True)),

@@ -1,19 +1,18 @@
-"""The store's items, as one run sees them."""
+"""The store's items, as one run or one caller sees them."""
 
-from collections.abc import Sequence
+from typing import Any
 
-from sqlalchemy import bindparam, func, select
-from sqlalchemy.dialects import postgresql
+from sqlalchemy import select
 
 from runstead.internal.limits import MAX_BODY_BYTES, MAX_PAGE_BYTES, invalid, parse_json
-from runstead.internal.postgres import Query, Row, Transaction, for_each, matching, parameters
+from runstead.internal.postgres import Query, Row, Transaction, for_each, matching
 from runstead.internal.refusals import Code, Refusal
 from runstead.internal.v1 import store_pb2 as api
 from runstead.internal.v1.lease_pb2 import Fence
 from runstead.run_api.leases.fence import check_fence
 from runstead.run_api.ledger import RunKey
 from runstead.run_api.ledger.tables import agent_runs, of_run
-from runstead.run_api.store import filters, namespaces
+from runstead.run_api.store import expiry, filters, namespaces, vectors
 from runstead.run_api.store.tables import store_items
 
 _MAX_PAGE_ITEMS = 1000
@@ -22,30 +21,43 @@ _IS_REPLAY = Query(select(agent_runs.c.replay_of.is_not(None)).where(of_run(agen
 
 
 def _visible(where: str) -> str:
-    """A replay's own row hides the org's, also when it marks a deletion."""
+    """A replay's own row hides the org's, also when it marks a deletion or has expired."""
     return f"""
-        SELECT * FROM (
-            SELECT DISTINCT ON (namespace, key) namespace, key, value, created_at, updated_at FROM store_items
+        SELECT namespace, key, replay_id, value, created_at, updated_at, ttl_seconds FROM (
+            SELECT DISTINCT ON (namespace, key) * FROM store_items
             WHERE org_id = :org_id AND replay_id IN ('', :replay_id) AND {where}
             ORDER BY namespace DESC, key DESC, replay_id DESC
-        ) AS topmost WHERE value IS NOT NULL
+        ) AS topmost WHERE value IS NOT NULL AND (expires_at IS NULL OR expires_at > now())
+    """
+
+
+def _page_of(items: str, order: str) -> str:
+    """A page of items that come in this order already. It stops early when it has `:bytes` of values."""
+    return f"""
+        SELECT * FROM (
+            SELECT *, count(*) OVER () AS found, sum(octet_length(value::text)) OVER (
+                ORDER BY {order} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+            ) AS bytes_before FROM ({items} LIMIT :limit OFFSET :offset) AS page
+        ) AS weighed WHERE coalesce(bytes_before, 0) < :bytes ORDER BY {order}
     """
 
 
 _UNDER_PREFIX = _visible("namespace >= :low AND namespace < :high")
+_NEWEST_FIRST = "updated_at DESC, namespace, key"
 
 _GET = Query(_visible("namespace = :namespace AND key = :key"))
 
-# Puts that share a transaction keep their order.
-_NOW = func.statement_timestamp()
-
-_PUT = Query(
-    postgresql.insert(store_items)
-    .values(**parameters(*store_items.primary_key, store_items.c.value), created_at=_NOW, updated_at=_NOW)
-    .on_conflict_do_update(
-        index_elements=store_items.primary_key, set_={"value": bindparam("value"), "updated_at": _NOW}
-    )
-)
+# Puts that share a transaction keep their order. An item that had expired begins anew.
+_PUT = Query("""
+    INSERT INTO store_items AS old
+        (org_id, namespace, key, replay_id, value, created_at, updated_at, ttl_seconds, expires_at)
+    VALUES (:org_id, :namespace, :key, :replay_id, :value, statement_timestamp(), statement_timestamp(),
+            :ttl_seconds, statement_timestamp() + CAST(:ttl_seconds AS double precision) * interval '1 second')
+    ON CONFLICT (org_id, namespace, key, replay_id) DO UPDATE
+    SET value = excluded.value, updated_at = excluded.updated_at,
+        created_at = CASE WHEN old.expires_at <= now() THEN excluded.created_at ELSE old.created_at END,
+        ttl_seconds = excluded.ttl_seconds, expires_at = excluded.expires_at
+""")
 
 _DELETE = Query(store_items.delete().where(matching(*store_items.primary_key)))
 
@@ -53,16 +65,29 @@ _ERASE_REPLAY = for_each(
     [store_items.c.org_id, store_items.c.replay_id], store_items.delete().where(store_items.c.replay_id != "")
 )
 
-_SEARCH = Query(f"""
-    SELECT * FROM (
-        SELECT *, count(*) OVER () AS found,
-               sum(octet_length(value::text)) OVER (
-                   ORDER BY updated_at DESC, namespace, key ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
-               ) AS bytes_before
-        FROM ({_UNDER_PREFIX} AND {filters.MATCHES}
-              ORDER BY updated_at DESC, namespace, key LIMIT :limit OFFSET :offset) AS page
-    ) AS weighed WHERE coalesce(bytes_before, 0) < :bytes ORDER BY updated_at DESC, namespace, key
-""")
+_SEARCH = Query(_page_of(f"{_UNDER_PREFIX} AND {filters.MATCHES} ORDER BY {_NEWEST_FIRST}", _NEWEST_FIRST))
+
+# An item counts with the nearest of its vectors. Items are looked up in that order, only until the page is full.
+_RANKED = f"""
+    SELECT item.*, score FROM (
+        SELECT namespace, key, replay_id, max(score) AS score
+        FROM score_store_vectors(:org_id, :low, :high, :sought, :nearest)
+        GROUP BY namespace, key, replay_id ORDER BY score DESC, namespace COLLATE "C", key COLLATE "C" OFFSET 0
+    ) AS best, LATERAL (
+        {_visible("namespace = best.namespace AND key = best.key")}
+        AND replay_id = best.replay_id AND {filters.MATCHES} OFFSET 0
+    ) AS item
+"""
+# Items with no vector follow, as on LangGraph's own server. Only an exact search knows that it has come to them.
+_UNRANKED = f"""
+    SELECT *, CAST(NULL AS double precision) FROM ({_UNDER_PREFIX} AND {filters.MATCHES}) AS item
+    WHERE CAST(:nearest AS integer) IS NULL AND NOT EXISTS (
+        SELECT FROM store_vectors
+        WHERE org_id = :org_id AND namespace = item.namespace AND key = item.key AND replay_id = item.replay_id
+          AND cardinality(embedding) = cardinality(CAST(:sought AS real[])) OFFSET 0
+    ) ORDER BY namespace, key
+"""
+_SEARCH_BY_MEANING = Query(_page_of(f"({_RANKED}) UNION ALL ({_UNRANKED})", "score DESC NULLS LAST, namespace, key"))
 
 _NAMESPACES = Query(f"""
     SELECT DISTINCT (string_to_array(left(namespace, -1), '.'))[1 : CAST(:depth AS int)] AS labels
@@ -83,34 +108,46 @@ class Items:
         self._transaction = transaction
         self._viewer = {"org_id": org_id, "replay_id": replay_id}
 
-    async def get(self, labels: Sequence[str], key: str) -> api.StoreItem | None:
-        row = await self._transaction.first(_GET, **self._viewer, namespace=namespaces.join(labels, key), key=key)
-        return _item(row) if row else None
+    async def get(self, request: api.GetItemRequest) -> api.StoreItem | None:
+        namespace = namespaces.join(request.namespace.labels, request.key)
+        rows = await self._transaction.fetch(_GET, **self._viewer, namespace=namespace, key=request.key)
+        if request.refresh_ttl:
+            await expiry.refresh(self._transaction, rows, **self._viewer)
+        return _item(rows[0]) if rows else None
 
-    async def put(self, labels: Sequence[str], key: str, value_json: str | None) -> None:
+    async def put(self, request: api.PutItemRequest) -> None:
         """With no value, delete."""
-        if not labels:
-            raise invalid("an item needs a namespace")
-        if value_json is not None:
-            _check_value(value_json)
-        await self._transaction.fetch(
-            _DELETE if value_json is None and not self._viewer["replay_id"] else _PUT,
-            **self._viewer,
-            namespace=namespaces.join(labels, key),
-            key=key,
-            value=value_json,
-        )
+        item = {**self._viewer, "namespace": check_put(request), "key": request.key}
+        value = request.value_json if request.HasField("value_json") else None
+        if value is None and not self._viewer["replay_id"]:
+            await self._transaction.fetch(_DELETE, **item)
+        else:
+            await self._transaction.fetch(_PUT, **item, value=value, ttl_seconds=request.ttl_seconds or None)
+            await vectors.replace_vectors(self._transaction, item, request.vectors)
 
     async def search(self, request: api.SearchItemsRequest) -> api.SearchItemsResponse:
-        rows = await self._transaction.fetch(
-            _SEARCH,
+        criteria = {
             **self._viewer,
             **namespaces.bounds(request.prefix.labels),
             **_page(request.limit, request.offset),
-            conditions=filters.conditions_json(request.filter_json),
-            bytes=MAX_PAGE_BYTES,
-        )
+            "conditions": filters.conditions_json(request.filter_json),
+            "bytes": MAX_PAGE_BYTES,
+        }
+        if request.HasField("query"):
+            rows = await self._nearest(list(request.query.values), criteria)
+        else:
+            rows = await self._transaction.fetch(_SEARCH, **criteria)
+        if request.refresh_ttl:
+            await expiry.refresh(self._transaction, rows, **self._viewer)
         return api.SearchItemsResponse(items=map(_item, rows), cut_short=bool(rows) and len(rows) < rows[0]["found"])
+
+    async def _nearest(self, query: list[float], criteria: dict[str, Any]) -> list[Row]:
+        """Looks ever further until the page is full: the index may miss an item, but never shortens a page."""
+        for nearest in await vectors.candidate_counts(self._transaction, criteria):
+            rows = await self._transaction.fetch(_SEARCH_BY_MEANING, **criteria, sought=query, nearest=nearest)
+            if rows and rows[0]["found"] == criteria["limit"]:
+                break
+        return rows
 
     async def list_namespaces(self, request: api.ListNamespacesRequest) -> list[api.StoreNamespace]:
         if request.HasField("max_depth") and request.max_depth < 1:
@@ -132,11 +169,18 @@ def erase_replay_items(transaction: Transaction, key: RunKey) -> None:
     transaction.defer(_ERASE_REPLAY, org_id=key.org_id, replay_id=key.run_id)
 
 
-def _check_value(value_json: str) -> None:
-    if (size := len(value_json.encode())) > MAX_BODY_BYTES:
-        raise Refusal(Code.TOO_LARGE, f"the value has {size} bytes; the limit is {MAX_BODY_BYTES}")
-    if not isinstance(parse_json("the value", value_json), dict):
-        raise invalid("the value must be an object")
+def check_put(request: api.PutItemRequest) -> str:
+    """Returns the namespace as it is stored."""
+    if not request.namespace.labels:
+        raise invalid("an item needs a namespace")
+    if request.HasField("ttl_seconds"):
+        expiry.check_ttl(request.ttl_seconds)
+    if request.HasField("value_json"):
+        if (size := len(request.value_json.encode())) > MAX_BODY_BYTES:
+            raise Refusal(Code.TOO_LARGE, f"the value has {size} bytes; the limit is {MAX_BODY_BYTES}")
+        if not isinstance(parse_json("the value", request.value_json), dict):
+            raise invalid("the value must be an object")
+    return namespaces.join(request.namespace.labels, request.key)
 
 
 def _page(limit: int, offset: int) -> dict[str, int]:
@@ -152,4 +196,5 @@ def _item(row: Row) -> api.StoreItem:
         value_json=row["value"],
         created_at=row["created_at"],
         updated_at=row["updated_at"],
+        score=row.get("score"),
     )

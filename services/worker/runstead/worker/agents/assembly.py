@@ -121,7 +121,14 @@ class Assembler:
             manifest_json=manifest.write(slug, resolved.pin.version, definition, parts, self._code_revision),
             code_revision=self._code_revision,
             agent=GraphAgent(
-                opener, definition.graph or slug, definition.declared, definition.limits, mode, self._prices, terms
+                opener,
+                definition.graph or slug,
+                definition.declared,
+                definition.limits,
+                mode,
+                self._prices,
+                terms,
+                self._code.store,
             ),
         )
 

@@ -35,9 +35,10 @@ from runstead.worker.graphs.recording import Recorder
 from runstead.worker.graphs.replay import Replay
 from runstead.worker.graphs.scopes import Scopes
 from runstead.worker.graphs.state.contents import Contents
-from runstead.worker.graphs.store import Store
+from runstead.worker.graphs.store import Store, StoreOptions
 from runstead.worker.graphs.tasks import RunningTry, Tracking
 from runstead.worker.graphs.turn import failure_of, input_for, input_messages, messages_in, output_json, read_input
+from runstead.worker.graphs.users import user_configurable
 from runstead.worker.graphs.waits import GraphWaiter
 from runstead.worker.models import Prices
 from runstead.worker.runtime.agent import AttemptContext
@@ -64,6 +65,7 @@ class GraphAgent:
     approval_mode: ToolApprovalMode.ValueType
     prices: Prices
     question_terms: Terms
+    store: StoreOptions
 
 
 class _RootControl(RunControl):
@@ -96,6 +98,7 @@ class GraphExecution:
                 "run_id": lease.fence.run_id,
                 "graph_id": agent.graph_id,
                 "assistant_id": lease.agent,
+                **user_configurable(lease.auth_user_json),
             },
             metadata={"run_id": lease.fence.run_id},
             callbacks=[self._recorder],
@@ -134,7 +137,8 @@ class GraphExecution:
             self._recorder.close()  # an effect's function may itself have called a tool or a model
 
     async def _run_graph(self, calls: CallTree) -> Outcome:
-        attempt, store = self._attempt, Store(self._attempt.run_api, self._lease.fence, self._attempt.stop)
+        attempt = self._attempt
+        store = Store(attempt.run_api, self._lease.fence, attempt.stop, self._agent.store)
         try:
             async with self._agent.open_graph(self._config, store, self._context) as bare:
                 checkpointer = Checkpointer(attempt.journal, attempt.run_api, self._contents, self._lease, bare)

@@ -6,7 +6,7 @@ import dataclasses
 import inspect
 import typing
 from collections.abc import AsyncIterator, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 from langchain_core.runnables import RunnableConfig
@@ -35,12 +35,25 @@ class FactoryRuntime:
 
     store: BaseStore | None
     context: Any
-    user: None = None
-    access_context: str = "threads.create_run"
+    configurable: Mapping[str, Any] = field(repr=False)
 
     @property
-    def execution_runtime(self) -> Self:
-        return self
+    def user(self) -> Any:
+        return self.configurable.get("langgraph_auth_user")
+
+    @property
+    def execution_runtime(self) -> Self | None:
+        """A graph that is made only to be described has no thread."""
+        return self if "thread_id" in self.configurable else None
+
+    @property
+    def access_context(self) -> str:
+        return "threads.create_run" if self.execution_runtime else "assistants.read"
+
+    def ensure_user(self) -> Any:
+        if self.user is None:
+            raise PermissionError("no `Auth` handler has named a user")
+        return self.user
 
 
 class Factory:
@@ -59,7 +72,8 @@ class Factory:
     @contextlib.asynccontextmanager
     async def open(self, config: RunnableConfig, store: BaseStore | None, context: Any) -> AsyncIterator[Graph]:
         typed = context_for(self._context_type, None) if context is None else self._contexts.validate_python(context)
-        given = {"config": with_context(config, context), "runtime": FactoryRuntime(store, typed)}
+        runtime = FactoryRuntime(store, typed, config.get("configurable", {}))
+        given = {"config": with_context(config, context), "runtime": runtime}
         made = await asyncio.to_thread(self._function, **{name: given[role] for name, role in self._roles.items()})
         if inspect.isawaitable(made):
             made = await made

@@ -2,18 +2,32 @@
 
 import itertools
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import UTC
 from typing import Any
 
 import structlog
-from langgraph.store.base import BaseStore, GetOp, Item, ListNamespacesOp, Op, PutOp, Result, SearchItem, SearchOp
+from langgraph.store.base import (
+    BaseStore,
+    GetOp,
+    Item,
+    ListNamespacesOp,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+    SearchOp,
+    TTLConfig,
+)
 from pydantic_core import from_json, to_jsonable_python
 
 from runstead.internal.limits import MAX_BODY_BYTES, dump_json, scrub
+from runstead.internal.project.store import StoreTtl
 from runstead.internal.refusals import Refusal
 from runstead.internal.v1 import store_pb2
 from runstead.internal.v1.lease_pb2 import Fence
 from runstead.internal.v1.store_pb2 import StoreItem, StoreNamespace
+from runstead.worker.graphs.embeddings import Embedder
 from runstead.worker.runtime.outcomes import Stop, StopSignal
 from runstead.worker.runtime.run_api import RunApi
 
@@ -23,8 +37,20 @@ log = structlog.get_logger()
 _PUTS_PER_CALL = 50
 
 
+@dataclass(frozen=True)
+class StoreOptions:
+    """The project's `store` section, with its code loaded."""
+
+    embedder: Embedder | None = None
+    ttl: StoreTtl = field(default_factory=StoreTtl)
+
+
 class Store(BaseStore):
-    def __init__(self, run_api: RunApi, fence: Fence, stop: StopSignal) -> None:
+    supports_ttl = True
+
+    def __init__(self, run_api: RunApi, fence: Fence, stop: StopSignal, options: StoreOptions) -> None:
+        self.ttl_config = TTLConfig(default_ttl=options.ttl.default_ttl, refresh_on_read=options.ttl.refresh_on_read)
+        self._embedder = options.embedder
         self._run_api = run_api
         self._fence = fence
         self._stop = stop
@@ -34,7 +60,7 @@ class Store(BaseStore):
         return self._run_api.loop.run_blocking(self.abatch(ops))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        """In order, so that each operation sees those before it. Only a wrong request raises an `Exception`."""
+        """In order, so that each operation sees those before it. Only a wrong request or the embedder raises."""
         try:
             results: list[Result] = []
             for are_puts, stretch in itertools.groupby(ops, lambda op: isinstance(op, PutOp)):
@@ -62,37 +88,49 @@ class Store(BaseStore):
         return await self._run_api.call(getattr(self._run_api.store, method), request)
 
     async def _get(self, op: GetOp) -> Item | None:
-        request = store_pb2.GetItemRequest(namespace=StoreNamespace(labels=op.namespace), key=op.key)
+        request = store_pb2.GetItemRequest(
+            namespace=StoreNamespace(labels=op.namespace), key=op.key, refresh_ttl=op.refresh_ttl
+        )
         reply = await self._call("GetItem", request)
         return Item(**_fields(reply.item)) if reply.HasField("item") else None
 
     async def _put(self, ops: list[Any]) -> list[Result]:
         for start in range(0, len(ops), _PUTS_PER_CALL):
-            puts = map(self._put_request, ops[start : start + _PUTS_PER_CALL])
+            some = ops[start : start + _PUTS_PER_CALL]
+            puts = [_put_request(op) for op in some]
+            await self._add_vectors(
+                [(put, op.index) for put, op in zip(puts, some, strict=True) if op.index is not False]
+            )
             await self._call("PutItems", store_pb2.PutItemsRequest(puts=puts))
         return [None] * len(ops)
 
-    def _put_request(self, op: PutOp) -> store_pb2.PutItemRequest:
-        if op.ttl is not None:
-            raise NotImplementedError("Runstead's store has no TTL: an item stays until it is deleted")
-        if op.index:
+    async def _add_vectors(self, puts: list[tuple[store_pb2.PutItemRequest, list[str] | None]]) -> None:
+        """Each put comes with the paths to embed. They are looked up in the value as it is stored."""
+        if self._embedder:
+            values: list[Any] = [
+                (from_json(put.value_json), paths) if put.value_json else ({}, []) for put, paths in puts
+            ]
+            for (put, _), vectors in zip(puts, await self._embedder.embed_items(values), strict=True):
+                put.vectors.extend(vectors)
+        elif any(paths for _, paths in puts):
             self._warn_of_no_index()
-        request = store_pb2.PutItemRequest(namespace=StoreNamespace(labels=op.namespace), key=op.key)
-        if op.value is not None:
-            request.value_json = _to_json(op.value)
-        return request
 
     async def _search(self, op: SearchOp) -> list[SearchItem]:
-        if op.query:
+        if op.query and not self._embedder:
             self._warn_of_no_index()
         request = store_pb2.SearchItemsRequest(
-            prefix=StoreNamespace(labels=op.namespace_prefix), filter_json=_to_json(op.filter or {})
+            prefix=StoreNamespace(labels=op.namespace_prefix),
+            filter_json=_to_json(op.filter or {}),
+            query=await self._embedder.embed_query(op.query) if op.query and self._embedder else None,
+            refresh_ttl=op.refresh_ttl,
         )
         items: list[SearchItem] = []
         while True:
             request.limit, request.offset = op.limit - len(items), op.offset + len(items)
             page = await self._call("SearchItems", request)
-            items += (SearchItem(**_fields(item)) for item in page.items)
+            items += (
+                SearchItem(**_fields(item), score=item.score if item.HasField("score") else None) for item in page.items
+            )
             if not page.cut_short:
                 return items
 
@@ -107,10 +145,19 @@ class Store(BaseStore):
         if not self._warned:
             self._warned = True
             log.warning(
-                "the store has no semantic index: `query` and `index` have no effect, and results come newest first",
+                "the project has no `store.index`, so no semantic index: `query` and `index` have no effect",
                 run_id=self._fence.run_id,
                 org_id=self._fence.org_id,
             )
+
+
+def _put_request(op: PutOp) -> store_pb2.PutItemRequest:
+    return store_pb2.PutItemRequest(
+        namespace=StoreNamespace(labels=op.namespace),
+        key=op.key,
+        value_json=None if op.value is None else _to_json(op.value),
+        ttl_seconds=None if op.ttl is None else op.ttl * 60,
+    )
 
 
 def _to_json(value: Any) -> str:

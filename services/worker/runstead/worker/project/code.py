@@ -1,4 +1,4 @@
-"""The project's tools and graphs, imported when the worker starts."""
+"""The project's tools, graphs, embeddings and `Auth` handlers, imported when the worker starts."""
 
 import functools
 import hashlib
@@ -6,13 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from langchain_core.tools import BaseTool
 
-from runstead.internal.project import Project, ProjectError
+from runstead.internal.project import Project, ProjectError, StoreSection
 from runstead.worker.graphs.discovery import find_tools
+from runstead.worker.graphs.embeddings import Embedder
 from runstead.worker.graphs.factories import Factory, Graph, compiled
+from runstead.worker.graphs.store import StoreOptions
 from runstead.worker.project.importing import Importer, exit_on_failure
+
+if TYPE_CHECKING:
+    from runstead.worker.graphs.auth import AuthHandlers
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,8 @@ class OwnGraph:
 class ProjectCode:
     tools: dict[str, BaseTool]
     graphs: dict[str, OwnGraph]
+    store: StoreOptions
+    auth: "AuthHandlers | None"
 
 
 def load_code(project: Project) -> ProjectCode:
@@ -37,12 +45,17 @@ def load_code(project: Project) -> ProjectCode:
     with ThreadPoolExecutor(1) as thread:
         # Graphs first: a tool file that one of them imports is then reused, whatever name it was imported under.
         graphs = thread.submit(_load_graphs, project, importer).result()
-        return ProjectCode(thread.submit(_load_tools, project, importer).result(), graphs)
+        return ProjectCode(
+            tools=thread.submit(_load_tools, project, importer).result(),
+            graphs=graphs,
+            store=thread.submit(_load_store, project.store, importer).result(),
+            auth=thread.submit(_load_auth, project.auth.path, importer).result() if project.auth else None,
+        )
 
 
 def tool_names(project: Project) -> list[str]:
-    """Imports no graph, since one may need a model's key, which whoever publishes the project need not have."""
-    return sorted(load_code(replace(project, graphs={})).tools)
+    """Imports nothing else, since that may need a model's key, which whoever publishes the project need not have."""
+    return sorted(load_code(replace(project, graphs={}, store=StoreSection(), auth=None)).tools)
 
 
 def _load_graphs(project: Project, importer: Importer) -> dict[str, OwnGraph]:
@@ -66,6 +79,28 @@ def _load_tools(project: Project, importer: Importer) -> dict[str, BaseTool]:
     except ProjectError as error:
         raise SystemExit(str(error)) from None
     return tools
+
+
+def _load_store(store: StoreSection, importer: Importer) -> StoreOptions:
+    if store.index is None:
+        return StoreOptions(ttl=store.ttl)
+    target = store.index.embed
+    with exit_on_failure(f"the store's embeddings from {target}"):
+        # A provider's name has no period or slash, though its model's may.
+        names_code = not set(target.partition(":")[0]).isdisjoint("./")
+        return StoreOptions(Embedder(store.index, _variable(target, importer) if names_code else target), store.ttl)
+
+
+def _load_auth(target: str, importer: Importer) -> "AuthHandlers":
+    from runstead.worker.graphs.auth import AuthHandlers  # it loads Starlette, and most projects have no `auth`
+
+    with exit_on_failure(f"the auth handlers from {target}"):
+        return AuthHandlers(_variable(target, importer))
+
+
+def _variable(target: str, importer: Importer) -> object:
+    location, _, variable = target.rpartition(":")
+    return functools.reduce(getattr, variable.split("."), importer.load(location))
 
 
 def _graph_in(module: ModuleType, variable: str) -> OwnGraph:

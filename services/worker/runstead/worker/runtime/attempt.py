@@ -10,9 +10,11 @@ from typing import assert_never
 import structlog
 from prometheus_client import Counter
 
+from runstead.internal.bus import Reply
 from runstead.internal.v1 import commit_pb2
 from runstead.internal.v1.commit_pb2 import Ending, Fact, ManifestFact
 from runstead.internal.v1.lease_pb2 import AgentPin, Lease
+from runstead.internal.v1.query_pb2 import ProjectQuery
 from runstead.v1.event_pb2 import RunCancelled
 from runstead.v1.run_pb2 import RunError
 from runstead.worker import fault_points
@@ -55,6 +57,7 @@ class Dependencies:
     graph_loop: Loop
     assemble: Assemble
     open_journal: Callable[[Lease, StopSignal], Journal]
+    answer_query: Callable[[ProjectQuery, Reply], None]
 
 
 class Attempt:

@@ -62,10 +62,15 @@ class ProcessExit(Exception):
 def start_graph_loop(concurrency: int) -> Loop:
     """Nothing stops this loop: after a drain, what is left on it belongs to runs that were handed over."""
     sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
+    return start_user_loop("graphs", max(concurrency * _THREADS_PER_RUN, 1024))
+
+
+def start_user_loop(name: str, threads_per_org: int) -> Loop:
+    """A loop for the project's code, in a thread of its own."""
     loop = uvloop.new_event_loop()
     loop.set_task_factory(_make_task)
-    loop.set_default_executor(ThreadsByOrg(max(concurrency * _THREADS_PER_RUN, 1024)))
-    threading.Thread(target=loop.run_forever, name="graphs", daemon=True).start()
+    loop.set_default_executor(ThreadsByOrg(threads_per_org))
+    threading.Thread(target=loop.run_forever, name=name, daemon=True).start()
     return Loop(loop)
 
 

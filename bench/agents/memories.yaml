@@ -1,0 +1,2 @@
+store:
+  index: {embed: "./words.py:embed", dims: 384, fields: [text]}

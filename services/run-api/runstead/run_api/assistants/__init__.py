@@ -1,0 +1,1 @@
+"""Assistants: versioned presets for the runs of an agent."""

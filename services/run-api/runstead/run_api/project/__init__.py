@@ -1,0 +1,1 @@
+"""What run-api knows of the project, whose code it never runs."""

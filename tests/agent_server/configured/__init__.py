@@ -1,0 +1,1 @@
+"""Tests of what a project configures beside its graphs."""
