@@ -65,12 +65,6 @@ def test_tools_in_a_list_are_offered(load):
     assert tool_names(loaded.project) == ["lookup"]
 
 
-async def test_a_module_may_run_an_event_loop_of_its_own(load):
-    flow = graph_file("import asyncio\nfetched = asyncio.run(asyncio.sleep(0, 'fetched'))", "fetched")
-    loaded = load({"langgraph.json": {"graphs": {"agent": "./flow.py:graph"}}, "flow.py": flow})
-    assert await result_of(loaded) == "fetched"
-
-
 async def test_a_langgraph_project_gets_its_local_dependencies_and_its_variables(load):
     imports = "import os\nfrom .words import FIRST\nfrom desk.words import FIRST\nfrom kit import SECOND"
     loaded = load(

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.harness import Hold, Turn, until
+
 
 @pytest.mark.parametrize(
     ("context", "greeting"), [(None, "hello"), ({"greeting": "hi", "unknown": 1, "graph_id": "forged"}, "hi")]
@@ -21,6 +23,18 @@ def test_a_node_knows_its_run_and_gets_its_context_as_the_schema_has_it(user, co
 
 def test_a_child_with_a_saver_of_its_own_takes_each_input(user):
     assert user.finish({}, "fid-own-saver")["output"] == {"seen": 3}
+
+
+def test_a_module_is_imported_as_a_script_would_be(user):
+    assert user.finish({}, "fid-imported")["output"] == {"seen": ["loop", "run"]}
+
+
+def test_a_task_that_outlives_its_run_may_call_a_model_and_write_to_the_store(user, admin, model):
+    hold = Hold()
+    run = user.finish({"seen": [model.script(Turn("Hm.", hold=hold)), model.script("Tea.")]}, "fid-reflecting")
+    hold.release()
+    assert until(lambda: user.finish({"seen": None}, "fid-reflecting")["output"]["note"]) == {"text": "Tea."}
+    assert all(call["status"] == "abandoned" for call in admin.trace(run["run_id"])["model_calls"])
 
 
 def test_custom_events_deltas_and_steps_come_in_order_and_say_where_they_are_from(user, model):

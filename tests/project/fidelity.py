@@ -1,7 +1,9 @@
 """Graphs that lean on what LangGraph and its server do: outputs, configs, streams, and failures on a thread."""
 
+import asyncio
 import operator
 import os
+import signal
 from dataclasses import dataclass
 from typing import Annotated, Any, TypedDict
 
@@ -83,6 +85,40 @@ async def count_thrice(state, config):
 
 
 own_saver = line(Seen, count_thrice)
+
+
+# What a module may do when it is imported, as in a script. Only a worker imports this file.
+
+signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+AT_IMPORT = [
+    asyncio.get_event_loop().run_until_complete(asyncio.sleep(0, "loop")),
+    asyncio.run(asyncio.sleep(0, "run")),
+]
+imported = line(Seen, lambda state: {"seen": AT_IMPORT})
+
+
+# What a node leaves running
+
+BACKGROUND = set()
+
+
+async def reflect_later(state, runtime):
+    async def reflect():
+        await chat.ainvoke(state["seen"][0])
+        reply = await chat.ainvoke(state["seen"][1])
+        await runtime.store.aput(("notes",), "liked", {"text": reply.text})
+
+    if state["seen"]:
+        BACKGROUND.add(asyncio.create_task(reflect()))
+    note = await runtime.store.aget(("notes",), "liked")
+    return {"note": note and note.value}
+
+
+class Noted(Seen):
+    note: Any
+
+
+reflecting = line(Noted, reflect_later)
 
 
 # What a run streams

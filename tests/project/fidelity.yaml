@@ -11,6 +11,8 @@ graphs:
   fid_remembering: ./fidelity.py:remembering
   fid_consulting: ./fidelity.py:consulting
   fid_ordering: ./fidelity.py:ordering
+  fid_imported: ./fidelity.py:imported
+  fid_reflecting: ./fidelity.py:reflecting
   fid_lookalike: ./lookalikes.py:make
 agents:
   fid-desk: {graph: fid_desk}
@@ -25,4 +27,6 @@ agents:
   fid-remembering: {graph: fid_remembering}
   fid-consulting: {graph: fid_consulting}
   fid-ordering: {graph: fid_ordering}
+  fid-imported: {graph: fid_imported}
+  fid-reflecting: {graph: fid_reflecting}
   fid-lookalike: {graph: fid_lookalike, limits: {max_execution_steps: 500}}

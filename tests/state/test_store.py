@@ -7,6 +7,7 @@ import pytest
 from langgraph.store.base import PutOp
 from structlog.testing import capture_logs
 
+from runstead.internal.v1.commit_pb2 import Ending, Released
 from runstead.worker.runtime.outcomes import LeaseLost
 from tests.harness import fresh, until
 from tests.harness.outcomes import stops_as
@@ -45,9 +46,15 @@ async def test_another_org_neither_sees_nor_changes_an_item(hold_run, store):
     assert (await (await hold_run()).store.aget(("notes",), "a")).value == {"by": "us"}
 
 
-async def test_a_worker_without_the_lease_neither_reads_nor_writes(hold_run, store):
+@pytest.mark.parametrize("how", ["released", "succeeded long ago", "another token"])
+async def test_a_worker_without_the_lease_neither_reads_nor_writes(hold_run, store, idle_stack, how):
     stale = await hold_run()
-    await stale.end()
+    await (stale.journal.end(Ending(released=Released(delay_seconds=600))) if how == "released" else stale.end())
+    if how == "succeeded long ago":
+        backdate = "UPDATE run_api.attempts SET ended_at = ended_at - interval '61 min' WHERE run_id = $1"
+        idle_stack.sql(backdate, stale.lease.fence.run_id)
+    if how == "another token":
+        stale.lease.fence.token = bytes(16)
     for use in (stale.store.aput(("notes",), "a", {}), stale.store.asearch(())):
         with stops_as(LeaseLost):
             await use

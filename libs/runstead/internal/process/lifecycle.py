@@ -124,9 +124,15 @@ class Process:
 
 
 def run_service(
-    name: str, kind: type[ServiceSettings], start: Callable[[ServiceSettings, Process], Awaitable[None]]
+    name: str,
+    kind: type[ServiceSettings],
+    start: Callable[[ServiceSettings, Process], Awaitable[None]],
+    load: Callable[[ServiceSettings], object] = lambda _: None,
 ) -> None:
-    """Read the settings, call `start`, and keep what it started running until SIGTERM or SIGINT."""
+    """Read the settings, call `start`, and keep what it started running until SIGTERM or SIGINT.
+
+    `load` is called before that, on the main thread and outside any event loop, while the probes already answer.
+    """
     settings = load_settings(kind)
     configure_logs(name, settings)
     # Each stream and each model call is a socket, and the usual soft limit is 1,024.
@@ -134,17 +140,18 @@ def run_service(
     with contextlib.suppress(ValueError):  # macOS refuses "unlimited"
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
+    process = Process()
+    _READY.set_function(lambda: float(not process.not_ready()))
+    try:
+        process.resources.enter_context(serve_probes(settings.host, settings.metrics_port, process))
+    except OSError as error:
+        raise SystemExit(f"RUNSTEAD_METRICS_PORT: cannot listen on {settings.metrics_port}: {error}") from None
+    load(settings)
+
     async def run() -> None:
-        process = Process()
-        _READY.set_function(lambda: float(not process.not_ready()))
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, process.stopping.set)
         async with process.resources:
-            probes = serve_probes(settings.host, settings.metrics_port, process)
-            try:
-                process.resources.enter_context(probes)
-            except OSError as error:
-                raise SystemExit(f"RUNSTEAD_METRICS_PORT: cannot listen on {settings.metrics_port}: {error}") from None
             process.tracer = start_tracing(name, process.resources)
             await start(settings, process)
             # What the imports made lives for ever; walking it again at each collection stalls the loop.

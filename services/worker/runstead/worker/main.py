@@ -66,11 +66,10 @@ async def take_work(
     process.resources.push_async_callback(intake.drain)
 
 
-async def _prepare(settings: WorkerSettings, process: Process) -> Dependencies:
+async def _prepare(settings: WorkerSettings, process: Process, code: ProjectCode, assembler: Assembler) -> Dependencies:
     graph_loop = start_graph_loop(settings.worker_concurrency)
     process.stuck_after_seconds = 600  # users' code may block its loop, and a restart would cut its effects short
     graph_loop.loop.call_soon_threadsafe(process.tick)
-    code, assembler = _load_project(settings)
     try:  # after the project's `.env`, since libraries remember the variables that they first see
         await graph_loop.run(adapt_libraries())
     except UnsupportedLibrary as error:
@@ -117,11 +116,17 @@ def _journals(run_api: RunApi, process: Process) -> Callable[[Lease, StopSignal]
 def main(work: Callable[[WorkerSettings, Process, Dependencies], Awaitable[None]] = take_work) -> None:
     """`work` is called once the project is loaded."""
 
+    loaded: tuple[ProjectCode, Assembler]
+
+    def load(settings: WorkerSettings) -> None:
+        nonlocal loaded
+        loaded = _load_project(settings)
+
     async def start(settings: WorkerSettings, process: Process) -> None:
-        await work(settings, process, await _prepare(settings, process))
+        await work(settings, process, await _prepare(settings, process, *loaded))
 
     redact_stderr()
-    run_service("worker", WorkerSettings, start)
+    run_service("worker", WorkerSettings, start, load)
     # Python would wait for threads in which the code of runs that were handed over is still blocked.
     sys.stdout.flush()
     os._exit(0)

@@ -30,7 +30,7 @@ def begin_attempt(change: Change, run: LockedRun, worker: Worker, token: bytes, 
     run.attempt, run.last_commit = run.attempt + 1, 0
     run.lease = Lease(token, change.now, change.now + timedelta(seconds=lease_seconds))
     change.sql.defer(_GRANT, **_key(run), **run.lease._asdict(), worker_id=worker.id)
-    change.sql.defer(_BEGIN, **_key(run), worker=worker.name, started_at=change.now)
+    change.sql.defer(_BEGIN, **_key(run), worker=worker.name, started_at=change.now, token=token)
     change.move(run, Status.RUNNING, RunStarted(attempt=run.attempt))
 
 

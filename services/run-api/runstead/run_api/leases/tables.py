@@ -30,5 +30,6 @@ attempts = Table(
     Column("ended_at", TIMESTAMP(timezone=True)),
     Column("outcome", Text),
     Column("traceback", Text),
+    Column("token", LargeBinary),
     belongs_to_run(),
 )

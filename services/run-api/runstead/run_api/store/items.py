@@ -9,7 +9,7 @@ from runstead.internal.postgres import Query, Row, Transaction, for_each, matchi
 from runstead.internal.refusals import Code, Refusal
 from runstead.internal.v1 import store_pb2 as api
 from runstead.internal.v1.lease_pb2 import Fence
-from runstead.run_api.leases.fence import check_fence
+from runstead.run_api.leases.fence import check_fence_or_afterwards
 from runstead.run_api.ledger import RunKey
 from runstead.run_api.ledger.tables import agent_runs, of_run
 from runstead.run_api.store import expiry, filters, namespaces, vectors
@@ -98,7 +98,7 @@ _NAMESPACES = Query(f"""
 
 async def replay_id_of(transaction: Transaction, fence: Fence) -> str:
     """Checks the fence. Returns the run's id if it is a replay, which has items of its own, and else nothing."""
-    await check_fence(transaction, fence)
+    await check_fence_or_afterwards(transaction, fence)
     is_replay = await transaction.scalar(_IS_REPLAY, org_id=fence.org_id, run_id=fence.run_id)
     return fence.run_id if is_replay else ""
 

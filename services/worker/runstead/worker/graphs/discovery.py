@@ -1,7 +1,9 @@
-"""Finds the tools that a graph holds, without running it."""
+"""Finds the tools, classes and imports of a graph's code, without running it."""
 
 import contextlib
+import dis
 import functools
+import importlib.util
 import sys
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -18,6 +20,17 @@ _LIBRARIES = {"langchain", "langchain_core", "langgraph", "langsmith", "pydantic
 
 def find_tools(graph: object) -> list[BaseTool]:
     """Those of tool nodes and subgraphs, and those that a node's code refers to. One made during a run is missed."""
+    return [found for found in reachable(graph) if isinstance(found, BaseTool)]
+
+
+def find_imports(parts: Iterable[object]) -> set[str]:
+    """The modules that the project's functions among these import only when they run."""
+    functions = [part for part in parts if isinstance(part, FunctionType) and not _is_of_library(part)]
+    return {name for one in functions for name in _imports(one.__code__, one.__globals__.get("__package__") or "")}
+
+
+def reachable(graph: object) -> list[object]:
+    """All that the graph holds or that its nodes' code refers to."""
     seen = {id(graph): graph}
     queue = [graph]
     for holder in queue:
@@ -25,7 +38,7 @@ def find_tools(graph: object) -> list[BaseTool]:
             if id(part) not in seen:
                 seen[id(part)] = part
                 queue.append(part)
-    return [found for found in queue if isinstance(found, BaseTool)]
+    return queue
 
 
 def _parts(holder: object) -> Iterable[object]:
@@ -37,7 +50,7 @@ def _parts(holder: object) -> Iterable[object]:
         case ToolNode():
             return holder.tools_by_name.values()
         case dict():
-            return holder.values()
+            return list(holder.values())  # other runs may be changing it
         case list() | tuple():
             return holder
         case functools.partial():
@@ -53,7 +66,7 @@ def _parts(holder: object) -> Iterable[object]:
 
 def _referred_to(function: FunctionType) -> Iterator[object]:
     yield getattr(function, "__wrapped__", None)
-    if function.__globals__.get("__name__", "").partition(".")[0] in _LIBRARIES:
+    if _is_of_library(function):
         return
     for cell in function.__closure__ or ():
         with contextlib.suppress(ValueError):  # a variable that has no value yet
@@ -62,6 +75,21 @@ def _referred_to(function: FunctionType) -> Iterator[object]:
     for name in names:
         value = function.__globals__.get(name)
         yield from map(vars(value).get, names) if isinstance(value, ModuleType) else [value]
+
+
+def _is_of_library(function: FunctionType) -> bool:
+    return function.__globals__.get("__name__", "").partition(".")[0] in _LIBRARIES
+
+
+def _imports(code: CodeType, package: str) -> Iterator[str]:
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):  # what an import takes from the stack
+        if step.opname == "IMPORT_NAME" and (package or not level.argval):
+            module = importlib.util.resolve_name("." * level.argval + step.argval, package)
+            yield from (module, *(f"{module}.{name}" for name in names.argval or ()))
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _imports(constant, package)
 
 
 def _names(code: CodeType) -> Iterator[str]:

@@ -135,6 +135,8 @@ class GraphExecution:
         if self._effects is not None and self._effects.in_flight:
             await self._effects.wait_for_calls()
             self._recorder.close()  # an effect's function may itself have called a tool or a model
+        if isinstance(self._attempt.stop.outcome, Succeeded):
+            self._recorder.detach()
 
     async def _run_graph(self, calls: CallTree) -> Outcome:
         attempt = self._attempt

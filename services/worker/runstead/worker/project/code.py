@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
@@ -39,18 +38,19 @@ class ProjectCode:
 
 
 def load_code(project: Project) -> ProjectCode:
-    """Import everything, or exit with the file and the cause."""
+    """Import everything, or exit with the file and the cause.
+
+    Call it as a script would import them: on the main thread, and outside an event loop. A module may then use
+    `asyncio.run`, `asyncio.get_event_loop` and `signal.signal`.
+    """
     importer = Importer(project)
-    # In a thread, because a module may call `asyncio.run`, which refuses to start inside the worker's loop.
-    with ThreadPoolExecutor(1) as thread:
-        # Graphs first: a tool file that one of them imports is then reused, whatever name it was imported under.
-        graphs = thread.submit(_load_graphs, project, importer).result()
-        return ProjectCode(
-            tools=thread.submit(_load_tools, project, importer).result(),
-            graphs=graphs,
-            store=thread.submit(_load_store, project.store, importer).result(),
-            auth=thread.submit(_load_auth, project.auth.path, importer).result() if project.auth else None,
-        )
+    # Graphs first: a tool file that one of them imports is then reused, whatever name it was imported under.
+    return ProjectCode(
+        graphs=_load_graphs(project, importer),
+        tools=_load_tools(project, importer),
+        store=_load_store(project.store, importer),
+        auth=_load_auth(project.auth.path, importer) if project.auth else None,
+    )
 
 
 def tool_names(project: Project) -> list[str]:

@@ -63,6 +63,7 @@ class Recorder(FailureCounter):
         self._model_errors: deque[BaseException] = deque(maxlen=16)
         self._lock = threading.Lock()
         self._closed = False
+        self._is_detached = False
 
     @property
     def step(self) -> int:
@@ -83,6 +84,11 @@ class Recorder(FailureCounter):
                     self._add(calls.popitem()[1].end(CALL_STATUS_ABANDONED))
             for run_id in reversed(list(self._steps.open)):
                 self._add(self._steps.end(run_id, CALL_STATUS_ABANDONED))
+
+    def detach(self) -> None:
+        """After a success, what the graph has left running in the background may go on, but is no longer recorded."""
+        with self._lock:
+            self._is_detached = True
 
     def stop_for(self, error: BaseException) -> Stop | None:
         """How the attempt ends if it was a model that made the graph raise this; otherwise None."""
@@ -208,11 +214,12 @@ class Recorder(FailureCounter):
                 self._add(call.end(status, error=describe(error) if status == CALL_STATUS_FAILED else None))
 
     def _add(self, fact: Fact | None) -> None:
-        if fact is not None:
+        if fact is not None and not self._is_detached:
             self._journal.add(fact)
 
     def _refuse_if_closed(self) -> None:
-        if self._closed and CALL.get(None) is None:  # an effect in flight finishes, whatever it calls
+        is_in_effect = CALL.get(None) is not None  # one in flight finishes, whatever it calls
+        if self._closed and not (is_in_effect or self._is_detached):
             raise Stop(Cancelled())
 
 

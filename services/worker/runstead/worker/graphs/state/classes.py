@@ -1,12 +1,15 @@
-"""Takes instances of data classes apart, and puts them together again without trusting what was stored.
+"""Finds the class that a stored name stands for, without trusting what was stored.
 
-A stored name never causes an import. It can stand only for a pydantic model, dataclass, enum or named tuple that the
-worker has loaded anyway, and the fields are set directly: no `__init__`, `__post_init__` or validator sees them.
+It can only be a pydantic model, dataclass, enum or named tuple, of a module that the worker has loaded anyway or that
+the graph's own code imports.
 """
 
+import contextlib
 import dataclasses
 import functools
+import importlib
 import sys
+import sysconfig
 import typing
 from collections.abc import Iterator
 from enum import Enum
@@ -15,7 +18,10 @@ from typing import Any
 from langgraph.pregel import Pregel
 from pydantic import BaseModel
 
+from runstead.worker.graphs.discovery import find_imports, reachable
 from runstead.worker.runtime.outcomes import Failed, Stop
+
+_INSTALLED = tuple({sysconfig.get_path(name) + "/" for name in ("stdlib", "platstdlib", "purelib", "platlib")})
 
 
 def is_data_class(kind: object) -> bool:
@@ -23,66 +29,48 @@ def is_data_class(kind: object) -> bool:
         issubclass(kind, BaseModel | Enum)
         or dataclasses.is_dataclass(kind)
         or (issubclass(kind, tuple) and hasattr(kind, "_fields"))
+        or is_pydantic_1(kind)
     )
 
 
+def is_pydantic_1(kind: type) -> bool:
+    loaded = sys.modules.get("pydantic.v1.main")
+    return loaded is not None and issubclass(kind, loaded.BaseModel)
+
+
 def name_of(kind: type) -> str:
-    if issubclass(kind, BaseModel):
-        kind = kind.__pydantic_generic_metadata__["origin"] or kind
+    kind = _origin(kind)
     return f"{kind.__module__}:{kind.__qualname__}"
 
 
-def fields_of(instance: Any) -> dict[str, Any]:
-    if isinstance(instance, BaseModel):
-        values, fields = vars(instance), type(instance).__pydantic_fields__
-        kept = {name: values[name] for name, field in fields.items() if name in values and not field.exclude}
-        return kept | (instance.__pydantic_extra__ or {})
-    if isinstance(instance, Enum):
-        return {"value": instance.value}
-    if isinstance(instance, tuple):
-        return dict(instance._asdict())  # type: ignore[attr-defined]
-    declared = {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
-    return declared | {name: value for name, value in getattr(instance, "__dict__", {}).items() if name[:2] != "__"}
+def is_local(kind: type) -> bool:
+    """Whether its name does not lead to it, as for a class that a factory or a node has made."""
+    return _look_up(name_of(kind)) is not _origin(kind)
 
 
-def rebuild(kind: Any, fields: dict[str, Any]) -> Any:
-    """A field that the class has gained since gets its default."""
-    if issubclass(kind, BaseModel):
-        return kind.model_construct(**fields)
-    if issubclass(kind, Enum):
-        return kind(fields["value"])
-    if issubclass(kind, tuple):
-        return _rebuild_tuple(kind, fields)
-    instance = object.__new__(kind)
-    for field in dataclasses.fields(kind):
-        if field.name not in fields and field.default_factory is not dataclasses.MISSING:
-            fields[field.name] = field.default_factory()
-        elif field.name not in fields and field.default is not dataclasses.MISSING:
-            fields[field.name] = field.default
-    for name, value in fields.items():
-        if hasattr(instance, "__dict__") or hasattr(kind, name):
-            object.__setattr__(instance, name, value)
-    return instance
+def _origin(kind: type) -> type:
+    return (kind.__pydantic_generic_metadata__["origin"] or kind) if issubclass(kind, BaseModel) else kind
 
 
-def _rebuild_tuple(kind: Any, fields: dict[str, Any]) -> Any:
-    fields = kind._field_defaults | fields
-    return kind._make(fields[name] for name in kind._fields)
+def _look_up(name: str) -> Any:
+    module, _, path = name.partition(":")
+    found: Any = sys.modules.get(module)
+    for part in path.split("."):
+        found = getattr(found, "__dict__", {}).get(part)
+    return found if is_data_class(found) else None
 
 
 class Classes:
-    """Finds a class by its stored name. One that was defined inside a function is found if the graph declares it."""
+    """The classes that one graph's state may hold."""
 
     def __init__(self, graph: Pregel[Any, Any, Any, Any] | None = None) -> None:
         self._graph = graph
 
-    def find(self, name: str) -> type:
-        module, _, path = name.partition(":")
-        found: Any = sys.modules.get(module)
-        for part in path.split("."):
-            found = getattr(found, "__dict__", {}).get(part)
-        if not is_data_class(found):
-            found = self._declared.get(name)
+    def find(self, name: str, *, was_local: bool = False) -> type | None:
+        """None for a local class that the graph does not name. It may exist only while some node runs."""
+        if was_local or "<locals>" in name:
+            return self._named.get(name)
+        found: type | None = _look_up(name) or self._named.get(name) or self._import_as_the_code_would(name)
         if found is None:
             raise Stop(
                 Failed(
@@ -91,23 +79,43 @@ class Classes:
                     "that this worker has loaded; keep the class under that name, in a module that the graph imports",
                 )
             )
-        return typing.cast(type, found)
+        return found
+
+    def may_initialise(self, kind: type) -> bool:
+        """Whether stored fields may be passed to it: it is the project's own, or the graph names it."""
+        file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+        return bool(file and not file.startswith(_INSTALLED)) or self._named.get(name_of(kind)) is kind
+
+    def _import_as_the_code_would(self, name: str) -> Any:
+        """A node may import its classes only when it runs, which it need not have done on this worker."""
+        wanted = name.partition(":")[0] + "."
+        for module in sorted(find_imports(self._reachable)):
+            if wanted.startswith(module + "."):
+                with contextlib.suppress(ImportError):
+                    importlib.import_module(module)
+        return _look_up(name)
 
     @functools.cached_property
-    def _declared(self) -> dict[str, type]:
-        declared: dict[str, type] = {}
+    def _reachable(self) -> list[object]:
+        return reachable(self._graph) if self._graph else []
+
+    @functools.cached_property
+    def _named(self) -> dict[str, type]:
+        """Those in the annotations of the graph's state, and those that its nodes' code refers to."""
+        named: dict[str, type] = {}
         seen: dict[int, object] = {}
         waiting = list(_schemas(self._graph)) if self._graph else []
+        waiting += filter(is_data_class, self._reachable)
         while waiting:
             if id(hint := waiting.pop()) in seen:
                 continue
             seen[id(hint)] = hint
             waiting += typing.get_args(hint)
             if is_data_class(hint):
-                declared[name_of(hint)] = hint
+                named[name_of(hint)] = _origin(hint)
             if isinstance(hint, type):
                 waiting += _field_types(hint)
-        return declared
+        return named
 
 
 def _schemas(root: Pregel[Any, Any, Any, Any]) -> Iterator[Any]:

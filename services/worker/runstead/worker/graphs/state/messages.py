@@ -13,7 +13,8 @@ from langchain_core import messages
 from langchain_core.messages import BaseMessage
 
 from runstead.internal.limits import MAX_DEPTH, dump_json, scrub
-from runstead.worker.graphs.state.classes import Classes, fields_of
+from runstead.worker.graphs.state.classes import Classes
+from runstead.worker.graphs.state.instances import Fields, fields_of
 from runstead.worker.graphs.state.values import Packer, unpack
 
 Snapshot = tuple[type, Any, Any]
@@ -78,8 +79,10 @@ def _plain_json(fields: dict[str, Any]) -> bytes | None:
 def decode(body: bytes, classes: Classes) -> BaseMessage:
     fields = json.loads(body)
     if _EXACT in fields:
-        message: BaseMessage = unpack(base64.b64decode(fields[_EXACT]), classes)
-        return message
+        exact: BaseMessage | Fields = unpack(base64.b64decode(fields[_EXACT]), classes)
+        if isinstance(exact, BaseMessage):
+            return exact
+        fields = {**exact, "type": fields["type"]}  # its class was local, so it comes back as the standard one
     kind = _KINDS[fields["type"]]
     return kind.model_construct(**(_copy(_DEFAULTS[kind]) | fields))
 

@@ -18,6 +18,7 @@ class SharingPacker(Packer):
     """Refers to messages, long texts, the old part of a growing list and a large whole by their contents' numbers."""
 
     def __init__(self, contents: Contents) -> None:
+        super().__init__()
         self._contents = contents
         self._root: Any = None
         self.met_message = False

@@ -4,19 +4,26 @@ Paused runs outlive releases, so a tag keeps its number and its meaning for ever
 """
 
 import collections
+import importlib
+import sys
 from collections.abc import Callable
+from datetime import date, datetime
+from decimal import Decimal
 from enum import IntEnum
 from typing import Any
+from uuid import UUID
 
 import ormsgpack
 from langchain_core.documents import Document  # noqa: F401 - retrievers import it late, and stored ones need it loaded
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.store.base import SearchItem
 from langgraph.types import Send
 from ormsgpack import Ext
 from pydantic import AnyUrl, SecretBytes, SecretStr
 
 from runstead.worker.graphs.private.pregel import is_transcript_write
-from runstead.worker.graphs.state.classes import Classes, fields_of, is_data_class, name_of, rebuild
+from runstead.worker.graphs.state.classes import Classes, is_data_class, is_local, name_of
+from runstead.worker.graphs.state.instances import derived_of, fields_of, has_hidden_parts, restore, stand_in_form
 from runstead.worker.runtime.outcomes import Failed, Stop
 from runstead.worker.sanitize import describe
 
@@ -25,17 +32,18 @@ class Tag(IntEnum):
     CONTENT = 0  # the number of a content
     SPAN = 1  # the messages with the numbers from first to last
     JOINED = 2  # lists, end to end
-    INSTANCE = 3  # a data class's name, and the fields
+    INSTANCE = 3  # a data class's name, the fields, and perhaps notes for `instances.restore`
     COLLECTION = 4  # the name of a collection other than list, and the items
     SEND = 5
     BIG_INTEGER = 6
     URL = 7
     STANDARD = 8  # a type's name, and what LangGraph's serialiser made of it: dates, decimals, paths, arrays and so on
+    NUMPY_SCALAR = 9  # the name of its dtype, and its bytes
 
 
 _SCALARS = frozenset({type(None), bool, float, bytes})
 _COLLECTIONS: dict[str, Any] = {kind.__name__: kind for kind in (tuple, set, frozenset, collections.deque)}
-_STRICT = JsonPlusSerializer(allowed_msgpack_modules=[SecretStr, SecretBytes])
+_STRICT = JsonPlusSerializer(allowed_msgpack_modules=[SecretStr, SecretBytes, SearchItem])
 
 
 def dump(plain: Any) -> bytes:
@@ -46,18 +54,22 @@ def tagged(tag: Tag, plain: Any) -> Ext:
     return Ext(tag.value, dump(plain))
 
 
-def _not_serializable(what: str) -> Stop:
-    return Stop(Failed("state_not_serializable", f"the graph's state holds {what}, which cannot be saved"))
+class _NotSerializable(Stop):
+    def __init__(self, what: str) -> None:
+        super().__init__(Failed("state_not_serializable", f"the graph's state holds {what}, which cannot be saved"))
 
 
 class Packer:
     """Makes bytes that stand alone."""
 
+    def __init__(self) -> None:
+        self._open_instances: set[int] = set()
+
     def pack(self, value: Any) -> bytes:
         try:
             return dump(self.flatten(value))
         except (RecursionError, ormsgpack.MsgpackEncodeError):
-            raise _not_serializable("a value that contains itself or is nested too deeply") from None
+            raise _NotSerializable("a value that contains itself or is nested too deeply") from None
 
     def flatten(self, value: Any) -> Any:
         """The value in terms that msgpack knows."""
@@ -75,11 +87,11 @@ class Packer:
     def _flatten_object(self, value: Any) -> Any:
         kind = type(value)
         if is_transcript_write(value):
-            raise _not_serializable("a TranscriptChannel (use add_messages, which is stored as compactly)")
+            raise _NotSerializable("a TranscriptChannel (use add_messages, which is stored as compactly)")
         if isinstance(value, BaseException):
             return describe(value)
         if is_data_class(kind):
-            return tagged(Tag.INSTANCE, [name_of(kind), self.flatten(fields_of(value))])
+            return self._flatten_instance(value)
         if isinstance(value, Send):
             return tagged(Tag.SEND, self.flatten([value.node, value.arg, value.timeout]))
         if isinstance(value, dict):
@@ -91,9 +103,49 @@ class Packer:
             return tagged(Tag.URL, [name_of(kind), str(value)])
         if isinstance(value, str):
             return str.__str__(value)
+        if (numpy := sys.modules.get("numpy")) and isinstance(value, getattr(numpy, "generic", ())):
+            return tagged(Tag.NUMPY_SCALAR, [value.dtype.str, value.tobytes()])
         if base := next((base for base in (list, int, float) if isinstance(value, base)), None):
             return self.flatten(base(value))
-        return _flatten_standard(value)
+        return _flatten_standard(_as_standard_type(value))
+
+    def _flatten_instance(self, instance: Any) -> Ext:
+        kind, notes = type(instance), dict[str, Any]()
+        if id(instance) in self._open_instances:
+            raise _NotSerializable("a value that contains itself")
+        self._open_instances.add(id(instance))
+        try:
+            fields = {name: self.flatten(item) for name, item in fields_of(instance).items()}
+            for name, item in derived_of(instance).items():
+                try:
+                    if isinstance(item, collections.defaultdict):
+                        raise _NotSerializable("a defaultdict's factory")
+                    fields[name] = self.flatten(item)
+                except (_NotSerializable, RecursionError):
+                    notes["initialise"] = True
+        finally:
+            self._open_instances.remove(id(instance))
+        if has_hidden_parts(instance):
+            notes["initialise"] = True
+        if is_local(kind):
+            notes["stand_in"] = stand_in_form(kind)
+        return tagged(Tag.INSTANCE, [name_of(kind), fields, notes] if notes else [name_of(kind), fields])
+
+
+def _as_standard_type(value: Any) -> Any:
+    """Libraries have subclasses of their own, such as pandas' `Timestamp` and asyncpg's `UUID`."""
+    match value:
+        case _ if type(value) in (datetime, date, UUID, Decimal):
+            return value
+        case datetime():
+            return datetime.combine(value.date(), value.timetz())
+        case date():
+            return date.fromordinal(value.toordinal())
+        case UUID():
+            return UUID(int=value.int)
+        case Decimal():
+            return Decimal(value)
+    return value
 
 
 def _flatten_standard(value: Any) -> Ext:
@@ -102,7 +154,7 @@ def _flatten_standard(value: Any) -> Ext:
         form = _STRICT.dumps_typed(value)
         _revive_standard(name, *form)
     except TypeError:
-        raise _not_serializable(f"a {name_of(type(value))}") from None
+        raise _NotSerializable(f"a {name_of(type(value))}") from None
     return tagged(Tag.STANDARD, [name, *form])
 
 
@@ -111,7 +163,7 @@ def _revive_standard(name: str, encoding: str, data: bytes) -> Any:
     # In place of a class that it blocks, LangGraph returns the bare fields.
     if type(value).__name__ != name:
         raise TypeError(f"{name} is not among the types that may be restored")
-    return value
+    return value.copy(order="K") if name == "ndarray" else value  # LangGraph's is a read-only view of the bytes
 
 
 def unpack(packed: bytes, classes: Classes, content: Callable[[int], Any] | None = None) -> Any:
@@ -143,7 +195,7 @@ def _revive(tag: Tag, plain: Any, classes: Classes, content: Any) -> Any:
         case Tag.JOINED:
             return [item for part in plain for item in part]
         case Tag.INSTANCE:
-            return rebuild(classes.find(plain[0]), plain[1])
+            return restore(classes, plain[0], plain[1], plain[2] if len(plain) > 2 else {})
         case Tag.COLLECTION:
             return dict(plain[1]) if plain[0] == "dict" else _COLLECTIONS[plain[0]](plain[1])
         case Tag.SEND:
@@ -154,6 +206,8 @@ def _revive(tag: Tag, plain: Any, classes: Classes, content: Any) -> Any:
             return {name_of(kind): kind for kind in AnyUrl.__subclasses__()}.get(plain[0], AnyUrl)(plain[1])
         case Tag.STANDARD:
             return _revive_standard(*plain)
+        case Tag.NUMPY_SCALAR:
+            return importlib.import_module("numpy").frombuffer(plain[1], plain[0])[0]
 
 
 def references(packed: bytes) -> set[int]:
