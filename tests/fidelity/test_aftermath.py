@@ -35,9 +35,11 @@ def test_after_two_tools_wrote_one_key(user, model, agent):
     assert len(goes_on(user, model, agent)) == 2
 
 
-@pytest.mark.parametrize("agent", ["fid-merged", "fid-delta"])
-@pytest.mark.parametrize("message", [{"role": "user", "content": "forget"}, {"role": "customer", "content": "Hi"}])
-def test_after_a_write_that_the_reducer_refuses(user, model, agent, message):
+@pytest.mark.parametrize(
+    ("agent", "role"), [("fid-merged", "user"), ("fid-delta", "user"), *((agent, "customer") for agent in LOOPS)]
+)
+def test_after_a_malformed_message_or_the_removal_of_a_missing_one(user, model, agent, role):
+    message = {"role": role, "content": "forget" if role == "user" else "Hi"}
     first, last = model.script("One."), model.script("Two.")
     user.finish(turn(agent, first), agent, thread_id="t")
     user.reach(user.start({"history": [message]}, agent, thread_id="t"), "failed")

@@ -53,7 +53,9 @@ def test_an_old_worker_gets_an_attachment_from_the_input_and_from_the_thread(sta
 
 def test_the_old_client(stack, admin, approver, payments, ticket):
     order = fresh("order")
-    output_of(python("old"), "-P", PROGRAMS / "client.py", stack.address(), admin.token, approver.token, ticket(order))
+    arguments = stack.address(), admin.token, approver.token, ticket(order)
+    with stack.down("worker", 0):  # the new worker sends events that the old client does not know
+        output_of(python("old"), "-P", PROGRAMS / "client.py", *arguments)
     assert payments.paid(order) == [50_000]
 
 

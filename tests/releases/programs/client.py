@@ -28,6 +28,9 @@ async def main(address, admin_token, approver_token, ticket):
         assert [(decision.decision, decision.comment) for decision in trace.decisions] == [("approve", "Fine.")]
         assert [listed.run_id async for listed in admin.runs(status="succeeded")] == [run.run_id]
 
+        noting = await admin.create("notes", {"write": "a"})
+        assert "custom.event" in [event.type async for event in admin.events(noting.run_id)]
+
         try:
             await admin.create("support", "Something else.", idempotency_key="first")
         except Refusal as refusal:

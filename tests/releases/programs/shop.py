@@ -90,6 +90,7 @@ def swap_note(note, runtime: Runtime):
     """Reads what the run before left in the store, and leaves its own."""
     if note["write"] == "fail":
         raise ValueError("there is nothing to note")
+    runtime.stream_writer("swapping")
     item = runtime.store.get(("notes",), "last")
     runtime.store.put(("notes",), "last", {"note": note["write"]})
     return {"read": item and item.value["note"]}

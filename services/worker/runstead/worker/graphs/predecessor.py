@@ -63,19 +63,21 @@ class Predecessor:
         self, head: CheckpointTuple, state: StateSnapshot | None
     ) -> tuple[CheckpointTuple, dict[str, Any]]:
         """With what the last step's finished nodes wrote; else without; else at an earlier step of the same run."""
-        if state is not None and self._fits_schema(state):
+        if state is not None and self._is_usable(state):
             return head, self._values_of(state)
         saved = head
         while True:
             with contextlib.suppress(Exception):  # whatever the graph's reducers and validators raise
-                if self._fits_schema(earlier := await self._graph.aget_state(saved.config)):
+                if self._is_usable(earlier := await self._graph.aget_state(saved.config)):
                     return saved, self._values_of(earlier)
             if saved.metadata.get("source") != "loop" or saved.parent_config is None:
                 return head, {}  # the fault is older than the run, so going back would only lose its work
             saved = await self._read(saved.parent_config)
 
-    def _fits_schema(self, state: StateSnapshot) -> bool:
-        """LangGraph stores a value unchecked, and validates it each time that a node reads the state."""
+    def _is_usable(self, state: StateSnapshot) -> bool:
+        """LangGraph stores a value unchecked. A schema validates it each time that a node reads it, or a model does."""
+        if any(_has_malformed_message(key, value) for key, value in self._values_of(state).items()):
+            return False
         schema = self._graph.builder.state_schema if isinstance(self._graph, CompiledStateGraph) else None
         if isinstance(schema, type) and issubclass(schema, BaseModel):
             try:
@@ -126,6 +128,12 @@ class Predecessor:
         checkpoint["channel_values"], checkpoint["channel_versions"] = values, unversioned | old["channel_versions"]
         metadata = CheckpointMetadata(source="update", step=base.metadata["step"] + 1, parents={})
         await self._checkpointer.aput(base.config if is_whole else beside, checkpoint, metadata, {})
+
+
+def _has_malformed_message(key: str, value: Any) -> bool:
+    if not (isinstance(value, list) and (key == "messages" or any(isinstance(one, BaseMessage) for one in value))):
+        return False
+    return as_messages([one for one in value if isinstance(one, dict | list | tuple)]) is None
 
 
 def _with_calls_of(history: Any, subgraph_history: Any) -> Any:

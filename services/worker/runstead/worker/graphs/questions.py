@@ -12,7 +12,7 @@ from langgraph.types import Command, Interrupt, StateSnapshot
 
 from runstead.internal.v1.commit_pb2 import Question
 from runstead.internal.v1.lease_pb2 import Lease
-from runstead.worker.sanitize import bounded_json
+from runstead.worker.sanitize import bounded_json, result_json
 
 _MAX_QUESTION_BYTES = 256 * 1024
 
@@ -61,7 +61,7 @@ class Questions:
         return [
             Question(
                 key=f"{one.id}/{self._attempt}" if one.id in self._answered else one.id,
-                value_json=bounded_json(one.value, _MAX_QUESTION_BYTES),
+                value_json=result_json(one.value, _MAX_QUESTION_BYTES),
                 **self._terms,
             )
             for one in {one.id: one for one in interrupts}.values()

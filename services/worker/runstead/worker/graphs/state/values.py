@@ -103,7 +103,7 @@ class Packer:
             return tagged(Tag.URL, [name_of(kind), str(value)])
         if isinstance(value, str):
             return str.__str__(value)
-        if (numpy := sys.modules.get("numpy")) and isinstance(value, getattr(numpy, "generic", ())):
+        if issubclass(kind, getattr(sys.modules.get("numpy"), "generic", ())):
             return tagged(Tag.NUMPY_SCALAR, [value.dtype.str, value.tobytes()])
         if base := next((base for base in (list, int, float) if isinstance(value, base)), None):
             return self.flatten(base(value))
