@@ -201,6 +201,36 @@ tests:
         exp_samples:
           - {labels: '{alertname="RunsteadUnknownEffects"}', value: 1}
 
+  - name: a schedule is late for a moment, and then for good
+    interval: 1m
+    input_series:
+      - series: runstead_schedule_lag_seconds{job="agents/runstead-metrics"}
+        values: 0 70 130 0+0x7 0+60x10
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 8m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="RunsteadSchedulesLate"}', value: 1}
+
+  - name: a slow receiver has a backlog, and then nothing is sent at all
+    interval: 1m
+    input_series:
+      - series: runstead_webhook_lag_seconds{job="agents/runstead-metrics"}
+        values: 0+60x25
+      - series: runstead_webhook_tries_total{job="agents/runstead-metrics",outcome="pending"}
+        values: 0+64x10 640+0x14
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="RunsteadWebhooksStalled"}', value: 1}
+
   - name: one worker of two goes, then run-api is not ready and the dispatcher is gone
     interval: 1m
     input_series:

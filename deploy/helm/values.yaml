@@ -112,7 +112,7 @@ ingress:
   tlsSecret: ""
   annotations: {}
 
-# Each list holds NetworkPolicy peers, but for workerEgress, which holds whole rules.
+# Each list holds NetworkPolicy peers, but for workerEgress and webhookEgress, which hold whole rules.
 networkPolicy:
   enabled: true
   httpClients: []  # of the gateway; empty is anybody
@@ -126,6 +126,13 @@ networkPolicy:
   tracing: {to: []}  # the port is that of tracing.endpoint
   # What your models and tools need: by default, HTTPS to public addresses.
   workerEgress:
+    - ports: [{port: 443}]
+      to:
+        - ipBlock:
+            cidr: 0.0.0.0/0
+            except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
+  # Where the dispatcher may send webhooks. A private receiver also needs its setting WEBHOOK_ALLOWED_NETWORKS.
+  webhookEgress:
     - ports: [{port: 443}]
       to:
         - ipBlock:

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 import runstead.client
 from runstead.client import Client, Code, Refusal
 from runstead.internal.json_view import fields_of
-from runstead.v1 import event_pb2, run_pb2, run_service_pb2, schedule_service_pb2, trace_pb2
+from runstead.v1 import event_pb2, run_pb2, run_service_pb2, schedule_service_pb2, trace_pb2, webhook_service_pb2
 from tests.gateway.replicas import replica
 from tests.harness import Hold, Turn, call, fresh
 
@@ -22,7 +22,7 @@ async def client(stack, admin):
 
 def test_the_records_have_the_fields_of_the_protos():
     messages = {"Trace": run_service_pb2.GetTraceResponse.DESCRIPTOR}
-    for module in (run_pb2, trace_pb2, event_pb2, schedule_service_pb2):
+    for module in (run_pb2, trace_pb2, event_pb2, schedule_service_pb2, webhook_service_pb2):
         messages |= module.DESCRIPTOR.message_types_by_name
     for name in messages.keys() & runstead.client.__all__:
         shown = {field.choice or field.name for field in fields_of(messages[name]).values()} - {"next_page_token"}

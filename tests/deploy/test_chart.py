@@ -44,7 +44,7 @@ def test_in_production_each_service_leaves_the_cluster_only_for_what_it_uses():
     assert ports == {
         "gateway": set(),
         "run-api": {5432, 4222, 8443},
-        "dispatcher": {4222},
+        "dispatcher": {4222, 443},
         "worker": {4222, 443},
         "manifest": {5432, 8443},
         "audit": {5432, 4222, 8443},

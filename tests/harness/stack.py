@@ -46,6 +46,8 @@ def running(
     env = {kind: dict(values) for kind, values in (env or {}).items()}
     for kind in ("worker", "apply"):
         env[kind] = {**variables, **env.get(kind, {})}
+    # Whatever URL a test or a fuzzer makes up, no webhook is resolved or sent beyond this machine.
+    env["dispatcher"] = {"RUNSTEAD_WEBHOOK_ALLOWED_HOSTS": "127.0.0.1,localhost", **env.get("dispatcher", {})}
     if lease_seconds:
         env.setdefault("*", {})["RUNSTEAD_LEASE_SECONDS"] = str(lease_seconds)
     plan = devstack.Plan(

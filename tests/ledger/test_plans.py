@@ -19,7 +19,7 @@ from tests.ledger.declarations import SERVICES, hidden_statements, modules, stat
 SMALL_TABLES = {"leases", "run_queue", "outbox", "quotas", "catalogue", "project_settings"}
 SMALL_INDEXES = {"decisions_open", "decisions_by_effect", "decisions_by_expiry", "runs_to_remove"}
 # These are read from their start, as far as what is due.
-SMALL_INDEXES |= {"schedules_due", "store_items_by_expiry"}
+SMALL_INDEXES |= {"schedules_due", "store_items_by_expiry", "deliveries_due", "deliveries_pending", "deliveries_ended"}
 # Publishing has to look at each agent of the publisher.
 MEANT_TO_READ_ALL = {
     (f"runstead.manifest.agents.{name}", "agents by agents_pkey on ['-', 'org_id']")
@@ -50,7 +50,7 @@ FILL = """
                 WHEN attname = 'org_id' THEN '''org'''
                 WHEN atttypid = 'timestamptz'::regtype THEN 'now()'
                 WHEN atttypid = 'bool'::regtype THEN 'false'
-                WHEN typcategory = 'A' THEN 'ARRAY[n]'
+                WHEN typcategory = 'A' THEN 'ARRAY[n::text]'
                 WHEN typcategory = 'N' OR typname LIKE 'json%' THEN 'n::text'
                 ELSE 'md5(n::text)' END, atttypid::regtype), ', ' ORDER BY attnum)
             FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid JOIN pg_class ON pg_class.oid = attrelid

@@ -56,6 +56,13 @@ TABLE = [
     ("ScheduleService.DeleteSchedule", "- - - - + - ?", {"name": "ours"}),
     ("SignalService.SendSignal", "- - - - + - +", {"name": "parcel", "idempotency_key": "{new}"}),
     ("SignalService.ListSignals", "- - - + + - +", {}),
+    ("WebhookService.PutWebhook", "- - - - + - +", {"name": "spare", "url": "https://example.invalid/"}),
+    ("WebhookService.ListWebhooks", "- - - - + - +", {}),
+    ("WebhookService.GetWebhook", "- - - - + - ?", {"name": "ours"}),
+    ("WebhookService.RotateSecret", "- - - - + - ?", {"name": "ours"}),
+    ("WebhookService.DeleteWebhook", "- - - - + - ?", {"name": "ours"}),
+    ("WebhookService.ListDeliveries", "- - - - + - +", {}),
+    ("WebhookService.ResendDelivery", "- - - - + - ?", {"delivery_id": "{delivery}"}),
     ("UsageService.GetUsage", "- - - + + - +", {}),
     ("QuotaService.SetQuota", "- - - - - + -", {"org_id": "{org}"}),
     ("QuotaService.GetQuota", "- - - + + + -", {"org_id": "{org}"}),
@@ -91,9 +98,17 @@ def scene(stack, model):
     callers["approver"].decide(run_id, pending, "approve")
     creator.reach(run_id, "succeeded")
     creator.finish(model.script("Hello."), thread_id="spare")
+    creator.finish(model.script("Hello."), webhook="https://example.invalid/")
     until(lambda: len(callers["auditor"].read("/audit", run_id=run_id)["entries"]) == 2)
+    [delivery] = callers["admin"].read("/deliveries")["deliveries"]
     channels = {name: channel for channel in map(stack.channel, SERVERS) for name in services(channel)}
-    names = {"org": org, "run": run_id, "pending": pending["pending_id"], "attachment": attachment}
+    names = {
+        "org": org,
+        "delivery": delivery["delivery_id"],
+        "run": run_id,
+        "pending": pending["pending_id"],
+        "attachment": attachment,
+    }
     return SimpleNamespace(callers=callers, channels=channels, names=names)
 
 
@@ -136,8 +151,7 @@ def over_rest(_scene, rpc, caller, fields):
 def test_each_caller_gets_what_the_table_says(scene, send, rpc, expected, fields):
 
     if fields.get("name") == "ours":  # which an earlier row may have deleted
-        put = rpc.replace(".Get", ".Put").replace(".Delete", ".Put")
-        [definition] = [given for method, _, given in TABLE if method == put]
+        [(put, _, definition)] = [row for row in TABLE if row[0].startswith(rpc.partition(".")[0] + ".Put")]
         send(scene, put, scene.callers["admin"], {**definition, "name": "ours"})
     replies = {who: send(scene, rpc, scene.callers[who], fill(fields, scene)) for who in (*WHO, "nobody")}
     assert " ".join(SIGNS.get(status, str(status)) for status, _ in replies.values()) == f"{expected} !"

@@ -21,7 +21,7 @@ TABLES = """
 HOLDERS = {
     "worker": {f"{name}Service" for name in ("Lease", "Presence", "Commit", "Checkpoint", "Effect", "Store")}
     | {"ResolveAgents"},
-    "dispatcher": {"DispatchService", "OutboxService", "ReceiptService"},
+    "dispatcher": {"DispatchService", "OutboxService", "ReceiptService", "DeliveryService"},
     "run-api": {"DescribeAgent", "GetProjectSettings", "ListOrgAgents"},
     "gateway": {"AuthService"},
     "apply": {"ApplyService"},

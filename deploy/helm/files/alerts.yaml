@@ -102,6 +102,23 @@ groups:
         annotations:
           summary: Workers keep losing their leases.
 
+      - alert: RunsteadSchedulesLate
+        expr: max(runstead_schedule_lag_seconds{ {{- $job }}}) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A schedule is overdue, and has not fired.
+
+      # One slow receiver makes its own deliveries overdue, but then there are tries.
+      - alert: RunsteadWebhooksStalled
+        expr: >-
+          max(runstead_webhook_lag_seconds{ {{- $job }}}) > 60
+          and sum(rate(runstead_webhook_tries_total{ {{- $job }}}[2m])) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Webhooks are due, and none is being sent.
+
       - alert: RunsteadLoopFailing
         expr: sum by (component, loop) (rate(runstead_loop_failures_total{ {{- $job }}}[2m])) > 0
         for: 10m

@@ -6,6 +6,7 @@
 #   secrets    the internal credentials that it holds
 #   nats, identity, project   whether it uses NATS, verifies tenants' tokens, or loads the project's code
 #   auth       whether it takes part in calling the project's `Auth` handlers
+#   webhooks   whether it sends tenants' webhooks
 
 gateway:
   serves: http
@@ -23,6 +24,7 @@ dispatcher:
   calls: [run-api, manifest, audit]
   secrets: [DISPATCHER_TOKEN]
   nats: true
+  webhooks: true
 worker:
   calls: [run-api, manifest]
   secrets: [WORKER_TOKEN]

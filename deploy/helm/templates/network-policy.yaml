@@ -69,6 +69,11 @@ spec:
     {{- if and $isService (ne $name "dispatcher") $.Values.tracing.endpoint }}
     - {ports: [{port: {{ include "runstead.portOf" $.Values.tracing.endpoint }}}], to: {{ toJson $policy.tracing.to }}}
     {{- end }}
+    {{- if $needs.webhooks }}
+    {{- range $policy.webhookEgress }}
+    - {{ toJson . }}
+    {{- end }}
+    {{- end }}
     {{- if $needs.project }}
     {{- range $policy.workerEgress }}
     - {{ toJson . }}

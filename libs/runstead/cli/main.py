@@ -22,6 +22,7 @@ from runstead.cli import (
     store,
     token,
     usage,
+    webhooks,
 )
 
 app = typer.Typer(
@@ -38,6 +39,7 @@ app.add_typer(runs.app, name="runs", rich_help_panel="Clients of the API")
 app.add_typer(schedules.app, name="schedules", rich_help_panel="Clients of the API")
 app.add_typer(signals.app, name="signals", rich_help_panel="Clients of the API")
 app.add_typer(store.app, name="store", rich_help_panel="Clients of the API")
+app.add_typer(webhooks.app, name="webhooks", rich_help_panel="Clients of the API")
 app.add_typer(audit.app, name="audit", rich_help_panel="Clients of the API")
 for client in (usage.usage, export.export, replay.replay):
     app.command(rich_help_panel="Clients of the API")(client)

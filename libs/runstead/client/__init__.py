@@ -11,6 +11,8 @@ from runstead.client._records import (
     Checkpoint,
     Decision,
     DecisionRecord,
+    Delivery,
+    DeliveryTry,
     Event,
     Firing,
     IfThreadBusy,
@@ -30,6 +32,7 @@ from runstead.client._records import (
     Usage,
     Wait,
     WaitRecord,
+    Webhook,
 )
 from runstead.internal.refusals import Code, Refusal
 
@@ -40,6 +43,8 @@ __all__ = [
     "Code",
     "Decision",
     "DecisionRecord",
+    "Delivery",
+    "DeliveryTry",
     "Event",
     "Firing",
     "IfThreadBusy",
@@ -60,4 +65,5 @@ __all__ = [
     "Usage",
     "Wait",
     "WaitRecord",
+    "Webhook",
 ]

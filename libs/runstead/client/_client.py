@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import contextlib
 import inspect
 import json
@@ -16,6 +17,8 @@ from google.protobuf.message import Message
 
 from runstead.client._records import (
     Decision,
+    Delivery,
+    DeliveryStatus,
     Event,
     IfThreadBusy,
     Pending,
@@ -28,6 +31,7 @@ from runstead.client._records import (
     StoreItem,
     ToolApprovalMode,
     Trace,
+    Webhook,
 )
 from runstead.internal.following import follow
 from runstead.internal.json_view import fields_of, read_object, to_json
@@ -38,11 +42,13 @@ from runstead.internal.rpc.options import CHANNEL_OPTIONS
 from runstead.v1 import run_service_pb2 as api
 from runstead.v1 import schedule_service_pb2 as schedule_api
 from runstead.v1 import store_service_pb2 as store
+from runstead.v1 import webhook_service_pb2 as webhook_api
 from runstead.v1.run_service_pb2_grpc import RunServiceStub
 from runstead.v1.schedule_service_pb2_grpc import ScheduleServiceStub
 from runstead.v1.signal_service_pb2 import ListSignalsRequest, SendSignalRequest
 from runstead.v1.signal_service_pb2_grpc import SignalServiceStub
 from runstead.v1.store_service_pb2_grpc import StoreServiceStub
+from runstead.v1.webhook_service_pb2_grpc import WebhookServiceStub
 
 Token = str | Callable[[], str | Awaitable[str]]
 SomeMessage = TypeVar("SomeMessage", bound=Message)
@@ -74,6 +80,7 @@ class Client:
         self._schedules = ScheduleServiceStub(self._channel)
         self._signals = SignalServiceStub(self._channel)
         self._store = StoreServiceStub(self._channel)
+        self._webhooks = WebhookServiceStub(self._channel)
         self._token = token
         self._retry_seconds = retry_seconds
 
@@ -93,6 +100,7 @@ class Client:
         *,
         idempotency_key: str | None = None,
         thread_id: str | None = None,
+        webhook: str | None = None,
         metadata: dict[str, Any] | None = None,
         context: dict[str, Any] | None = None,
         model: str | None = None,
@@ -110,6 +118,7 @@ class Client:
             input=input,
             idempotency_key=str(uuid.uuid4()) if idempotency_key is None else idempotency_key,
             thread_id=thread_id,
+            webhook=webhook,
             metadata=metadata,
             context=context,
             model=model,
@@ -267,6 +276,44 @@ class Client:
     async def delete_schedule(self, name: str) -> None:
         """One that does not exist counts as deleted."""
         await self._delete(self._schedules.DeleteSchedule, _request(schedule_api.DeleteScheduleRequest, name=name))
+
+    async def put_webhook(self, name: str, url: str, *, events: Sequence[str] = ()) -> Webhook:
+        """Create a webhook, or change it. The result has its `secret`."""
+        request = _request(webhook_api.PutWebhookRequest, name=name, url=url, events=list(events))
+        return _record(Webhook, (await self._call(self._webhooks.PutWebhook, request)).webhook)
+
+    async def get_webhook(self, name: str) -> Webhook:
+        request = _request(webhook_api.GetWebhookRequest, name=name)
+        return _record(Webhook, (await self._call(self._webhooks.GetWebhook, request)).webhook)
+
+    async def webhooks(self) -> list[Webhook]:
+        reply = await self._call(self._webhooks.ListWebhooks, webhook_api.ListWebhooksRequest())
+        return [_record(Webhook, webhook) for webhook in reply.webhooks]
+
+    async def delete_webhook(self, name: str) -> None:
+        """One that does not exist counts as deleted."""
+        await self._delete(self._webhooks.DeleteWebhook, _request(webhook_api.DeleteWebhookRequest, name=name))
+
+    async def rotate_secret(
+        self, name: str, *, secret: str | None = None, keep_old_seconds: int | None = None
+    ) -> Webhook:
+        """Give a webhook a new `secret`. Without one, it is made up here, so that a retry does not rotate twice."""
+        secret = secret or f"whsec_{base64.b64encode(os.urandom(32)).decode()}"
+        request = _request(webhook_api.RotateSecretRequest, name=name, secret=secret, keep_old_seconds=keep_old_seconds)
+        return _record(Webhook, (await self._call(self._webhooks.RotateSecret, request)).webhook)
+
+    async def deliveries(
+        self, *, webhook: str | None = None, run_id: str | None = None, status: DeliveryStatus | None = None
+    ) -> AsyncGenerator[Delivery, None]:
+        """Yield the webhooks' deliveries that match, newest first."""
+        request = _request(webhook_api.ListDeliveriesRequest, webhook=webhook, run_id=run_id, status=status)
+        async for page in self._pages(self._webhooks.ListDeliveries, request):
+            for delivery in page.deliveries:
+                yield _record(Delivery, delivery)
+
+    async def resend(self, delivery_id: str) -> Delivery:
+        request = _request(webhook_api.ResendDeliveryRequest, delivery_id=delivery_id)
+        return _record(Delivery, (await self._call(self._webhooks.ResendDelivery, request)).delivery)
 
     async def _delete(self, method: Any, request: Message) -> None:
         try:

@@ -4,10 +4,11 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 RunStatus = Literal["queued", "running", "waiting_for_user", "succeeded", "failed", "cancelled"]
 Decision = Literal["approve", "reject", "happened", "not_happened", "answer"]
+DeliveryStatus = Literal["pending", "delivered", "failed"]
 ToolApprovalMode = Literal["default", "always_ask", "always_trust"]
 IfThreadBusy = Literal["queue", "refuse", "cancel"]
 SignalStatus = Literal["kept", "delivered", "expired"]
@@ -234,6 +235,36 @@ class Schedule(Record):
     context: dict[str, Any] | None
     model: str | None
     tool_approval_mode: ToolApprovalMode | None
+    webhook: str | None
+
+
+class Webhook(Record):
+    name: str
+    url: str
+    events: list[str]
+    secret: str | None = Field(repr=False)
+    old_secret_expires_at: datetime | None
+    created_at: datetime
+    updated_at: datetime
+
+
+class DeliveryTry(Record):
+    at: datetime
+    http_status: int | None
+    error: str | None
+    latency_ms: int
+
+
+class Delivery(Record):
+    delivery_id: str
+    webhook: str | None
+    run_id: str
+    event: str
+    sequence: int
+    status: DeliveryStatus | None
+    tries: list[DeliveryTry]
+    next_try_at: datetime | None
+    created_at: datetime
 
 
 class StoreItem(Record):

@@ -1,12 +1,14 @@
 """The bounds on what callers send, and the cleaning of what users' code and models produce."""
 
 import asyncio
+import contextlib
 import json
 import math
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, NoReturn, TypeVar
+from urllib.parse import urlsplit
 
 from runstead.internal.refusals import Code, Refusal
 
@@ -20,6 +22,7 @@ MAX_CREATION_BYTES = MAX_INPUT_BYTES + 64 * 1024
 MAX_OUTPUT_BYTES = MAX_INPUT_BYTES + MAX_BODY_BYTES
 MAX_DEPTH = 64
 MAX_NAME_CHARS = 255
+MAX_URL_CHARS = 2000
 MAX_PAGE_BYTES = 3 * 1024 * 1024
 # How long the project's code may take over a question that belongs to no run.
 MAX_QUERY_SECONDS = 20
@@ -84,6 +87,18 @@ def check_page_size(size: int, default: int, most: int) -> int:
     if size < 0:
         raise invalid("page_size must not be negative")
     return min(size or default, most)
+
+
+def check_url(field: str, text: str) -> str:
+    url = check_text(field, text.strip(), MAX_URL_CHARS, required=True)
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.username is not None:
+            raise invalid(f"{field} must not hold a user name or a password")
+        is_one_word = url.isprintable() and " " not in url and "\\" not in url
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and is_one_word:
+            return url
+    raise invalid(f"{field} must be a URL such as https://example.com/hooks")
 
 
 def read_time(request: Any, field: str) -> datetime | None:

@@ -60,6 +60,7 @@ class CreateRunRequest(_message.Message):
     METADATA_JSON_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     TOOL_APPROVAL_MODE_FIELD_NUMBER: _builtins.int
+    WEBHOOK_FIELD_NUMBER: _builtins.int
     CONTEXT_JSON_FIELD_NUMBER: _builtins.int
     START_AT_FIELD_NUMBER: _builtins.int
     IF_THREAD_BUSY_FIELD_NUMBER: _builtins.int
@@ -77,6 +78,10 @@ class CreateRunRequest(_message.Message):
     """Another of the project's models. For `admin`."""
     tool_approval_mode: _run_pb2.ToolApprovalMode.ValueType
     """For `admin`."""
+    webhook: _builtins.str
+    """A URL that gets an unsigned POST whenever this run ends or waits for a person; see `WebhookService`. Like
+    `metadata_json`, it is no part of what makes two requests the same.
+    """
     context_json: _builtins.str
     """An object that the graph receives as its runtime context."""
     if_thread_busy: Global___IfThreadBusy.ValueType
@@ -94,13 +99,14 @@ class CreateRunRequest(_message.Message):
         metadata_json: _builtins.str = ...,
         model: _builtins.str = ...,
         tool_approval_mode: _run_pb2.ToolApprovalMode.ValueType = ...,
+        webhook: _builtins.str = ...,
         context_json: _builtins.str = ...,
         start_at: _timestamp_pb2.Timestamp | None = ...,
         if_thread_busy: Global___IfThreadBusy.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["start_at", b"start_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "context_json", b"context_json", "idempotency_key", b"idempotency_key", "if_thread_busy", b"if_thread_busy", "input_json", b"input_json", "metadata_json", b"metadata_json", "model", b"model", "start_at", b"start_at", "thread_id", b"thread_id", "tool_approval_mode", b"tool_approval_mode"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "context_json", b"context_json", "idempotency_key", b"idempotency_key", "if_thread_busy", b"if_thread_busy", "input_json", b"input_json", "metadata_json", b"metadata_json", "model", b"model", "start_at", b"start_at", "thread_id", b"thread_id", "tool_approval_mode", b"tool_approval_mode", "webhook", b"webhook"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -68,6 +68,7 @@ class Schedule(_message.Message):
     CONTEXT_JSON_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     TOOL_APPROVAL_MODE_FIELD_NUMBER: _builtins.int
+    WEBHOOK_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     cron: _builtins.str
     timezone: _builtins.str
@@ -84,6 +85,7 @@ class Schedule(_message.Message):
     context_json: _builtins.str
     model: _builtins.str
     tool_approval_mode: _run_pb2.ToolApprovalMode.ValueType
+    webhook: _builtins.str
     @_builtins.property
     def end_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -120,10 +122,11 @@ class Schedule(_message.Message):
         context_json: _builtins.str = ...,
         model: _builtins.str | None = ...,
         tool_approval_mode: _run_pb2.ToolApprovalMode.ValueType = ...,
+        webhook: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_last_run_id", b"_last_run_id", "_model", b"_model", "_thread_id", b"_thread_id", "created_at", b"created_at", "end_time", b"end_time", "last_firing", b"last_firing", "last_run_id", b"last_run_id", "model", b"model", "next_fire_at", b"next_fire_at", "thread_id", b"thread_id", "updated_at", b"updated_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_last_run_id", b"_last_run_id", "_model", b"_model", "_thread_id", b"_thread_id", "_webhook", b"_webhook", "created_at", b"created_at", "end_time", b"end_time", "last_firing", b"last_firing", "last_run_id", b"last_run_id", "model", b"model", "next_fire_at", b"next_fire_at", "thread_id", b"thread_id", "updated_at", b"updated_at", "webhook", b"webhook"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_last_run_id", b"_last_run_id", "_model", b"_model", "_thread_id", b"_thread_id", "agent", b"agent", "context_json", b"context_json", "created_at", b"created_at", "cron", b"cron", "enabled", b"enabled", "end_time", b"end_time", "input_json", b"input_json", "last_firing", b"last_firing", "last_run_id", b"last_run_id", "metadata_json", b"metadata_json", "model", b"model", "name", b"name", "next_fire_at", b"next_fire_at", "overlap", b"overlap", "run_as", b"run_as", "thread_id", b"thread_id", "timezone", b"timezone", "tool_approval_mode", b"tool_approval_mode", "updated_at", b"updated_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_last_run_id", b"_last_run_id", "_model", b"_model", "_thread_id", b"_thread_id", "_webhook", b"_webhook", "agent", b"agent", "context_json", b"context_json", "created_at", b"created_at", "cron", b"cron", "enabled", b"enabled", "end_time", b"end_time", "input_json", b"input_json", "last_firing", b"last_firing", "last_run_id", b"last_run_id", "metadata_json", b"metadata_json", "model", b"model", "name", b"name", "next_fire_at", b"next_fire_at", "overlap", b"overlap", "run_as", b"run_as", "thread_id", b"thread_id", "timezone", b"timezone", "tool_approval_mode", b"tool_approval_mode", "updated_at", b"updated_at", "webhook", b"webhook"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__last_run_id: _TypeAlias = _typing.Literal["last_run_id"]  # noqa: Y015
     _WhichOneofArgType__last_run_id: _TypeAlias = _typing.Literal["_last_run_id", b"_last_run_id"]  # noqa: Y015
@@ -131,12 +134,16 @@ class Schedule(_message.Message):
     _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015
     _WhichOneofReturnType__thread_id: _TypeAlias = _typing.Literal["thread_id"]  # noqa: Y015
     _WhichOneofArgType__thread_id: _TypeAlias = _typing.Literal["_thread_id", b"_thread_id"]  # noqa: Y015
+    _WhichOneofReturnType__webhook: _TypeAlias = _typing.Literal["webhook"]  # noqa: Y015
+    _WhichOneofArgType__webhook: _TypeAlias = _typing.Literal["_webhook", b"_webhook"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__last_run_id) -> _WhichOneofReturnType__last_run_id | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__model) -> _WhichOneofReturnType__model | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__thread_id) -> _WhichOneofReturnType__thread_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__webhook) -> _WhichOneofReturnType__webhook | None: ...
 
 Global___Schedule: _TypeAlias = Schedule  # noqa: Y015
 
@@ -189,6 +196,7 @@ class PutScheduleRequest(_message.Message):
     CONTEXT_JSON_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     TOOL_APPROVAL_MODE_FIELD_NUMBER: _builtins.int
+    WEBHOOK_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Up to 100 letters, digits, `-`, `_` and `.`, starting with a letter or a digit."""
     cron: _builtins.str
@@ -211,6 +219,7 @@ class PutScheduleRequest(_message.Message):
     context_json: _builtins.str
     model: _builtins.str
     tool_approval_mode: _run_pb2.ToolApprovalMode.ValueType
+    webhook: _builtins.str
     @_builtins.property
     def end_time(self) -> _timestamp_pb2.Timestamp:
         """It does not fire after this."""
@@ -231,10 +240,11 @@ class PutScheduleRequest(_message.Message):
         context_json: _builtins.str = ...,
         model: _builtins.str = ...,
         tool_approval_mode: _run_pb2.ToolApprovalMode.ValueType = ...,
+        webhook: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "enabled", b"enabled", "end_time", b"end_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "agent", b"agent", "context_json", b"context_json", "cron", b"cron", "enabled", b"enabled", "end_time", b"end_time", "input_json", b"input_json", "metadata_json", b"metadata_json", "model", b"model", "name", b"name", "overlap", b"overlap", "thread_id", b"thread_id", "timezone", b"timezone", "tool_approval_mode", b"tool_approval_mode"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "agent", b"agent", "context_json", b"context_json", "cron", b"cron", "enabled", b"enabled", "end_time", b"end_time", "input_json", b"input_json", "metadata_json", b"metadata_json", "model", b"model", "name", b"name", "overlap", b"overlap", "thread_id", b"thread_id", "timezone", b"timezone", "tool_approval_mode", b"tool_approval_mode", "webhook", b"webhook"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__enabled: _TypeAlias = _typing.Literal["enabled"]  # noqa: Y015
     _WhichOneofArgType__enabled: _TypeAlias = _typing.Literal["_enabled", b"_enabled"]  # noqa: Y015

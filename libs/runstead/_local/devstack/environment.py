@@ -19,6 +19,9 @@ _NEEDS = {
     "apply": ("MANIFEST_ADDRESS", "APPLY_TOKEN"),
 }
 
+# The shell may set these otherwise. A developer's webhooks go to their own machine.
+_DEFAULTS = {"dispatcher": {"RUNSTEAD_WEBHOOK_ALLOWED_NETWORKS": "127.0.0.0/8,::1"}}
+
 _RUN_USERS_CODE = ("worker", "apply")
 _HARMLESS = ("PATH", "HOME", "LANG", "LC_", "TZ", "TMPDIR", "LD_", "PYTHON", "GRPC_", "OTEL_", "SSL_", "RUNSTEAD_")
 # Set in the shell, these belong to some other deployment.
@@ -36,4 +39,5 @@ def environment(kind: str, wiring: Mapping[str, str], own: Mapping[str, object])
         if name not in withheld and (kind in _RUN_USERS_CODE or name.startswith(_HARMLESS))
     }
     settings = {**{name: wiring[name] for name in _NEEDS[kind]}, **own}
+    inherited = {**_DEFAULTS.get(kind, {}), **inherited}
     return {**inherited, "PYTHONUNBUFFERED": "1", **{f"RUNSTEAD_{name}": str(settings[name]) for name in settings}}

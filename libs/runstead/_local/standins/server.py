@@ -14,13 +14,14 @@ class Exchange(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: "StandIn"
+    sent: bytes
     body: Any
 
     def do_POST(self) -> None:
         length = int(self.headers["Content-Length"])
         if len(sent := self.rfile.read(length)) < length:
             raise ConnectionError("the caller died in the middle of its request")
-        self.body = json.loads(sent)
+        self.sent, self.body = sent, json.loads(sent)
         self.server.answer(self)
 
     def reply(self, body: object, status: int = 200, headers: Mapping[str, str] = {}) -> None:

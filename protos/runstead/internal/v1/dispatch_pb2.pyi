@@ -153,10 +153,13 @@ class Hint(_message.Message):
     RESTING_RUNS_FIELD_NUMBER: _builtins.int
     WORK_FIELD_NUMBER: _builtins.int
     ACTIONS_FIELD_NUMBER: _builtins.int
+    DELIVERIES_FIELD_NUMBER: _builtins.int
     work: _builtins.bool
     """A run may have become ready to offer."""
     actions: _builtins.bool
     """The outbox has new rows."""
+    deliveries: _builtins.bool
+    """A webhook's delivery may have become ready to send."""
     @_builtins.property
     def changed_runs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Runs with new events."""
@@ -172,10 +175,11 @@ class Hint(_message.Message):
         resting_runs: _abc.Iterable[_builtins.str] | None = ...,
         work: _builtins.bool = ...,
         actions: _builtins.bool = ...,
+        deliveries: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "changed_runs", b"changed_runs", "resting_runs", b"resting_runs", "work", b"work"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "changed_runs", b"changed_runs", "deliveries", b"deliveries", "resting_runs", b"resting_runs", "work", b"work"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

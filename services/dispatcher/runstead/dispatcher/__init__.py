@@ -1,1 +1,1 @@
-"""Moves work and sensitive actions from the outboxes onto NATS, and drives the sweeps."""
+"""Moves work and sensitive actions from the outboxes onto NATS, sends webhooks, and drives the sweeps."""

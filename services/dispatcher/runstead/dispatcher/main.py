@@ -3,13 +3,15 @@
 from pydantic import Field
 
 from runstead.dispatcher.actions import ActionRelay
+from runstead.dispatcher.egress import Egress, EgressSettings
+from runstead.dispatcher.webhooks import WebhookRelay
 from runstead.dispatcher.work import WorkRelay
 from runstead.internal.bus import ACTIONS, Bus, BusSettings, PoolSettings
 from runstead.internal.process import Process, ProcessSettings, Secret, run_service
 from runstead.internal.rpc.channel import ChannelSettings, bearer, open_channel
 
 
-class DispatcherSettings(ProcessSettings, ChannelSettings, BusSettings, PoolSettings):
+class DispatcherSettings(ProcessSettings, ChannelSettings, BusSettings, PoolSettings, EgressSettings):
     run_api_address: str = Field(description="Where run-api is.")
     manifest_address: str = Field(description="Where the manifest service is.")
     audit_address: str = Field(description="Where the audit service is.")
@@ -38,6 +40,10 @@ async def start(settings: DispatcherSettings, process: Process) -> None:
     process.repeat("sweep", work.sweep)
     for owner, channel in (("run-api", run_api), ("manifest", manifest)):
         process.repeat(f"relay the actions of {owner}", ActionRelay(channel, audit, credential, bus).relay, vital=False)
+
+    webhooks = WebhookRelay(run_api, credential, Egress(settings))
+    process.resources.push_async_callback(webhooks.drain)
+    process.repeat("send webhooks", webhooks.relay, vital=False)
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ from runstead.internal.rpc.server import ServerSettings, serve
 from runstead.internal.v1.auth_pb2_grpc import add_AuthServiceServicer_to_server
 from runstead.internal.v1.checkpoint_pb2_grpc import add_CheckpointServiceServicer_to_server
 from runstead.internal.v1.commit_pb2_grpc import add_CommitServiceServicer_to_server
+from runstead.internal.v1.delivery_pb2_grpc import add_DeliveryServiceServicer_to_server
 from runstead.internal.v1.dispatch_pb2_grpc import add_DispatchServiceServicer_to_server
 from runstead.internal.v1.effect_pb2_grpc import add_EffectServiceServicer_to_server
 from runstead.internal.v1.lease_pb2_grpc import (
@@ -54,6 +55,10 @@ from runstead.run_api.signals.service import SignalService
 from runstead.run_api.store.public import PublicStoreService
 from runstead.run_api.store.service import Stores, StoreService
 from runstead.run_api.usage.service import QuotaService, UsageService
+from runstead.run_api.webhooks.log import prune_deliveries
+from runstead.run_api.webhooks.outbox import add_deliveries
+from runstead.run_api.webhooks.sending import DeliveryService, measure_deliveries
+from runstead.run_api.webhooks.service import WebhookService
 from runstead.v1 import learning_service_pb2_grpc as learning
 from runstead.v1 import store_service_pb2_grpc as public_store
 from runstead.v1.assistant_service_pb2_grpc import add_AssistantServiceServicer_to_server
@@ -62,6 +67,7 @@ from runstead.v1.schedule_service_pb2_grpc import add_ScheduleServiceServicer_to
 from runstead.v1.signal_service_pb2_grpc import add_SignalServiceServicer_to_server
 from runstead.v1.thread_service_pb2_grpc import add_ThreadServiceServicer_to_server
 from runstead.v1.usage_service_pb2_grpc import add_QuotaServiceServicer_to_server, add_UsageServiceServicer_to_server
+from runstead.v1.webhook_service_pb2_grpc import add_WebhookServiceServicer_to_server
 
 
 class RunApiSettings(
@@ -91,7 +97,7 @@ async def start(settings: RunApiSettings, process: Process) -> None:
 
     followers = Followers(database)
     bus = Bus(settings, process, "run-api")
-    ledger = Ledger(database, Hints(bus, followers))
+    ledger = Ledger(database, Hints(bus, followers), add_deliveries)
     takeover = Takeover(ledger, heartbeats, settings.lease_seconds, lambda id_: bus.may_have_listener(WORKERS + id_))
     handler_tokens = HandlerTokens(settings.ticket_secret)
     verifier = Verifier(settings, handler_tokens)
@@ -111,6 +117,7 @@ async def start(settings: RunApiSettings, process: Process) -> None:
         add_QuotaServiceServicer_to_server(QuotaService(ledger, verifier), server)
         add_ThreadServiceServicer_to_server(ThreadService(ledger, verifier), server)
         add_ScheduleServiceServicer_to_server(ScheduleService(ledger, verifier, agents), server)
+        add_WebhookServiceServicer_to_server(WebhookService(ledger, verifier), server)
         learning.add_FeedbackServiceServicer_to_server(FeedbackService(ledger, verifier), server)
         learning.add_ExportServiceServicer_to_server(ExportService(ledger, verifier), server)
         learning.add_ReplayServiceServicer_to_server(ReplayService(ledger, verifier, agents), server)
@@ -125,15 +132,16 @@ async def start(settings: RunApiSettings, process: Process) -> None:
         add_PresenceServiceServicer_to_server(PresenceService(takeover, process.stopping), server)
         add_AuthServiceServicer_to_server(AuthService(settings, verifier, handler_tokens, project, queries), server)
         add_OutboxServiceServicer_to_server(outbox, server)
+        add_DeliveryServiceServicer_to_server(DeliveryService(ledger), server)
 
     for_workers = [f"{name}Service" for name in ("Lease", "Presence", "Commit", "Checkpoint", "Effect", "Store")]
     internal = {
         **dict.fromkeys(for_workers, settings.worker_token),
-        **dict.fromkeys(("DispatchService", "OutboxService"), settings.dispatcher_token),
+        **dict.fromkeys(("DispatchService", "OutboxService", "DeliveryService"), settings.dispatcher_token),
         **({"AuthService": settings.gateway_token} if settings.gateway_token else {}),
     }
     public = [f"{name}Service" for name in ("Run", "Thread", "Usage", "Quota", "Feedback", "Export", "Replay")]
-    public += ["ScheduleService", "SignalService", "AssistantService", "StoreService"]
+    public += ["ScheduleService", "SignalService", "AssistantService", "StoreService", "WebhookService"]
     await serve(process, settings, register, public=public, internal=internal)
     process.resources.callback(followers.close)
 
@@ -146,6 +154,8 @@ async def start(settings: RunApiSettings, process: Process) -> None:
     chore("measure the outbox", outbox.measure)
     chore("measure the queue", functools.partial(measure_queue, database))
     chore("measure the schedules", functools.partial(measure_schedules, database))
+    chore("measure the deliveries", functools.partial(measure_deliveries, database))
+    chore("prune the deliveries", functools.partial(prune_deliveries, database), pause_seconds=60)
     chore("count unknown effects", functools.partial(measure_unknown_effects, database))
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import asyncpg
 import structlog
@@ -15,7 +15,7 @@ from runstead.internal.postgres import Database, Query, Transaction
 from runstead.internal.postgres.database import Orgs
 from runstead.internal.refusals import Code, Refusal
 from runstead.internal.v1.dispatch_pb2 import CancelHint, Hint
-from runstead.run_api.ledger.events import add_event
+from runstead.run_api.ledger.events import EVENT_TYPES, add_event
 from runstead.run_api.ledger.hints import Hints
 from runstead.run_api.ledger.rows import FINAL, LockedRun, RunKey, Status, lock_rows, save_row
 
@@ -55,6 +55,14 @@ class Unstorable(Refusal):
     """The database refuses an item's own data, and would do so again."""
 
 
+class WatchedEvent(NamedTuple):
+    """An event that a webhook may want."""
+
+    run: LockedRun
+    sequence: int
+    type: str
+
+
 class Change:
     """Lock runs, then change them in memory. All their rows and events go out as one statement.
 
@@ -67,6 +75,7 @@ class Change:
         self.hint = Hint()
         self.cancels = CancelHint()
         self.after_commit: list[Callable[[], object]] = []
+        self.watched_events: list[WatchedEvent] = []
         self._runs: dict[RunKey, LockedRun] = {}
         self._as_found: dict[RunKey, dict[str, Any]] = {}
 
@@ -82,6 +91,8 @@ class Change:
     def emit(self, run: LockedRun, event: Message) -> None:
         run.last_sequence += 1
         add_event(self.sql, run.key, run.last_sequence, self.now, event)
+        if (run.org_has_webhooks or run.webhook) and not run.is_replay:
+            self.watched_events.append(WatchedEvent(run, run.last_sequence, EVENT_TYPES[event.DESCRIPTOR]))  # type: ignore[index]
 
     def move(self, run: LockedRun, status: Status, event: Message) -> None:
         """The only way that a status changes. The transition table is a trigger on `agent_runs`."""
@@ -122,9 +133,12 @@ class Change:
 
 
 class Ledger:
-    def __init__(self, database: Database, hints: Hints) -> None:
+    """`add_deliveries` is called last in each change that has `watched_events`."""
+
+    def __init__(self, database: Database, hints: Hints, add_deliveries: Callable[[Change], Awaitable[None]]) -> None:
         self.database = database
         self.hints = hints
+        self._add_deliveries = add_deliveries
 
     async def change(self, orgs: Orgs, work: Callable[[Change], Awaitable[Result]]) -> Result:
         """Commit what `work` does, and then tell whoever waits. After a lost race, `work` is called again."""
@@ -132,6 +146,8 @@ class Ledger:
         async def attempt(sql: Transaction) -> tuple[Change, Result]:
             change = Change(sql)
             result = await work(change)
+            if change.watched_events:
+                await self._add_deliveries(change)
             change.save_runs()
             return change, result
 

@@ -12,7 +12,7 @@ from runstead.run_api.ledger.tables import agent_runs, run_events, run_key, same
 from runstead.v1.event_pb2 import Event
 
 _FIELDS = {field.name.replace("_", ".", 1): field for field in Event.DESCRIPTOR.oneofs_by_name["data"].fields}
-_TYPES = {field.message_type: type_ for type_, field in _FIELDS.items()}
+EVENT_TYPES = {field.message_type: type_ for type_, field in _FIELDS.items()}
 
 # A column for a query on `agent_runs`.
 LAST_SEQUENCE = (
@@ -48,7 +48,7 @@ def add_event(transaction: Transaction, key: RunKey, sequence: int, at: datetime
         run_id=key.run_id,
         sequence=sequence,
         at=at,
-        type=_TYPES[data.DESCRIPTOR],  # type: ignore[index]
+        type=EVENT_TYPES[data.DESCRIPTOR],  # type: ignore[index]
         data=data.SerializeToString(),
     )
 
@@ -56,7 +56,7 @@ def add_event(transaction: Transaction, key: RunKey, sequence: int, at: datetime
 async def read_events(transaction: Transaction, key: RunKey, after: int) -> list[Event]:
     """The next page of events: at least one, if there are any."""
     rows = await transaction.fetch(_PAGE, **key._asdict(), after=after, bytes=MAX_BODY_BYTES)
-    return [_event(row) for row in rows]
+    return [event_from(row) for row in rows]
 
 
 def drop_delta_text(transaction: Transaction, key: RunKey) -> None:
@@ -67,10 +67,10 @@ def erase_events(transaction: Transaction, key: RunKey) -> None:
     transaction.defer(_ERASE, **key._asdict())
 
 
-def _event(row: Row) -> Event:
+def event_from(row: Row) -> Event:
     event = Event(sequence=row["sequence"], type=row["type"], at=row["at"])
     if field := _FIELDS.get(row["type"]):  # a newer replica may have written a type that this one does not know
         data = getattr(event, field.name)
         data.SetInParent()
-        data.MergeFromString(row["data"])
+        data.MergeFromString(row["data"] or b"")
     return event

@@ -15,6 +15,7 @@ class Hints:
     def __init__(self, bus: Bus, followers: Followers) -> None:
         self.work = Notifier()
         self.actions = Notifier()
+        self.deliveries = Notifier()
         self.followers = followers
         self._bus = bus
         self._unsent = Hint()
@@ -41,4 +42,6 @@ class Hints:
             self.work.notify()
         if hint.actions:
             self.actions.notify()
+        if hint.deliveries:
+            self.deliveries.notify()
         self.followers.wake(hint)

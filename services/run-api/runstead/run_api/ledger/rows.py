@@ -60,6 +60,8 @@ class LockedRun:
     created_by: str
     is_replay: bool
     shares_thread: bool
+    org_has_webhooks: bool
+    webhook: str | None
     lease: Lease | None
     max_running: int | None
     monthly_budget_usd: Decimal | None
@@ -126,7 +128,8 @@ _LOCK = Query(f"""
         WHERE (org_id, thread_key) = (wanted.org_id, wanted.thread_key) FOR NO KEY UPDATE
     ) AS thread
     CROSS JOIN LATERAL (
-        SELECT org_id, run_id, thread_key, agent, created_by, replay_of IS NOT NULL AS is_replay,
+        SELECT org_id, run_id, thread_key, agent, created_by, replay_of IS NOT NULL AS is_replay, webhook,
+               EXISTS (SELECT FROM webhooks WHERE org_id = thread.org_id AND name > '' OFFSET 0) AS org_has_webhooks,
                {", ".join(_CHANGING.keys())}
         FROM agent_runs WHERE (org_id, run_id) = (thread.org_id, wanted.run_id) FOR NO KEY UPDATE
     ) AS run
@@ -148,7 +151,7 @@ _ERASE = Query(
     agent_runs.update()
     .where(same_run(agent_runs, unnest(*run_key(agent_runs))), agent_runs.c.erased_at.is_(None))
     .values(input=null(), context=null(), metadata=null(), output=null(), error_message=null())
-    .values(auth_user=null(), is_trimmed=True, erased_at=bindparam("now"))
+    .values(auth_user=null(), webhook=null(), is_trimmed=True, erased_at=bindparam("now"))
     .returning(agent_runs.c.run_id)
 )
 

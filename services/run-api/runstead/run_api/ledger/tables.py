@@ -58,6 +58,7 @@ agent_runs = Table(
     Column("tool_approval_mode", Text),
     Column("replay_of", Uuid),
     Column("traceparent", Text),
+    Column("webhook", Text),
     Column("manifest", JSONB),
     Column("manifest_fingerprint", String(64)),
     Column("manifest_recorded_at", TIMESTAMP(timezone=True)),

@@ -21,6 +21,7 @@ from runstead.run_api.ledger.tables import agent_runs, of_thread, run_key
 from runstead.run_api.ledger.threads import lock_threads
 from runstead.run_api.store.items import erase_replay_items
 from runstead.run_api.waits.rows import erase_waits
+from runstead.run_api.webhooks.outbox import erase_deliveries
 from runstead.v1.thread_service_pb2 import EraseThreadRequest, EraseThreadResponse
 from runstead.v1.thread_service_pb2_grpc import ThreadServiceServicer
 
@@ -55,6 +56,7 @@ async def erase_runs(change: Change, runs: Collection[LockedRun]) -> int:
     for key in keys:
         for erase in (erase_events, erase_calls, erase_waits, erase_effects, erase_feedback, erase_replay_items):
             erase(change.sql, key)
+        erase_deliveries(change.sql, key)
         erase_tracebacks(change.sql, key)
     return await erase_rows(change.sql, keys, change.now)
 

@@ -16,6 +16,7 @@ from runstead.internal.limits import (
     aside_if_large,
     check_size,
     check_text,
+    check_url,
     dump_json,
     invalid,
     parse_json,
@@ -45,6 +46,7 @@ class NewRun:
     model: str | None = None
     tool_approval_mode: str | None = None
     traceparent: str | None = None
+    webhook: str | None = None
     replay_of: str | None = None
     agent_version: int | None = None
     start_at: datetime | None = None
@@ -95,6 +97,7 @@ async def check_request(agents: Agents | None, caller: Caller, request: CreateRu
         thread_id=thread_id or None,
         model=model or None,
         tool_approval_mode=mode,
+        webhook=check_url("webhook", request.webhook) if request.webhook else None,
         traceparent=traceparent if _TRACEPARENT.fullmatch(traceparent) else None,
         start_at=start_at,
         if_thread_busy=if_busy,

@@ -10,7 +10,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from runstead.internal.enum_names import EnumNames
 from runstead.internal.identity import Caller
-from runstead.internal.limits import check_name, check_page_size, check_text, invalid, read_time
+from runstead.internal.limits import MAX_BODY_BYTES, check_name, check_page_size, check_text, invalid, read_time
 from runstead.internal.postgres import Query, Row, Transaction, matching, parameters
 from runstead.internal.postgres.pages import has_more, limit_page
 from runstead.internal.refusals import Code, Refusal
@@ -66,7 +66,8 @@ async def check_definition(agents: Agents, caller: Caller, request: api.PutSched
     if not overlap:
         raise invalid(f"overlap must be one of {', '.join(_OVERLAP.all)}")
     run = CreateRunRequest(**_shared_fields(request, CreateRunRequest))
-    stored = run.SerializeToString()
+    if len(stored := run.SerializeToString()) > MAX_BODY_BYTES:
+        raise Refusal(Code.TOO_LARGE, f"a schedule's input, context and metadata are over {MAX_BODY_BYTES} bytes")
     run.idempotency_key = name
     if objection := (await check_request(agents, caller, run, "")).objection:
         raise objection
