@@ -26,7 +26,7 @@ def test_only_an_admin_reads_a_failures_traceback_and_it_has_no_secret(stack, us
     for text in (traceback(admin, run_id), logged(stack, run_id)["the graph raised"]["exception"]):
         assert "failures.py" in text and "in read_invoice" in text
         assert "LookupError: no invoice A-7 under [secret]" in text
-        assert API_KEY not in text
+        assert API_KEY not in text and "langgraph" not in text
     assert traceback(auditor, run_id) is None
     assert "failures.py" not in json.dumps([auditor.trace(run_id), user.run(run_id)])
 

@@ -118,10 +118,14 @@ def test_a_killed_dev_leaves_nothing_and_the_next_has_its_data_and_stops_cleanly
     until(lambda: not any(map(is_alive, processes)))
     assert not dev.info_file.exists()
 
-    with dev_in(dev.folder, "--port", str(urlsplit(user.url).port)) as again:
+    with dev_in(dev.folder, "--port", str(urlsplit(user.url).port), "--no-reload") as again:
         assert user.run(run_id)["status"] == "succeeded"
+        (dev.folder / "runstead.yaml").write_text("agents: {}")
+        assert "Which order" in user.finish("Hello")["output"]["text"]
+        assert psutil.Process(again.info["pids"]["worker"][0]).ppid() == again.process.pid
         processes = again.descendants()
         again.process.send_signal(signal.SIGINT)
         assert again.process.wait(60) == 0
     assert not any(map(is_alive, processes))
     assert not dev.info_file.exists()
+    assert "reloading" not in again.output

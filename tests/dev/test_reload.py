@@ -91,6 +91,15 @@ def test_only_what_was_imported_counts_even_if_a_node_imported_it(workshop, save
     assert greet().endswith("?")
 
 
+def test_a_module_that_rewrites_itself_does_not_reload_for_ever(workshop, save, greet):
+    good = (workshop.folder / "words.py").read_text()
+
+    save("words.py", f"{good}\nwith open(__file__, 'a') as me: print(file=me)", then="Not reloading again")
+
+    assert greet()
+    save("words.py", good)
+
+
 def test_a_run_in_flight_finishes_its_step_and_goes_on_with_the_new_code(workshop, author, save, greet):
     old_word, new_word = greet().split()[0], fresh("word")
     run_id = author.start({}, "slow")

@@ -10,7 +10,7 @@ from runstead._local.starter import write_starter
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it.")] = Path()) -> None:
-    """Write a starter project: a refund agent that runs with no API key."""
+    """Write a starter project: a refund agent that runs with no API key, and a test of it."""
     try:
         written = write_starter(folder)
     except OSError as error:
@@ -22,4 +22,5 @@ Wrote {", ".join(map(str, written))}. Start it:
   {enter}runstead dev
 
 Order A-1001 is refunded at once, and A-1002 waits for an approval.
-The model is a script; the comment in runstead.yaml says how to use a real one.""")
+The model is a script; the comment in runstead.yaml says how to use a real one.
+With pytest installed, `pytest` there runs test_support.py.""")

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 _TEMPLATE = Path(__file__).with_name("project")
-_FILES = ("runstead.yaml", "tools.py", "shop.py")
+_FILES = ("runstead.yaml", "tools.py", "shop.py", "test_support.py")
 
 
 def write_starter(folder: Path) -> list[Path]:

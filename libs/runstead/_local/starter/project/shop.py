@@ -10,7 +10,7 @@ ORDERS: dict[str, dict[str, Any]] = {
     "A-1002": {"item": "espresso machine", "amount_cents": 24_900, "condition": "arrived damaged"},
 }
 
-BOOKS = Path(__file__).with_name("refunds.txt")
+BOOKS = Path(os.environ.get("SHOP_BOOKS") or Path(__file__).with_name("refunds.txt"))
 
 
 def pay_refund(order_id: str, amount_cents: int) -> str:

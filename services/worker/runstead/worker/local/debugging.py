@@ -3,6 +3,7 @@
 The kernel's thread goes on, so leases are renewed as ever. The clock of time limits stands still meanwhile.
 """
 
+import builtins
 import contextlib
 import fcntl
 import importlib
@@ -70,7 +71,8 @@ def allow_debugpy(process: Process, port: int) -> None:
     async def follow_debugger() -> None:
         nonlocal was_attached
         debugpy: Any = sys.modules.get("debugpy")
-        is_attached = getattr(debugpy, "is_client_connected", bool)()
+        # Asking it any sooner would have this thread load its server, which takes a second.
+        is_attached = hasattr(sys.modules.get("debugpy.server.api"), "listen") and debugpy.is_client_connected()
         if is_attached and not was_attached:
             attached.enter_context(CLOCK.stopped())
             sys.breakpointhook = debugpy.breakpoint
@@ -87,13 +89,23 @@ def allow_debugpy(process: Process, port: int) -> None:
 def _listen(port: int) -> None:
     """The worker that this one replaces has the port until it has handed over its runs."""
     os.environ.setdefault("PYDEVD_DISABLE_FILE_VALIDATION", "1")  # a warning about stepping into Python's own start-up
-    debugpy = importlib.import_module("debugpy")
     while not _is_free(port):
         time.sleep(_POLL_SECONDS)
-    debugpy.configure(subProcess=False)
-    debugpy.listen((_HOST, port))
-    sys.breakpointhook = _OPEN_PDB  # debugpy's own does nothing until an editor attaches
+    with _keeping_pdb():
+        debugpy = importlib.import_module("debugpy")
+        debugpy.configure(subProcess=False)
+        debugpy.listen((_HOST, port))
     log.info("a debugger can attach", address=f"{_HOST}:{port}")
+
+
+@contextlib.contextmanager
+def _keeping_pdb() -> Iterator[None]:
+    """As debugpy loads, it takes over the hook of `breakpoint()`, and then ignores it until an editor attaches."""
+    through_the_hook, builtins.breakpoint = builtins.breakpoint, _OPEN_PDB  # runs go on meanwhile
+    try:
+        yield
+    finally:
+        sys.breakpointhook, builtins.breakpoint = _OPEN_PDB, through_the_hook
 
 
 def _is_free(port: int) -> bool:

@@ -6,7 +6,6 @@ The worker answers with what it has imported: once it has loaded the project, an
 
 import asyncio
 import sys
-import sysconfig
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
@@ -18,8 +17,8 @@ from runstead.worker import main as worker
 from runstead.worker.local import debugging
 from runstead.worker.runtime.attempt import Dependencies
 from runstead.worker.runtime.isolation import connect_to_parent
+from runstead.worker.runtime.tracebacks import LIBRARY_FOLDERS
 
-_INSTALLED = tuple({sysconfig.get_path(name) + "/" for name in ("stdlib", "platstdlib", "purelib", "platlib")})
 _REPORT_SECONDS = 0.25
 
 
@@ -42,7 +41,7 @@ class _Imports:
         for name, module in modules.items():
             # Not `getattr`: some libraries' modules import or warn when they are asked for an attribute.
             file = None if name in self._reported else getattr(module, "__dict__", {}).get("__file__")
-            if isinstance(file, str) and file.startswith(_INSTALLED):
+            if isinstance(file, str) and file.startswith(LIBRARY_FOLDERS):
                 libraries.append(name)
             elif isinstance(file, str) and not name.startswith(("runstead.", "__main__")):
                 files.append(file)

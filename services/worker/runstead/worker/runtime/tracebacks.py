@@ -1,8 +1,10 @@
 """What went wrong in a run's code, told to the worker's log and kept for the run's trace, where an admin reads it."""
 
+import sysconfig
 import traceback
 from collections import deque
 from contextvars import ContextVar
+from types import TracebackType
 
 import structlog
 
@@ -11,6 +13,8 @@ from runstead.worker.redaction import redact
 from runstead.worker.sanitize import MAX_ERROR_CHARS, describe, truncate
 
 log = structlog.get_logger()
+
+LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) + "/" for name in ("stdlib", "platstdlib", "purelib", "platlib")})
 
 _MAX_CHARS = 12_000
 _MAX_PER_ATTEMPT = 5
@@ -36,9 +40,20 @@ def _format(error: BaseException) -> str:
     """Without local variables. Secrets go before anything is cut, since half of one would not be recognised."""
     text = "".join(
         truncate(scrub(redact(part.removesuffix("\n"))), MAX_ERROR_CHARS) + "\n"
-        for part in traceback.format_exception(error)
+        for part in traceback.format_exception(type(error), error, _from_users_code(error))
     ).rstrip()
     if (excess := len(text) - _MAX_CHARS) <= 0:
         return text
     start = _MAX_CHARS // 3  # the first cause is at the top, and the error itself at the bottom
     return f"{text[:start]}\n… [{excess} characters left out]\n{text[start + excess :]}"
+
+
+def _from_users_code(error: BaseException) -> TracebackType | None:
+    """Leaves out the dozens of frames through which Runstead and LangGraph have called it, if it is there at all."""
+    entry = error.__traceback__
+    while entry and (
+        entry.tb_frame.f_code.co_filename.startswith((*LIBRARY_FOLDERS, "<"))
+        or str(entry.tb_frame.f_globals.get("__name__")).startswith("runstead.")
+    ):
+        entry = entry.tb_next
+    return entry or error.__traceback__
