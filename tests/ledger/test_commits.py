@@ -68,7 +68,7 @@ def test_a_run_whose_approval_came_before_it_parked_is_queued_again(stack, puppe
     run_id = user.start("Hello.")
     attempt = puppet.begin(org, run_id)
     assert word(attempt.claim(needs_approval=True)) == "pause"
-    [question] = stack.sql("SELECT pending_id::text FROM run_api.waits WHERE org_id = $1", org)
+    [question] = stack.sql("SELECT pending_id::text FROM run_api.decisions WHERE org_id = $1", org)
     assert approver.decide(run_id, question, "approve").status_code == 200
     attempt.commit(ending=PAUSED)
     assert user.run(run_id)["status"] == "queued"

@@ -17,9 +17,10 @@ from tests.ledger.declarations import SERVICES, hidden_statements, modules, stat
 
 # These have only what is under way or configured, and some statements do read them whole.
 SMALL_TABLES = {"leases", "run_queue", "outbox", "quotas", "catalogue", "project_settings"}
-SMALL_INDEXES = {"decisions_open", "decisions_by_effect", "decisions_by_expiry", "runs_to_remove"}
+SMALL_INDEXES = {"decisions_open", "decisions_by_effect", "runs_to_remove"}
 # These are read from their start, as far as what is due.
 SMALL_INDEXES |= {"schedules_due", "store_items_by_expiry", "deliveries_due", "deliveries_pending", "deliveries_ended"}
+SMALL_INDEXES |= {"decisions_by_expiry", "signals_by_expiry"}
 # Publishing has to look at each agent of the publisher.
 MEANT_TO_READ_ALL = {
     (f"runstead.manifest.agents.{name}", "agents by agents_pkey on ['-', 'org_id']")
@@ -29,6 +30,11 @@ MEANT_TO_READ_ALL = {
 MEANT_TO_READ_ALL |= {
     (f"runstead.run_api.assistants.read.{name}", "assistants by assistants_pkey on ['-', 'org_id']")
     for name in ("_SEARCH", "_COUNT")
+}
+# These scans stop at their first row, which is the next org that has a deadline.
+MEANT_TO_READ_ALL |= {
+    ("runstead.run_api.waits.rows._DUE", f"decisions by deadlines_by_org on {found}")
+    for found in (["-"], ["-", "org_id"])
 }
 
 SECOND_COLUMNS = """

@@ -121,7 +121,7 @@ def check_ledgers(stack, org):
                      ORDER BY sequence) AS types,
                EXISTS (SELECT FROM run_api.leases l WHERE l.run_id = r.run_id) AS leased,
                EXISTS (SELECT FROM run_api.run_queue q WHERE q.run_id = r.run_id) AS in_queue,
-               EXISTS (SELECT FROM run_api.waits d WHERE d.run_id = r.run_id AND closed_at IS NULL) AS asks,
+               EXISTS (SELECT FROM run_api.decisions d WHERE d.run_id = r.run_id AND closed_at IS NULL) AS asks,
                EXISTS (SELECT FROM run_api.effects f WHERE f.run_id = r.run_id AND status = 'in_flight') AS in_flight
         FROM run_api.agent_runs r JOIN run_api.run_counters USING (org_id, run_id) WHERE org_id = $1 ORDER BY run_id
         """,

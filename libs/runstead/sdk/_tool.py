@@ -165,8 +165,12 @@ def _reply(request: Request, outcome: Any) -> Any:
         return outcome
     if request.tool_call_id is None:
         return outcome.result
-    result = outcome.result if isinstance(outcome.result, str) else json.dumps(outcome.result, ensure_ascii=False)
-    return f"{outcome.note}\n{result}"
+    match outcome.result:
+        case [{"type": "text" | "image"}, *_] as blocks:
+            return [{"type": "text", "text": outcome.note}, *blocks]
+        case str(text):
+            return f"{outcome.note}\n{text}"
+    return f"{outcome.note}\n{json.dumps(outcome.result, ensure_ascii=False)}"
 
 
 def _tell_model(request: Request, rejection: EffectRejected) -> ToolMessage:

@@ -51,21 +51,22 @@ _NEXT_DEADLINE = Query("""
             WHERE closed_at IS NULL AND expires_at > now())
 """)
 
+_WITH_DEADLINE = "decisions WHERE closed_at IS NULL AND expires_at IS NOT NULL AND org_id <> ''"  # `deadlines_by_org`
+
 # Orgs take turns, and so do the runs of an org, so that thousands of one's deadlines keep no other waiting.
-_DUE = Query("""
+_DUE = Query(f"""
     WITH RECURSIVE orgs AS (  -- one index probe for each org, however many deadlines it has
-        (SELECT org_id FROM decisions WHERE closed_at IS NULL AND expires_at IS NOT NULL ORDER BY org_id LIMIT 1)
+        (SELECT org_id FROM {_WITH_DEADLINE} ORDER BY org_id LIMIT 1)
         UNION ALL
         SELECT next.org_id FROM orgs, LATERAL (
-            SELECT org_id FROM decisions WHERE closed_at IS NULL AND expires_at IS NOT NULL AND org_id > orgs.org_id
-            ORDER BY org_id LIMIT 1
+            SELECT org_id FROM {_WITH_DEADLINE} AND org_id > orgs.org_id ORDER BY org_id LIMIT 1
         ) AS next
     )
     SELECT org_id, run_id, pending_id FROM orgs, LATERAL (
         SELECT run_id, pending_id, expires_at FROM (
-            SELECT run_id, pending_id, expires_at FROM decisions
-            WHERE org_id = orgs.org_id AND closed_at IS NULL AND expires_at <= now() ORDER BY expires_at LIMIT 12000
-        ) AS oldest  -- more than one run can have
+            SELECT run_id, pending_id, expires_at FROM {_WITH_DEADLINE} AND org_id = orgs.org_id AND expires_at <= now()
+            ORDER BY expires_at LIMIT 12000  -- more than one run can have
+        ) AS oldest
         ORDER BY row_number() OVER (PARTITION BY run_id), expires_at LIMIT :limit
     ) AS due
     ORDER BY row_number() OVER (PARTITION BY org_id ORDER BY expires_at) LIMIT :limit

@@ -24,7 +24,9 @@ CREATE INDEX decisions_open ON decisions (org_id, run_id, created_at, pending_id
 CREATE INDEX waits_open ON decisions (org_id, run_id, created_at, pending_id)
     WHERE closed_at IS NULL AND kind NOT IN ('approval', 'unknown_effect', 'input');
 CREATE INDEX waits_by_signal ON decisions (org_id, name, created_at) WHERE closed_at IS NULL AND name IS NOT NULL;
-CREATE INDEX deadlines_by_org ON decisions (org_id, expires_at) WHERE closed_at IS NULL AND expires_at IS NOT NULL;
+-- The last condition always holds. It keeps a search over all orgs to `decisions_by_expiry`.
+CREATE INDEX deadlines_by_org ON decisions (org_id, expires_at)
+    WHERE closed_at IS NULL AND expires_at IS NOT NULL AND org_id <> '';
 
 CREATE OR REPLACE FUNCTION count_open_questions() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE

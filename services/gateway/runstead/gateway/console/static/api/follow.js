@@ -6,7 +6,7 @@ import { parse } from "./json.js";
 const FINAL_TYPES = ["run.succeeded", "run.failed", "run.cancelled"];
 const TYPES = [
   ...["run.created", "run.started", "run.waiting", "run.resumed", "run.requeued", "run.cancel_requested"],
-  ...["manifest.recorded", "manifest.drifted", "step.started", "step.completed", "decision.recorded"],
+  ...["manifest.recorded", "manifest.drifted", "step.started", "step.completed", "decision.recorded", "wait.ended"],
   ...["model.started", "model.delta", "model.completed", "model.failed"],
   ...["tool.started", "tool.completed", "tool.failed", "custom.event"],
   ...FINAL_TYPES,

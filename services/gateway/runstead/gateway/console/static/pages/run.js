@@ -69,12 +69,20 @@ function Notices({ run, activity }) {
       <span>This is a replay of <${RunLink} id=${run.replay_of} />. It calls no tool.</span>
       <a href=${link(`runs/${run.run_id}/compare/${run.replay_of}`)}>Show side by side</a>
     <//>`}
+    ${run.queued_behind &&
+    html`<${Notice}><span>It starts once <${RunLink} id=${run.queued_behind} /> of the same thread has ended.</span><//>`}
+    ${run.waits.length > 0 && html`<${Notice}><span>Waiting for <bdi>${run.waits.map(awaited).join("; ")}</bdi>.</span><//>`}
     ${run.cancel_requested && !run.finished_at && html`<${Notice} tone="warn">Stopping at the next safe point…<//>`}
     ${drift &&
     html`<${Notice} tone="warn">
       <span>A later attempt ran with other assets than the manifest names, on code <code>${drift.data.code_revision}</code>.</span>
     <//>`}
   `;
+}
+
+function awaited({ kind, name, due_at }) {
+  if (kind === "timer") return `a timer, due ${moment(due_at)}`;
+  return `the ${kind} ${name}${due_at ? `, until ${moment(due_at)}` : ""}`;
 }
 
 function Overview({ run, activity }) {

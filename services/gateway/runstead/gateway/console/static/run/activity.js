@@ -60,7 +60,7 @@ class Activity {
 
   #addToRun(verb, data, at) {
     const attempt = this.attempts.at(-1);
-    const outcomes = { waiting: "paused", requeued: data.reason === "crashed" ? "crashed" : "released" };
+    const outcomes = { waiting: "paused", requeued: { crashed: "crashed", waiting: "paused" }[data.reason] ?? "released" };
     if (verb === "started") {
       this.attempts.push({ attempt: data.attempt, started_at: at });
     } else if (attempt && !attempt.outcome && !["resumed", "cancel_requested"].includes(verb)) {

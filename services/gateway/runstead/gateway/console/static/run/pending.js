@@ -36,7 +36,7 @@ const KINDS = {
   },
 };
 
-export const maySettle = (run, pending) => (pending.kind === "input" ? may.steer(run) : may.decide(run));
+export const maySettle = (run, pending) => (pending.needs_approver ? may.decide(run) : may.steer(run));
 
 /** A run shows only its oldest questions. */
 export function MorePending({ run, children }) {
@@ -53,7 +53,7 @@ export function Pending({ run, pending, context, onSettled }) {
       <h2><${Icon} name=${pending.kind === "unknown_effect" ? "warning" : "person"} />${kind.title}</h2>
       <small>
         Asked <${Time} of=${pending.created_at} />
-        ${pending.expires_at && html`, counts as rejected <${Time} of=${pending.expires_at} />`}
+        ${pending.expires_at && html`, ${pending.kind === "input" ? "expires" : "counts as rejected"} <${Time} of=${pending.expires_at} />`}
       </small>
     </header>
     <div class="card-body">
@@ -73,7 +73,7 @@ function Call({ pending, lead }) {
       <${Arguments} of=${pending.args} />
     </div>
     <p class="muted">
-      ${lead}${pending.idempotency_key && html` Its idempotency key is <code>${pending.idempotency_key}</code>.`}
+      ${pending.value ?? lead}${pending.idempotency_key && html` Its idempotency key is <code>${pending.idempotency_key}</code>.`}
     </p>
   `;
 }
@@ -104,7 +104,7 @@ function ignoreRepeatedClick(event) {
 }
 
 function whoMay(pending) {
-  if (pending.kind === "input") return "Only the person who started this run, or an admin, can answer.";
+  if (!pending.needs_approver) return "Only the person who started this run, or an admin, can answer.";
   const rule = has("approver")
     ? "You started this run, so another approver has to decide."
     : "Somebody with the approver role, who did not start this run, has to decide.";
