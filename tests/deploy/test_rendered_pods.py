@@ -7,6 +7,7 @@ import time
 import jwt
 import pytest
 
+from runstead.internal.assistants import default_assistant_id
 from tests.deploy.chart import POOL, SERVICES, render
 from tests.deploy.local_pods import running_pods
 from tests.harness import Caller, until
@@ -74,6 +75,7 @@ def test_a_pool_and_the_shared_workers_neither_take_nor_delay_each_others_runs(p
         run_ids = [stalled.start("Hello.") for _ in range(3)]
         other.reach(other.start("Hello."), "succeeded")
         assert {stalled.run(run_id)["status"] for run_id in run_ids} == {"queued"}
+        assert other.read(f"/assistants/{default_assistant_id('support')}/graph")["graph"]["nodes"]
 
     for run_id in run_ids:
         stalled.reach(run_id, "succeeded")

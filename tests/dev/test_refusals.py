@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from runstead._local.devstack import StackError, programs
+from runstead._local.devstack.data_dir import DataDir
 from tests.dev.terminal import refusal, runstead
 
 
@@ -76,3 +77,10 @@ def test_dev_leaves_somebody_elses_postgres_folder_alone(tmp_path):
 
     assert result.returncode == 1 and "another --data-dir" in result.stderr
     assert theirs.read_text() == "15"
+
+
+def test_a_data_folder_of_an_earlier_release_is_not_refused_for_a_secret_that_it_lacks(tmp_path):
+    (tmp_path / "secrets.json").write_text('{"JWT_SECRET": "kept"}')
+    with DataDir(tmp_path).claim():
+        secrets = DataDir(tmp_path).secrets
+    assert secrets["JWT_SECRET"] == "kept" and secrets["GATEWAY_TOKEN"]

@@ -10,8 +10,8 @@ from runstead.internal.shares import Shares
 from runstead.internal.v1.query_pb2 import ProjectAnswer, ProjectQuery
 
 _AT_ONCE = 512
-# The worker that got a question may have died or be blocked. After this long it is sent again, perhaps to another.
-_REPEAT_AFTER_SECONDS = 3
+# The worker that got a question may have died or be blocked. So it is sent again, perhaps to another.
+_SENT_AFTER_SECONDS = (0, 3, 6, 10, 15)
 
 
 class ProjectQueries:
@@ -42,9 +42,10 @@ class ProjectQueries:
             await asyncio.sleep(after_seconds)
             return await self._bus.request(subject, query, ProjectAnswer, MAX_QUERY_SECONDS)
 
-        tries = [asyncio.create_task(send(delay)) for delay in (0, _REPEAT_AFTER_SECONDS)]
+        tries = [asyncio.create_task(send(delay)) for delay in _SENT_AFTER_SECONDS]
         try:
-            return await next(asyncio.as_completed(tries))
+            answered, _ = await asyncio.wait(tries, return_when=asyncio.FIRST_COMPLETED)
+            return answered.pop().result()
         finally:
             for one in tries:
                 one.cancel()

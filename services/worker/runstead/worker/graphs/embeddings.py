@@ -8,6 +8,7 @@ from typing import Any
 from langchain_core.embeddings import Embeddings
 from langgraph.store.base import ensure_embeddings, get_text_at_path
 
+from runstead.internal.limits import invalid
 from runstead.internal.project import StoreIndex
 from runstead.internal.v1.store_pb2 import Vector
 from runstead.worker.models.keys import remove_keys
@@ -52,7 +53,7 @@ class Embedder:
         paths = self._index.fields if paths is None else paths
         texts = list(dict.fromkeys(text for path in paths for text in get_text_at_path(value, path) if text))
         if len(texts) > _MAX_TEXTS_PER_ITEM:
-            raise ValueError(f"the item has {len(texts)} texts to index; the limit is {_MAX_TEXTS_PER_ITEM}")
+            raise invalid(f"the item has {len(texts)} texts to index; the limit is {_MAX_TEXTS_PER_ITEM}")
         return texts
 
     async def _embed(self, texts: list[str], *, is_query: bool) -> list[Vector]:
