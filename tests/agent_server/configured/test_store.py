@@ -6,6 +6,7 @@ import random
 import pytest
 
 from runstead.client import Client, Code, Refusal
+from runstead.internal.v1.apply_pb2 import ProjectSettings
 from tests.harness import fresh, until
 
 
@@ -191,3 +192,16 @@ async def test_a_server_that_cannot_have_pgvector_says_so_and_serves_the_rest(st
     finally:
         stack.sql("ALTER FUNCTION run_api.prepare_store_index OWNER TO postgres")
         until(lambda: stack.sql("SELECT FROM pg_extension WHERE extname = 'vector'"))
+
+
+async def test_an_applied_index_holds_from_the_next_put_on(stack, store):
+    [(applied,)] = stack.sql("SELECT settings FROM manifest.project_settings")
+    replace = "UPDATE manifest.project_settings SET settings = $1"
+    stack.sql(replace, ProjectSettings(sweep_seconds=1).SerializeToString())
+    try:
+        await store.put_item(["n"], "before", {"text": "cat"})
+    finally:
+        stack.sql(replace, applied)
+    await store.put_item(["n"], "after", {"text": "cat"})
+    found = await store.search_items(query="dog")
+    assert [(item.key, item.score is None) for item in found] == [("after", False), ("before", True)]

@@ -5,6 +5,7 @@ from runstead.internal.limits import check_text, invalid
 from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.server import Context
 from runstead.internal.v1 import store_pb2 as internal
+from runstead.internal.v1.apply_pb2 import ProjectSettings
 from runstead.internal.v1.query_pb2 import EmbedItem, ProjectQuery
 from runstead.run_api.project.applied import AppliedProject
 from runstead.run_api.project.queries import ProjectQueries
@@ -38,16 +39,19 @@ class PublicStoreService(StoreServiceServicer):
             raise invalid(f"index_fields takes at most {_MAX_INDEX_FIELDS} paths, and none for an unindexed item")
         if request.index_fields or (settings.store_dims and not request.unindexed):
             item = EmbedItem(value_json=request.value_json, fields=request.index_fields)
-            put.vectors.extend(await self._embed(ProjectQuery(org_id=caller.org_id, embed_item=item), "index"))
+            put.vectors.extend(
+                await self._embed(settings, ProjectQuery(org_id=caller.org_id, embed_item=item), "index")
+            )
         await self._stores.put(Viewer(caller.org_id), [put])
         return api.PutStoreItemResponse()
 
     async def GetStoreItem(self, request: api.GetStoreItemRequest, context: Context) -> api.GetStoreItemResponse:
         caller = await self._admit(context)
+        refresh_ttl = _refreshes(request, await self._project.settings())
         wanted = internal.GetItemRequest(
             namespace=internal.StoreNamespace(labels=request.namespace),
             key=request.key,
-            refresh_ttl=await self._refreshes(request),
+            refresh_ttl=refresh_ttl,
         )
         item = await self._stores.get(Viewer(caller.org_id), wanted)
         return api.GetStoreItemResponse(item=item and _public(item))
@@ -61,16 +65,16 @@ class PublicStoreService(StoreServiceServicer):
         return api.DeleteStoreItemResponse()
 
     async def SearchStore(self, request: api.SearchStoreRequest, context: Context) -> api.SearchStoreResponse:
-        caller = await self._admit(context)
+        caller, settings = await self._admit(context), await self._project.settings()
         search = internal.SearchItemsRequest(
             prefix=internal.StoreNamespace(labels=request.prefix),
             filter_json=request.filter_json,
             limit=request.limit if request.HasField("limit") else 10,
             offset=request.offset,
-            refresh_ttl=await self._refreshes(request),
+            refresh_ttl=_refreshes(request, settings),
         )
         if text := check_text("query", request.query, _MAX_QUERY_CHARS):
-            [vector] = await self._embed(ProjectQuery(org_id=caller.org_id, embed_query=text), "query")
+            [vector] = await self._embed(settings, ProjectQuery(org_id=caller.org_id, embed_query=text), "query")
             search.query.CopyFrom(vector)
         page = await self._stores.search(Viewer(caller.org_id), search)
         return api.SearchStoreResponse(items=map(_public, page.items), cut_short=page.cut_short)
@@ -98,17 +102,17 @@ class PublicStoreService(StoreServiceServicer):
             caller.require("using the store", Role.ADMIN)
         return caller
 
-    async def _refreshes(self, request: api.GetStoreItemRequest | api.SearchStoreRequest) -> bool:
-        if request.HasField("refresh_ttl"):
-            return request.refresh_ttl
-        settings = await self._project.settings()
-        return settings.refresh_ttl_on_read or not settings.HasField("refresh_ttl_on_read")
-
-    async def _embed(self, query: ProjectQuery, option: str) -> list[internal.Vector]:
-        if not (dims := (await self._project.settings()).store_dims):
+    async def _embed(self, settings: ProjectSettings, query: ProjectQuery, option: str) -> list[internal.Vector]:
+        if not settings.store_dims:
             raise Refusal(Code.NOT_CONFIGURED, f"`{option}` needs an index, and the project has no `store.index`")
-        await self._stores.index.prepare(dims)  # before anybody pays for an embedding
+        await self._stores.index.prepare(settings.store_dims)  # before anybody pays for an embedding
         return list((await self._queries.ask(query, "embedding")).embeddings.vectors)
+
+
+def _refreshes(request: api.GetStoreItemRequest | api.SearchStoreRequest, settings: ProjectSettings) -> bool:
+    if request.HasField("refresh_ttl"):
+        return request.refresh_ttl
+    return settings.refresh_ttl_on_read or not settings.HasField("refresh_ttl_on_read")
 
 
 def _public(item: internal.StoreItem) -> api.StoreItem:
