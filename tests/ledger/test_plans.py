@@ -19,6 +19,7 @@ from tests.ledger.declarations import SERVICES, hidden_statements, modules, stat
 SMALL_TABLES = {"leases", "run_queue", "outbox", "quotas", "catalogue", "project_settings"}
 SMALL_INDEXES = {"decisions_open", "decisions_by_effect", "runs_to_remove"}
 # These are read from their start, as far as what is due.
+SMALL_INDEXES |= {"threads_by_expiry"}
 SMALL_INDEXES |= {"schedules_due", "store_items_by_expiry", "deliveries_due", "deliveries_pending", "deliveries_ended"}
 SMALL_INDEXES |= {"decisions_by_expiry", "signals_by_expiry"}
 # Publishing has to look at each agent of the publisher.
@@ -55,6 +56,7 @@ FILL = """
         FOR name, statement IN SELECT attrelid, string_agg(format('(%s)::%s', CASE
                 WHEN attname = 'org_id' THEN '''org'''
                 WHEN atttypid = 'timestamptz'::regtype THEN 'now()'
+                WHEN atttypid = 'interval'::regtype THEN '''1s'''
                 WHEN atttypid = 'bool'::regtype THEN 'false'
                 WHEN typcategory = 'A' THEN 'ARRAY[n::text]'
                 WHEN typcategory = 'N' OR typname LIKE 'json%' THEN 'n::text'

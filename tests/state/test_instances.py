@@ -16,9 +16,10 @@ from langgraph.graph import START, StateGraph
 from langgraph.store.base import Item, SearchItem
 from pydantic import BaseModel, Field, PrivateAttr, create_model, field_validator, model_validator, v1
 
+from runstead.internal.state.tags import Tag, dump, tagged
 from runstead.worker.graphs.state import messages
 from runstead.worker.graphs.state.classes import Classes
-from runstead.worker.graphs.state.values import Packer, Tag, dump, tagged, unpack
+from runstead.worker.graphs.state.values import Packer, unpack
 from runstead.worker.runtime.outcomes import Failed
 from tests.harness.outcomes import stops_as
 from tests.state.test_values import again

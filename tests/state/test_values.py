@@ -23,9 +23,10 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Interrupt, Overwrite, Send
 from pydantic import BaseModel, Field, HttpUrl, SecretStr, field_validator
 
+from runstead.internal.state.tags import Tag, dump, tagged
 from runstead.worker.graphs.state import messages
 from runstead.worker.graphs.state.classes import Classes
-from runstead.worker.graphs.state.values import Packer, Tag, dump, tagged, unpack
+from runstead.worker.graphs.state.values import Packer, unpack
 from runstead.worker.runtime.outcomes import Failed
 from tests.harness.outcomes import stops_as
 

@@ -9,7 +9,7 @@ from typing import Any
 import grpc
 
 from runstead.internal.refusals import Code, Refusal
-from runstead.internal.rpc.channel import Metadata
+from runstead.internal.rpc.channel import Metadata, Reply
 from runstead.internal.rpc.status import refusal_from
 from runstead.v1.run_service_pb2 import WatchRunRequest, WatchRunResponse
 
@@ -56,6 +56,19 @@ async def follow(
             call.cancel()
         failures += 1
         await asyncio.sleep(random.uniform(0.5, 1) * min(0.2 * failures, 3))
+
+
+async def through_outage(call: Callable[[], Awaitable[Reply]], retry_seconds: float = 300) -> Reply:
+    """Make a call that is safe to repeat, again and again while the service is away."""
+    give_up_at = None
+    while True:
+        try:
+            return await call()
+        except Refusal as refusal:
+            give_up_at = give_up_at or time.monotonic() + retry_seconds
+            if not refusal.transient or time.monotonic() > give_up_at:
+                raise
+        await asyncio.sleep(random.uniform(0.25, 0.5))
 
 
 async def _read(call: Any, timeout_seconds: float | None) -> WatchRunResponse:

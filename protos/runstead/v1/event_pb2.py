@@ -23,63 +23,66 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from runstead.v1 import graph_pb2 as runstead_dot_v1_dot_graph__pb2
 from runstead.v1 import run_pb2 as runstead_dot_v1_dot_run__pb2
 from runstead.v1 import trace_pb2 as runstead_dot_v1_dot_trace__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17runstead/v1/event.proto\x12\x0brunstead.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15runstead/v1/run.proto\x1a\x17runstead/v1/trace.proto\"\x80\n\n\x05\x45vent\x12\x10\n\x08sequence\x18\x01 \x01(\x05\x12\x0c\n\x04type\x18\x02 \x01(\t\x12&\n\x02\x61t\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\x0brun_created\x18\x04 \x01(\x0b\x32\x17.runstead.v1.RunCreatedH\x00\x12.\n\x0brun_started\x18\x05 \x01(\x0b\x32\x17.runstead.v1.RunStartedH\x00\x12.\n\x0brun_waiting\x18\x06 \x01(\x0b\x32\x17.runstead.v1.RunWaitingH\x00\x12.\n\x0brun_resumed\x18\x07 \x01(\x0b\x32\x17.runstead.v1.RunResumedH\x00\x12\x30\n\x0crun_requeued\x18\x08 \x01(\x0b\x32\x18.runstead.v1.RunRequeuedH\x00\x12?\n\x14run_cancel_requested\x18\t \x01(\x0b\x32\x1f.runstead.v1.RunCancelRequestedH\x00\x12\x32\n\rrun_succeeded\x18\n \x01(\x0b\x32\x19.runstead.v1.RunSucceededH\x00\x12,\n\nrun_failed\x18\x0b \x01(\x0b\x32\x16.runstead.v1.RunFailedH\x00\x12\x32\n\rrun_cancelled\x18\x0c \x01(\x0b\x32\x19.runstead.v1.RunCancelledH\x00\x12:\n\x11manifest_recorded\x18\r \x01(\x0b\x32\x1d.runstead.v1.ManifestRecordedH\x00\x12\x38\n\x10manifest_drifted\x18\x0e \x01(\x0b\x32\x1c.runstead.v1.ManifestDriftedH\x00\x12\x30\n\x0cstep_started\x18\x0f \x01(\x0b\x32\x18.runstead.v1.StepStartedH\x00\x12\x34\n\x0estep_completed\x18\x10 \x01(\x0b\x32\x1a.runstead.v1.StepCompletedH\x00\x12\x32\n\rmodel_started\x18\x11 \x01(\x0b\x32\x19.runstead.v1.ModelStartedH\x00\x12.\n\x0bmodel_delta\x18\x12 \x01(\x0b\x32\x17.runstead.v1.ModelDeltaH\x00\x12\x36\n\x0fmodel_completed\x18\x13 \x01(\x0b\x32\x1b.runstead.v1.ModelCompletedH\x00\x12\x30\n\x0cmodel_failed\x18\x14 \x01(\x0b\x32\x18.runstead.v1.ModelFailedH\x00\x12\x30\n\x0ctool_started\x18\x15 \x01(\x0b\x32\x18.runstead.v1.ToolStartedH\x00\x12\x34\n\x0etool_completed\x18\x16 \x01(\x0b\x32\x1a.runstead.v1.ToolCompletedH\x00\x12.\n\x0btool_failed\x18\x17 \x01(\x0b\x32\x17.runstead.v1.ToolFailedH\x00\x12:\n\x11\x64\x65\x63ision_recorded\x18\x18 \x01(\x0b\x32\x1d.runstead.v1.DecisionRecordedH\x00\x12\x30\n\x0c\x63ustom_event\x18\x19 \x01(\x0b\x32\x18.runstead.v1.CustomEventH\x00\x12,\n\nwait_ended\x18\x1a \x01(\x0b\x32\x16.runstead.v1.WaitEndedH\x00\x42\x06\n\x04\x64\x61ta\"\x1b\n\nRunCreated\x12\r\n\x05\x61gent\x18\x01 \x01(\t\"\x1d\n\nRunStarted\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x05\"J\n\nRunWaiting\x12%\n\x07pending\x18\x01 \x03(\x0b\x32\x14.runstead.v1.Pending\x12\x15\n\rpending_total\x18\x02 \x01(\x05\"\x0c\n\nRunResumed\"?\n\x0bRunRequeued\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12 \n\x05waits\x18\x02 \x03(\x0b\x32\x11.runstead.v1.Wait\"*\n\x12RunCancelRequested\x12\x14\n\x0crequested_by\x18\x01 \x01(\t\"#\n\x0cRunSucceeded\x12\x13\n\x0boutput_json\x18\x01 \x01(\t\"1\n\tRunFailed\x12$\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x15.runstead.v1.RunError\"\x0e\n\x0cRunCancelled\"\'\n\x10ManifestRecorded\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\"[\n\x0fManifestDrifted\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\x12\x1c\n\x14recorded_fingerprint\x18\x02 \x01(\t\x12\x15\n\rcode_revision\x18\x03 \x01(\t\"<\n\x0bStepStarted\x12\x0c\n\x04step\x18\x01 \x01(\x05\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\x11\n\tnamespace\x18\x03 \x01(\t\"g\n\rStepCompleted\x12\x0c\n\x04step\x18\x01 \x01(\x05\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\'\n\x06status\x18\x03 \x01(\x0e\x32\x17.runstead.v1.CallStatus\x12\x11\n\tnamespace\x18\x04 \x01(\t\"4\n\x0cModelStarted\x12\x15\n\rmodel_call_id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\"R\n\nModelDelta\x12\x15\n\rmodel_call_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\t\x12\x11\n\tnamespace\x18\x04 \x01(\t\"\xd1\x01\n\x0eModelCompleted\x12\x15\n\rmodel_call_id\x18\x01 \x01(\t\x12\x1a\n\rprompt_tokens\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x1e\n\x11\x63ompletion_tokens\x18\x03 \x01(\x05H\x01\x88\x01\x01\x12\x12\n\nlatency_ms\x18\x04 \x01(\x05\x12\x30\n\rfinish_reason\x18\x05 \x01(\x0e\x32\x19.runstead.v1.FinishReasonB\x10\n\x0e_prompt_tokensB\x14\n\x12_completion_tokens\"M\n\x0bModelFailed\x12\x15\n\rmodel_call_id\x18\x01 \x01(\t\x12\'\n\x06status\x18\x02 \x01(\x0e\x32\x17.runstead.v1.CallStatus\",\n\x0bToolStarted\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"B\n\rToolCompleted\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x12\n\nlatency_ms\x18\x03 \x01(\x05\"T\n\nToolFailed\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\'\n\x06status\x18\x03 \x01(\x0e\x32\x17.runstead.v1.CallStatus\"P\n\x0b\x43ustomEvent\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nvalue_json\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\t\x12\x11\n\tnamespace\x18\x04 \x01(\t\"c\n\x10\x44\x65\x63isionRecorded\x12\x12\n\npending_id\x18\x01 \x01(\t\x12\'\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0e\x32\x15.runstead.v1.Decision\x12\x12\n\ndecided_by\x18\x03 \x01(\t\"\x88\x01\n\tWaitEnded\x12\x0f\n\x07wait_id\x18\x01 \x01(\t\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.runstead.v1.WaitKind\x12\x11\n\x04name\x18\x03 \x01(\tH\x00\x88\x01\x01\x12)\n\x07outcome\x18\x04 \x01(\x0e\x32\x18.runstead.v1.WaitOutcomeB\x07\n\x05_nameb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17runstead/v1/event.proto\x12\x0brunstead.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17runstead/v1/graph.proto\x1a\x15runstead/v1/run.proto\x1a\x17runstead/v1/trace.proto\"\xb6\n\n\x05\x45vent\x12\x10\n\x08sequence\x18\x01 \x01(\x05\x12\x0c\n\x04type\x18\x02 \x01(\t\x12&\n\x02\x61t\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\x0brun_created\x18\x04 \x01(\x0b\x32\x17.runstead.v1.RunCreatedH\x00\x12.\n\x0brun_started\x18\x05 \x01(\x0b\x32\x17.runstead.v1.RunStartedH\x00\x12.\n\x0brun_waiting\x18\x06 \x01(\x0b\x32\x17.runstead.v1.RunWaitingH\x00\x12.\n\x0brun_resumed\x18\x07 \x01(\x0b\x32\x17.runstead.v1.RunResumedH\x00\x12\x30\n\x0crun_requeued\x18\x08 \x01(\x0b\x32\x18.runstead.v1.RunRequeuedH\x00\x12?\n\x14run_cancel_requested\x18\t \x01(\x0b\x32\x1f.runstead.v1.RunCancelRequestedH\x00\x12\x32\n\rrun_succeeded\x18\n \x01(\x0b\x32\x19.runstead.v1.RunSucceededH\x00\x12,\n\nrun_failed\x18\x0b \x01(\x0b\x32\x16.runstead.v1.RunFailedH\x00\x12\x32\n\rrun_cancelled\x18\x0c \x01(\x0b\x32\x19.runstead.v1.RunCancelledH\x00\x12:\n\x11manifest_recorded\x18\r \x01(\x0b\x32\x1d.runstead.v1.ManifestRecordedH\x00\x12\x38\n\x10manifest_drifted\x18\x0e \x01(\x0b\x32\x1c.runstead.v1.ManifestDriftedH\x00\x12\x30\n\x0cstep_started\x18\x0f \x01(\x0b\x32\x18.runstead.v1.StepStartedH\x00\x12\x34\n\x0estep_completed\x18\x10 \x01(\x0b\x32\x1a.runstead.v1.StepCompletedH\x00\x12\x32\n\rmodel_started\x18\x11 \x01(\x0b\x32\x19.runstead.v1.ModelStartedH\x00\x12.\n\x0bmodel_delta\x18\x12 \x01(\x0b\x32\x17.runstead.v1.ModelDeltaH\x00\x12\x36\n\x0fmodel_completed\x18\x13 \x01(\x0b\x32\x1b.runstead.v1.ModelCompletedH\x00\x12\x30\n\x0cmodel_failed\x18\x14 \x01(\x0b\x32\x18.runstead.v1.ModelFailedH\x00\x12\x30\n\x0ctool_started\x18\x15 \x01(\x0b\x32\x18.runstead.v1.ToolStartedH\x00\x12\x34\n\x0etool_completed\x18\x16 \x01(\x0b\x32\x1a.runstead.v1.ToolCompletedH\x00\x12.\n\x0btool_failed\x18\x17 \x01(\x0b\x32\x17.runstead.v1.ToolFailedH\x00\x12:\n\x11\x64\x65\x63ision_recorded\x18\x18 \x01(\x0b\x32\x1d.runstead.v1.DecisionRecordedH\x00\x12\x30\n\x0c\x63ustom_event\x18\x19 \x01(\x0b\x32\x18.runstead.v1.CustomEventH\x00\x12,\n\nwait_ended\x18\x1a \x01(\x0b\x32\x16.runstead.v1.WaitEndedH\x00\x12\x34\n\x0egraph_streamed\x18\x1b \x01(\x0b\x32\x1a.runstead.v1.GraphStreamedH\x00\x42\x06\n\x04\x64\x61ta\"\x1b\n\nRunCreated\x12\r\n\x05\x61gent\x18\x01 \x01(\t\"\x1d\n\nRunStarted\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x05\"J\n\nRunWaiting\x12%\n\x07pending\x18\x01 \x03(\x0b\x32\x14.runstead.v1.Pending\x12\x15\n\rpending_total\x18\x02 \x01(\x05\"\x0c\n\nRunResumed\"?\n\x0bRunRequeued\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12 \n\x05waits\x18\x02 \x03(\x0b\x32\x11.runstead.v1.Wait\"*\n\x12RunCancelRequested\x12\x14\n\x0crequested_by\x18\x01 \x01(\t\"#\n\x0cRunSucceeded\x12\x13\n\x0boutput_json\x18\x01 \x01(\t\"1\n\tRunFailed\x12$\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x15.runstead.v1.RunError\"\x0e\n\x0cRunCancelled\"\'\n\x10ManifestRecorded\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\"[\n\x0fManifestDrifted\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\x12\x1c\n\x14recorded_fingerprint\x18\x02 \x01(\t\x12\x15\n\rcode_revision\x18\x03 \x01(\t\"<\n\x0bStepStarted\x12\x0c\n\x04step\x18\x01 \x01(\x05\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\x11\n\tnamespace\x18\x03 \x01(\t\"g\n\rStepCompleted\x12\x0c\n\x04step\x18\x01 \x01(\x05\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\'\n\x06status\x18\x03 \x01(\x0e\x32\x17.runstead.v1.CallStatus\x12\x11\n\tnamespace\x18\x04 \x01(\t\"4\n\x0cModelStarted\x12\x15\n\rmodel_call_id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\"R\n\nModelDelta\x12\x15\n\rmodel_call_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\t\x12\x11\n\tnamespace\x18\x04 \x01(\t\"\xd1\x01\n\x0eModelCompleted\x12\x15\n\rmodel_call_id\x18\x01 \x01(\t\x12\x1a\n\rprompt_tokens\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x1e\n\x11\x63ompletion_tokens\x18\x03 \x01(\x05H\x01\x88\x01\x01\x12\x12\n\nlatency_ms\x18\x04 \x01(\x05\x12\x30\n\rfinish_reason\x18\x05 \x01(\x0e\x32\x19.runstead.v1.FinishReasonB\x10\n\x0e_prompt_tokensB\x14\n\x12_completion_tokens\"M\n\x0bModelFailed\x12\x15\n\rmodel_call_id\x18\x01 \x01(\t\x12\'\n\x06status\x18\x02 \x01(\x0e\x32\x17.runstead.v1.CallStatus\",\n\x0bToolStarted\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"B\n\rToolCompleted\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x12\n\nlatency_ms\x18\x03 \x01(\x05\"T\n\nToolFailed\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\'\n\x06status\x18\x03 \x01(\x0e\x32\x17.runstead.v1.CallStatus\"P\n\x0b\x43ustomEvent\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nvalue_json\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\t\x12\x11\n\tnamespace\x18\x04 \x01(\t\"c\n\x10\x44\x65\x63isionRecorded\x12\x12\n\npending_id\x18\x01 \x01(\t\x12\'\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0e\x32\x15.runstead.v1.Decision\x12\x12\n\ndecided_by\x18\x03 \x01(\t\"\x88\x01\n\tWaitEnded\x12\x0f\n\x07wait_id\x18\x01 \x01(\t\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.runstead.v1.WaitKind\x12\x11\n\x04name\x18\x03 \x01(\tH\x00\x88\x01\x01\x12)\n\x07outcome\x18\x04 \x01(\x0e\x32\x18.runstead.v1.WaitOutcomeB\x07\n\x05_name\"7\n\rGraphStreamed\x12&\n\x05parts\x18\x01 \x03(\x0b\x32\x17.runstead.v1.StreamPartb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'runstead.v1.event_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_EVENT']._serialized_start=122
-  _globals['_EVENT']._serialized_end=1402
-  _globals['_RUNCREATED']._serialized_start=1404
-  _globals['_RUNCREATED']._serialized_end=1431
-  _globals['_RUNSTARTED']._serialized_start=1433
-  _globals['_RUNSTARTED']._serialized_end=1462
-  _globals['_RUNWAITING']._serialized_start=1464
-  _globals['_RUNWAITING']._serialized_end=1538
-  _globals['_RUNRESUMED']._serialized_start=1540
-  _globals['_RUNRESUMED']._serialized_end=1552
-  _globals['_RUNREQUEUED']._serialized_start=1554
-  _globals['_RUNREQUEUED']._serialized_end=1617
-  _globals['_RUNCANCELREQUESTED']._serialized_start=1619
-  _globals['_RUNCANCELREQUESTED']._serialized_end=1661
-  _globals['_RUNSUCCEEDED']._serialized_start=1663
-  _globals['_RUNSUCCEEDED']._serialized_end=1698
-  _globals['_RUNFAILED']._serialized_start=1700
-  _globals['_RUNFAILED']._serialized_end=1749
-  _globals['_RUNCANCELLED']._serialized_start=1751
-  _globals['_RUNCANCELLED']._serialized_end=1765
-  _globals['_MANIFESTRECORDED']._serialized_start=1767
-  _globals['_MANIFESTRECORDED']._serialized_end=1806
-  _globals['_MANIFESTDRIFTED']._serialized_start=1808
-  _globals['_MANIFESTDRIFTED']._serialized_end=1899
-  _globals['_STEPSTARTED']._serialized_start=1901
-  _globals['_STEPSTARTED']._serialized_end=1961
-  _globals['_STEPCOMPLETED']._serialized_start=1963
-  _globals['_STEPCOMPLETED']._serialized_end=2066
-  _globals['_MODELSTARTED']._serialized_start=2068
-  _globals['_MODELSTARTED']._serialized_end=2120
-  _globals['_MODELDELTA']._serialized_start=2122
-  _globals['_MODELDELTA']._serialized_end=2204
-  _globals['_MODELCOMPLETED']._serialized_start=2207
-  _globals['_MODELCOMPLETED']._serialized_end=2416
-  _globals['_MODELFAILED']._serialized_start=2418
-  _globals['_MODELFAILED']._serialized_end=2495
-  _globals['_TOOLSTARTED']._serialized_start=2497
-  _globals['_TOOLSTARTED']._serialized_end=2541
-  _globals['_TOOLCOMPLETED']._serialized_start=2543
-  _globals['_TOOLCOMPLETED']._serialized_end=2609
-  _globals['_TOOLFAILED']._serialized_start=2611
-  _globals['_TOOLFAILED']._serialized_end=2695
-  _globals['_CUSTOMEVENT']._serialized_start=2697
-  _globals['_CUSTOMEVENT']._serialized_end=2777
-  _globals['_DECISIONRECORDED']._serialized_start=2779
-  _globals['_DECISIONRECORDED']._serialized_end=2878
-  _globals['_WAITENDED']._serialized_start=2881
-  _globals['_WAITENDED']._serialized_end=3017
+  _globals['_EVENT']._serialized_start=147
+  _globals['_EVENT']._serialized_end=1481
+  _globals['_RUNCREATED']._serialized_start=1483
+  _globals['_RUNCREATED']._serialized_end=1510
+  _globals['_RUNSTARTED']._serialized_start=1512
+  _globals['_RUNSTARTED']._serialized_end=1541
+  _globals['_RUNWAITING']._serialized_start=1543
+  _globals['_RUNWAITING']._serialized_end=1617
+  _globals['_RUNRESUMED']._serialized_start=1619
+  _globals['_RUNRESUMED']._serialized_end=1631
+  _globals['_RUNREQUEUED']._serialized_start=1633
+  _globals['_RUNREQUEUED']._serialized_end=1696
+  _globals['_RUNCANCELREQUESTED']._serialized_start=1698
+  _globals['_RUNCANCELREQUESTED']._serialized_end=1740
+  _globals['_RUNSUCCEEDED']._serialized_start=1742
+  _globals['_RUNSUCCEEDED']._serialized_end=1777
+  _globals['_RUNFAILED']._serialized_start=1779
+  _globals['_RUNFAILED']._serialized_end=1828
+  _globals['_RUNCANCELLED']._serialized_start=1830
+  _globals['_RUNCANCELLED']._serialized_end=1844
+  _globals['_MANIFESTRECORDED']._serialized_start=1846
+  _globals['_MANIFESTRECORDED']._serialized_end=1885
+  _globals['_MANIFESTDRIFTED']._serialized_start=1887
+  _globals['_MANIFESTDRIFTED']._serialized_end=1978
+  _globals['_STEPSTARTED']._serialized_start=1980
+  _globals['_STEPSTARTED']._serialized_end=2040
+  _globals['_STEPCOMPLETED']._serialized_start=2042
+  _globals['_STEPCOMPLETED']._serialized_end=2145
+  _globals['_MODELSTARTED']._serialized_start=2147
+  _globals['_MODELSTARTED']._serialized_end=2199
+  _globals['_MODELDELTA']._serialized_start=2201
+  _globals['_MODELDELTA']._serialized_end=2283
+  _globals['_MODELCOMPLETED']._serialized_start=2286
+  _globals['_MODELCOMPLETED']._serialized_end=2495
+  _globals['_MODELFAILED']._serialized_start=2497
+  _globals['_MODELFAILED']._serialized_end=2574
+  _globals['_TOOLSTARTED']._serialized_start=2576
+  _globals['_TOOLSTARTED']._serialized_end=2620
+  _globals['_TOOLCOMPLETED']._serialized_start=2622
+  _globals['_TOOLCOMPLETED']._serialized_end=2688
+  _globals['_TOOLFAILED']._serialized_start=2690
+  _globals['_TOOLFAILED']._serialized_end=2774
+  _globals['_CUSTOMEVENT']._serialized_start=2776
+  _globals['_CUSTOMEVENT']._serialized_end=2856
+  _globals['_DECISIONRECORDED']._serialized_start=2858
+  _globals['_DECISIONRECORDED']._serialized_end=2957
+  _globals['_WAITENDED']._serialized_start=2960
+  _globals['_WAITENDED']._serialized_end=3096
+  _globals['_GRAPHSTREAMED']._serialized_start=3098
+  _globals['_GRAPHSTREAMED']._serialized_end=3153
 # @@protoc_insertion_point(module_scope)

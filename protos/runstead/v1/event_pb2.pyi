@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from runstead.v1 import graph_pb2 as _graph_pb2
 from runstead.v1 import run_pb2 as _run_pb2
 from runstead.v1 import trace_pb2 as _trace_pb2
 import builtins as _builtins
@@ -53,6 +54,7 @@ class Event(_message.Message):
     DECISION_RECORDED_FIELD_NUMBER: _builtins.int
     CUSTOM_EVENT_FIELD_NUMBER: _builtins.int
     WAIT_ENDED_FIELD_NUMBER: _builtins.int
+    GRAPH_STREAMED_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """1, 2, 3 and so on, with no gap."""
     type: _builtins.str
@@ -105,6 +107,8 @@ class Event(_message.Message):
     def custom_event(self) -> Global___CustomEvent: ...
     @_builtins.property
     def wait_ended(self) -> Global___WaitEnded: ...
+    @_builtins.property
+    def graph_streamed(self) -> Global___GraphStreamed: ...
     def __init__(
         self,
         *,
@@ -134,12 +138,13 @@ class Event(_message.Message):
         decision_recorded: Global___DecisionRecorded | None = ...,
         custom_event: Global___CustomEvent | None = ...,
         wait_ended: Global___WaitEnded | None = ...,
+        graph_streamed: Global___GraphStreamed | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "custom_event", b"custom_event", "data", b"data", "decision_recorded", b"decision_recorded", "manifest_drifted", b"manifest_drifted", "manifest_recorded", b"manifest_recorded", "model_completed", b"model_completed", "model_delta", b"model_delta", "model_failed", b"model_failed", "model_started", b"model_started", "run_cancel_requested", b"run_cancel_requested", "run_cancelled", b"run_cancelled", "run_created", b"run_created", "run_failed", b"run_failed", "run_requeued", b"run_requeued", "run_resumed", b"run_resumed", "run_started", b"run_started", "run_succeeded", b"run_succeeded", "run_waiting", b"run_waiting", "step_completed", b"step_completed", "step_started", b"step_started", "tool_completed", b"tool_completed", "tool_failed", b"tool_failed", "tool_started", b"tool_started", "wait_ended", b"wait_ended"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "custom_event", b"custom_event", "data", b"data", "decision_recorded", b"decision_recorded", "graph_streamed", b"graph_streamed", "manifest_drifted", b"manifest_drifted", "manifest_recorded", b"manifest_recorded", "model_completed", b"model_completed", "model_delta", b"model_delta", "model_failed", b"model_failed", "model_started", b"model_started", "run_cancel_requested", b"run_cancel_requested", "run_cancelled", b"run_cancelled", "run_created", b"run_created", "run_failed", b"run_failed", "run_requeued", b"run_requeued", "run_resumed", b"run_resumed", "run_started", b"run_started", "run_succeeded", b"run_succeeded", "run_waiting", b"run_waiting", "step_completed", b"step_completed", "step_started", b"step_started", "tool_completed", b"tool_completed", "tool_failed", b"tool_failed", "tool_started", b"tool_started", "wait_ended", b"wait_ended"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "custom_event", b"custom_event", "data", b"data", "decision_recorded", b"decision_recorded", "manifest_drifted", b"manifest_drifted", "manifest_recorded", b"manifest_recorded", "model_completed", b"model_completed", "model_delta", b"model_delta", "model_failed", b"model_failed", "model_started", b"model_started", "run_cancel_requested", b"run_cancel_requested", "run_cancelled", b"run_cancelled", "run_created", b"run_created", "run_failed", b"run_failed", "run_requeued", b"run_requeued", "run_resumed", b"run_resumed", "run_started", b"run_started", "run_succeeded", b"run_succeeded", "run_waiting", b"run_waiting", "sequence", b"sequence", "step_completed", b"step_completed", "step_started", b"step_started", "tool_completed", b"tool_completed", "tool_failed", b"tool_failed", "tool_started", b"tool_started", "type", b"type", "wait_ended", b"wait_ended"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "custom_event", b"custom_event", "data", b"data", "decision_recorded", b"decision_recorded", "graph_streamed", b"graph_streamed", "manifest_drifted", b"manifest_drifted", "manifest_recorded", b"manifest_recorded", "model_completed", b"model_completed", "model_delta", b"model_delta", "model_failed", b"model_failed", "model_started", b"model_started", "run_cancel_requested", b"run_cancel_requested", "run_cancelled", b"run_cancelled", "run_created", b"run_created", "run_failed", b"run_failed", "run_requeued", b"run_requeued", "run_resumed", b"run_resumed", "run_started", b"run_started", "run_succeeded", b"run_succeeded", "run_waiting", b"run_waiting", "sequence", b"sequence", "step_completed", b"step_completed", "step_started", b"step_started", "tool_completed", b"tool_completed", "tool_failed", b"tool_failed", "tool_started", b"tool_started", "type", b"type", "wait_ended", b"wait_ended"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_data: _TypeAlias = _typing.Literal["run_created", "run_started", "run_waiting", "run_resumed", "run_requeued", "run_cancel_requested", "run_succeeded", "run_failed", "run_cancelled", "manifest_recorded", "manifest_drifted", "step_started", "step_completed", "model_started", "model_delta", "model_completed", "model_failed", "tool_started", "tool_completed", "tool_failed", "decision_recorded", "custom_event", "wait_ended"]  # noqa: Y015
+    _WhichOneofReturnType_data: _TypeAlias = _typing.Literal["run_created", "run_started", "run_waiting", "run_resumed", "run_requeued", "run_cancel_requested", "run_succeeded", "run_failed", "run_cancelled", "manifest_recorded", "manifest_drifted", "step_started", "step_completed", "model_started", "model_delta", "model_completed", "model_failed", "tool_started", "tool_completed", "tool_failed", "decision_recorded", "custom_event", "wait_ended", "graph_streamed"]  # noqa: Y015
     _WhichOneofArgType_data: _TypeAlias = _typing.Literal["data", b"data"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_data) -> _WhichOneofReturnType_data | None: ...
 
@@ -709,3 +714,25 @@ class WaitEnded(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
 
 Global___WaitEnded: _TypeAlias = WaitEnded  # noqa: Y015
+
+@_typing.final
+class GraphStreamed(_message.Message):
+    """More of the graph's own stream, in the modes of the segment's `GraphOptions`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PARTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def parts(self) -> _containers.RepeatedCompositeFieldContainer[_graph_pb2.StreamPart]: ...
+    def __init__(
+        self,
+        *,
+        parts: _abc.Iterable[_graph_pb2.StreamPart] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["parts", b"parts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GraphStreamed: _TypeAlias = GraphStreamed  # noqa: Y015

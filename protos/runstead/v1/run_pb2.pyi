@@ -447,6 +447,7 @@ class Pending(_message.Message):
     EXPIRES_AT_FIELD_NUMBER: _builtins.int
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
     NEEDS_APPROVER_FIELD_NUMBER: _builtins.int
+    INTERRUPT_ID_FIELD_NUMBER: _builtins.int
     pending_id: _builtins.str
     """New for every question."""
     kind: Global___PendingKind.ValueType
@@ -461,6 +462,8 @@ class Pending(_message.Message):
     """For an unknown effect: the key that its receiver was given."""
     needs_approver: _builtins.bool
     """Whether it takes an approver who did not create the run. Otherwise the run's creator or an admin answers it."""
+    interrupt_id: _builtins.str
+    """For an input: LangGraph's id of the interrupt. A breakpoint has none."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -479,17 +482,22 @@ class Pending(_message.Message):
         expires_at: _timestamp_pb2.Timestamp | None = ...,
         idempotency_key: _builtins.str | None = ...,
         needs_approver: _builtins.bool = ...,
+        interrupt_id: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key", "_tool", b"_tool", "created_at", b"created_at", "expires_at", b"expires_at", "idempotency_key", b"idempotency_key", "tool", b"tool"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key", "_interrupt_id", b"_interrupt_id", "_tool", b"_tool", "created_at", b"created_at", "expires_at", b"expires_at", "idempotency_key", b"idempotency_key", "interrupt_id", b"interrupt_id", "tool", b"tool"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key", "_tool", b"_tool", "args_json", b"args_json", "created_at", b"created_at", "expires_at", b"expires_at", "idempotency_key", b"idempotency_key", "kind", b"kind", "needs_approver", b"needs_approver", "pending_id", b"pending_id", "tool", b"tool", "value_json", b"value_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key", "_interrupt_id", b"_interrupt_id", "_tool", b"_tool", "args_json", b"args_json", "created_at", b"created_at", "expires_at", b"expires_at", "idempotency_key", b"idempotency_key", "interrupt_id", b"interrupt_id", "kind", b"kind", "needs_approver", b"needs_approver", "pending_id", b"pending_id", "tool", b"tool", "value_json", b"value_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__idempotency_key: _TypeAlias = _typing.Literal["idempotency_key"]  # noqa: Y015
     _WhichOneofArgType__idempotency_key: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key"]  # noqa: Y015
+    _WhichOneofReturnType__interrupt_id: _TypeAlias = _typing.Literal["interrupt_id"]  # noqa: Y015
+    _WhichOneofArgType__interrupt_id: _TypeAlias = _typing.Literal["_interrupt_id", b"_interrupt_id"]  # noqa: Y015
     _WhichOneofReturnType__tool: _TypeAlias = _typing.Literal["tool"]  # noqa: Y015
     _WhichOneofArgType__tool: _TypeAlias = _typing.Literal["_tool", b"_tool"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__idempotency_key) -> _WhichOneofReturnType__idempotency_key | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__interrupt_id) -> _WhichOneofReturnType__interrupt_id | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__tool) -> _WhichOneofReturnType__tool | None: ...
 

@@ -24,65 +24,68 @@ _sym_db = _symbol_database.Default()
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from runstead.v1 import event_pb2 as runstead_dot_v1_dot_event__pb2
+from runstead.v1 import graph_pb2 as runstead_dot_v1_dot_graph__pb2
 from runstead.v1 import run_pb2 as runstead_dot_v1_dot_run__pb2
 from runstead.v1 import trace_pb2 as runstead_dot_v1_dot_trace__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1drunstead/v1/run_service.proto\x12\x0brunstead.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17runstead/v1/event.proto\x1a\x15runstead/v1/run.proto\x1a\x17runstead/v1/trace.proto\"\xca\x02\n\x10\x43reateRunRequest\x12\x17\n\x0fidempotency_key\x18\x01 \x01(\t\x12\r\n\x05\x61gent\x18\x02 \x01(\t\x12\x12\n\ninput_json\x18\x03 \x01(\t\x12\x11\n\tthread_id\x18\x04 \x01(\t\x12\x15\n\rmetadata_json\x18\x05 \x01(\t\x12\r\n\x05model\x18\x06 \x01(\t\x12\x39\n\x12tool_approval_mode\x18\x07 \x01(\x0e\x32\x1d.runstead.v1.ToolApprovalMode\x12\x0f\n\x07webhook\x18\x0b \x01(\t\x12\x14\n\x0c\x63ontext_json\x18\x08 \x01(\t\x12,\n\x08start_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\x0eif_thread_busy\x18\n \x01(\x0e\x32\x19.runstead.v1.IfThreadBusy\"C\n\x11\x43reateRunResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.runstead.v1.Run\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"5\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x01\"/\n\x0eGetRunResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.runstead.v1.Run\"`\n\x0fListRunsRequest\x12&\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x16.runstead.v1.RunFilter\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"d\n\x10ListRunsResponse\x12\x1e\n\x04runs\x18\x01 \x03(\x0b\x32\x10.runstead.v1.Run\x12\x1c\n\x0fnext_page_token\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x12\n\x10_next_page_token\"@\n\x0fWatchRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x05\x12\x0e\n\x06ticket\x18\x03 \x01(\t\"E\n\x10WatchRunResponse\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.runstead.v1.Event\x12\r\n\x05\x65nded\x18\x02 \x01(\x08\"\"\n\x10\x43\x61ncelRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"2\n\x11\x43\x61ncelRunResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.runstead.v1.Run\"K\n\x12ListPendingRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"\x85\x01\n\x13ListPendingResponse\x12%\n\x07pending\x18\x01 \x03(\x0b\x32\x14.runstead.v1.Pending\x12\x15\n\rpending_total\x18\x02 \x01(\x05\x12\x1c\n\x0fnext_page_token\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x12\n\x10_next_page_token\"\x97\x01\n\x10ResumeRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x12\n\npending_id\x18\x02 \x01(\t\x12\'\n\x08\x64\x65\x63ision\x18\x03 \x01(\x0e\x32\x15.runstead.v1.Decision\x12\x12\n\nvalue_json\x18\x04 \x01(\t\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\x11\n\targs_json\x18\x06 \x01(\t\"2\n\x11ResumeRunResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.runstead.v1.Run\"b\n\x0fGetTraceRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x14\n\x0comit_prompts\x18\x02 \x01(\x08\x12\x15\n\rmodel_call_id\x18\x03 \x01(\t\x12\x12\n\npage_token\x18\x04 \x01(\t\"\xae\x03\n\x10GetTraceResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.runstead.v1.Run\x12&\n\x08\x61ttempts\x18\x02 \x03(\x0b\x32\x14.runstead.v1.Attempt\x12 \n\x05steps\x18\x03 \x03(\x0b\x32\x11.runstead.v1.Step\x12+\n\x0bmodel_calls\x18\x04 \x03(\x0b\x32\x16.runstead.v1.ModelCall\x12)\n\ntool_calls\x18\x05 \x03(\x0b\x32\x15.runstead.v1.ToolCall\x12,\n\x0b\x63heckpoints\x18\x06 \x03(\x0b\x32\x17.runstead.v1.Checkpoint\x12.\n\tdecisions\x18\x07 \x03(\x0b\x32\x1b.runstead.v1.DecisionRecord\x12!\n\x05usage\x18\x08 \x01(\x0b\x32\x12.runstead.v1.Usage\x12\x1c\n\x0fnext_page_token\x18\t \x01(\tH\x00\x88\x01\x01\x12&\n\x05waits\x18\n \x03(\x0b\x32\x17.runstead.v1.WaitRecordB\x12\n\x10_next_page_token\"=\n\x14GetAttachmentRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\rattachment_id\x18\x02 \x01(\t\"M\n\x15GetAttachmentResponse\x12\x12\n\nmedia_type\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"%\n\x13\x43reateTicketRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"V\n\x14\x43reateTicketResponse\x12\x0e\n\x06ticket\x18\x01 \x01(\t\x12.\n\nexpires_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"7\n\x14\x44iffManifestsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61gainst\x18\x02 \x01(\t\"E\n\x15\x44iffManifestsResponse\x12,\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x1b.runstead.v1.ManifestChange\"B\n\x0eManifestChange\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x11\n\tfrom_json\x18\x02 \x01(\t\x12\x0f\n\x07to_json\x18\x03 \x01(\t*~\n\x0cIfThreadBusy\x12\x1e\n\x1aIF_THREAD_BUSY_UNSPECIFIED\x10\x00\x12\x18\n\x14IF_THREAD_BUSY_QUEUE\x10\x01\x12\x19\n\x15IF_THREAD_BUSY_REFUSE\x10\x02\x12\x19\n\x15IF_THREAD_BUSY_CANCEL\x10\x03\x32\xe9\x06\n\nRunService\x12J\n\tCreateRun\x12\x1d.runstead.v1.CreateRunRequest\x1a\x1e.runstead.v1.CreateRunResponse\x12\x41\n\x06GetRun\x12\x1a.runstead.v1.GetRunRequest\x1a\x1b.runstead.v1.GetRunResponse\x12G\n\x08ListRuns\x12\x1c.runstead.v1.ListRunsRequest\x1a\x1d.runstead.v1.ListRunsResponse\x12I\n\x08WatchRun\x12\x1c.runstead.v1.WatchRunRequest\x1a\x1d.runstead.v1.WatchRunResponse0\x01\x12J\n\tCancelRun\x12\x1d.runstead.v1.CancelRunRequest\x1a\x1e.runstead.v1.CancelRunResponse\x12P\n\x0bListPending\x12\x1f.runstead.v1.ListPendingRequest\x1a .runstead.v1.ListPendingResponse\x12J\n\tResumeRun\x12\x1d.runstead.v1.ResumeRunRequest\x1a\x1e.runstead.v1.ResumeRunResponse\x12G\n\x08GetTrace\x12\x1c.runstead.v1.GetTraceRequest\x1a\x1d.runstead.v1.GetTraceResponse\x12X\n\rGetAttachment\x12!.runstead.v1.GetAttachmentRequest\x1a\".runstead.v1.GetAttachmentResponse0\x01\x12S\n\x0c\x43reateTicket\x12 .runstead.v1.CreateTicketRequest\x1a!.runstead.v1.CreateTicketResponse\x12V\n\rDiffManifests\x12!.runstead.v1.DiffManifestsRequest\x1a\".runstead.v1.DiffManifestsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1drunstead/v1/run_service.proto\x12\x0brunstead.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17runstead/v1/event.proto\x1a\x17runstead/v1/graph.proto\x1a\x15runstead/v1/run.proto\x1a\x17runstead/v1/trace.proto\"\xa0\x03\n\x10\x43reateRunRequest\x12\x17\n\x0fidempotency_key\x18\x01 \x01(\t\x12\r\n\x05\x61gent\x18\x02 \x01(\t\x12\x12\n\ninput_json\x18\x03 \x01(\t\x12\x11\n\tthread_id\x18\x04 \x01(\t\x12\x15\n\rmetadata_json\x18\x05 \x01(\t\x12\r\n\x05model\x18\x06 \x01(\t\x12\x39\n\x12tool_approval_mode\x18\x07 \x01(\x0e\x32\x1d.runstead.v1.ToolApprovalMode\x12\x0f\n\x07webhook\x18\x0b \x01(\t\x12\x14\n\x0c\x63ontext_json\x18\x08 \x01(\t\x12,\n\x08start_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\x0eif_thread_busy\x18\n \x01(\x0e\x32\x19.runstead.v1.IfThreadBusy\x12(\n\x05graph\x18\r \x01(\x0b\x32\x19.runstead.v1.GraphOptions\x12*\n\x06thread\x18\x0c \x01(\x0b\x32\x1a.runstead.v1.ThreadOptions\"O\n\rThreadOptions\x12\x12\n\nmust_exist\x18\x01 \x01(\x08\x12\x13\n\x0bis_unlisted\x18\x02 \x01(\x08\x12\x15\n\rmetadata_json\x18\x03 \x01(\t\"C\n\x11\x43reateRunResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.runstead.v1.Run\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"5\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x01\"/\n\x0eGetRunResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.runstead.v1.Run\"`\n\x0fListRunsRequest\x12&\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x16.runstead.v1.RunFilter\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"d\n\x10ListRunsResponse\x12\x1e\n\x04runs\x18\x01 \x03(\x0b\x32\x10.runstead.v1.Run\x12\x1c\n\x0fnext_page_token\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x12\n\x10_next_page_token\"@\n\x0fWatchRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x05\x12\x0e\n\x06ticket\x18\x03 \x01(\t\"E\n\x10WatchRunResponse\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.runstead.v1.Event\x12\r\n\x05\x65nded\x18\x02 \x01(\x08\"5\n\x10\x43\x61ncelRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x11\n\troll_back\x18\x02 \x01(\x08\"2\n\x11\x43\x61ncelRunResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.runstead.v1.Run\"K\n\x12ListPendingRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"\x85\x01\n\x13ListPendingResponse\x12%\n\x07pending\x18\x01 \x03(\x0b\x32\x14.runstead.v1.Pending\x12\x15\n\rpending_total\x18\x02 \x01(\x05\x12\x1c\n\x0fnext_page_token\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x12\n\x10_next_page_token\"\x97\x01\n\x10ResumeRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x12\n\npending_id\x18\x02 \x01(\t\x12\'\n\x08\x64\x65\x63ision\x18\x03 \x01(\x0e\x32\x15.runstead.v1.Decision\x12\x12\n\nvalue_json\x18\x04 \x01(\t\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\x11\n\targs_json\x18\x06 \x01(\t\"2\n\x11ResumeRunResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.runstead.v1.Run\"b\n\x0fGetTraceRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x14\n\x0comit_prompts\x18\x02 \x01(\x08\x12\x15\n\rmodel_call_id\x18\x03 \x01(\t\x12\x12\n\npage_token\x18\x04 \x01(\t\"\xae\x03\n\x10GetTraceResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.runstead.v1.Run\x12&\n\x08\x61ttempts\x18\x02 \x03(\x0b\x32\x14.runstead.v1.Attempt\x12 \n\x05steps\x18\x03 \x03(\x0b\x32\x11.runstead.v1.Step\x12+\n\x0bmodel_calls\x18\x04 \x03(\x0b\x32\x16.runstead.v1.ModelCall\x12)\n\ntool_calls\x18\x05 \x03(\x0b\x32\x15.runstead.v1.ToolCall\x12,\n\x0b\x63heckpoints\x18\x06 \x03(\x0b\x32\x17.runstead.v1.Checkpoint\x12.\n\tdecisions\x18\x07 \x03(\x0b\x32\x1b.runstead.v1.DecisionRecord\x12!\n\x05usage\x18\x08 \x01(\x0b\x32\x12.runstead.v1.Usage\x12\x1c\n\x0fnext_page_token\x18\t \x01(\tH\x00\x88\x01\x01\x12&\n\x05waits\x18\n \x03(\x0b\x32\x17.runstead.v1.WaitRecordB\x12\n\x10_next_page_token\"=\n\x14GetAttachmentRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\rattachment_id\x18\x02 \x01(\t\"M\n\x15GetAttachmentResponse\x12\x12\n\nmedia_type\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"%\n\x13\x43reateTicketRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"V\n\x14\x43reateTicketResponse\x12\x0e\n\x06ticket\x18\x01 \x01(\t\x12.\n\nexpires_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"7\n\x14\x44iffManifestsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61gainst\x18\x02 \x01(\t\"E\n\x15\x44iffManifestsResponse\x12,\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x1b.runstead.v1.ManifestChange\"B\n\x0eManifestChange\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x11\n\tfrom_json\x18\x02 \x01(\t\x12\x0f\n\x07to_json\x18\x03 \x01(\t*\x9c\x01\n\x0cIfThreadBusy\x12\x1e\n\x1aIF_THREAD_BUSY_UNSPECIFIED\x10\x00\x12\x18\n\x14IF_THREAD_BUSY_QUEUE\x10\x01\x12\x19\n\x15IF_THREAD_BUSY_REFUSE\x10\x02\x12\x19\n\x15IF_THREAD_BUSY_CANCEL\x10\x03\x12\x1c\n\x18IF_THREAD_BUSY_ROLL_BACK\x10\x04\x32\xe9\x06\n\nRunService\x12J\n\tCreateRun\x12\x1d.runstead.v1.CreateRunRequest\x1a\x1e.runstead.v1.CreateRunResponse\x12\x41\n\x06GetRun\x12\x1a.runstead.v1.GetRunRequest\x1a\x1b.runstead.v1.GetRunResponse\x12G\n\x08ListRuns\x12\x1c.runstead.v1.ListRunsRequest\x1a\x1d.runstead.v1.ListRunsResponse\x12I\n\x08WatchRun\x12\x1c.runstead.v1.WatchRunRequest\x1a\x1d.runstead.v1.WatchRunResponse0\x01\x12J\n\tCancelRun\x12\x1d.runstead.v1.CancelRunRequest\x1a\x1e.runstead.v1.CancelRunResponse\x12P\n\x0bListPending\x12\x1f.runstead.v1.ListPendingRequest\x1a .runstead.v1.ListPendingResponse\x12J\n\tResumeRun\x12\x1d.runstead.v1.ResumeRunRequest\x1a\x1e.runstead.v1.ResumeRunResponse\x12G\n\x08GetTrace\x12\x1c.runstead.v1.GetTraceRequest\x1a\x1d.runstead.v1.GetTraceResponse\x12X\n\rGetAttachment\x12!.runstead.v1.GetAttachmentRequest\x1a\".runstead.v1.GetAttachmentResponse0\x01\x12S\n\x0c\x43reateTicket\x12 .runstead.v1.CreateTicketRequest\x1a!.runstead.v1.CreateTicketResponse\x12V\n\rDiffManifests\x12!.runstead.v1.DiffManifestsRequest\x1a\".runstead.v1.DiffManifestsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'runstead.v1.run_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_IFTHREADBUSY']._serialized_start=2500
-  _globals['_IFTHREADBUSY']._serialized_end=2626
-  _globals['_CREATERUNREQUEST']._serialized_start=153
-  _globals['_CREATERUNREQUEST']._serialized_end=483
-  _globals['_CREATERUNRESPONSE']._serialized_start=485
-  _globals['_CREATERUNRESPONSE']._serialized_end=552
-  _globals['_GETRUNREQUEST']._serialized_start=554
-  _globals['_GETRUNREQUEST']._serialized_end=607
-  _globals['_GETRUNRESPONSE']._serialized_start=609
-  _globals['_GETRUNRESPONSE']._serialized_end=656
-  _globals['_LISTRUNSREQUEST']._serialized_start=658
-  _globals['_LISTRUNSREQUEST']._serialized_end=754
-  _globals['_LISTRUNSRESPONSE']._serialized_start=756
-  _globals['_LISTRUNSRESPONSE']._serialized_end=856
-  _globals['_WATCHRUNREQUEST']._serialized_start=858
-  _globals['_WATCHRUNREQUEST']._serialized_end=922
-  _globals['_WATCHRUNRESPONSE']._serialized_start=924
-  _globals['_WATCHRUNRESPONSE']._serialized_end=993
-  _globals['_CANCELRUNREQUEST']._serialized_start=995
-  _globals['_CANCELRUNREQUEST']._serialized_end=1029
-  _globals['_CANCELRUNRESPONSE']._serialized_start=1031
-  _globals['_CANCELRUNRESPONSE']._serialized_end=1081
-  _globals['_LISTPENDINGREQUEST']._serialized_start=1083
-  _globals['_LISTPENDINGREQUEST']._serialized_end=1158
-  _globals['_LISTPENDINGRESPONSE']._serialized_start=1161
-  _globals['_LISTPENDINGRESPONSE']._serialized_end=1294
-  _globals['_RESUMERUNREQUEST']._serialized_start=1297
-  _globals['_RESUMERUNREQUEST']._serialized_end=1448
-  _globals['_RESUMERUNRESPONSE']._serialized_start=1450
-  _globals['_RESUMERUNRESPONSE']._serialized_end=1500
-  _globals['_GETTRACEREQUEST']._serialized_start=1502
-  _globals['_GETTRACEREQUEST']._serialized_end=1600
-  _globals['_GETTRACERESPONSE']._serialized_start=1603
-  _globals['_GETTRACERESPONSE']._serialized_end=2033
-  _globals['_GETATTACHMENTREQUEST']._serialized_start=2035
-  _globals['_GETATTACHMENTREQUEST']._serialized_end=2096
-  _globals['_GETATTACHMENTRESPONSE']._serialized_start=2098
-  _globals['_GETATTACHMENTRESPONSE']._serialized_end=2175
-  _globals['_CREATETICKETREQUEST']._serialized_start=2177
-  _globals['_CREATETICKETREQUEST']._serialized_end=2214
-  _globals['_CREATETICKETRESPONSE']._serialized_start=2216
-  _globals['_CREATETICKETRESPONSE']._serialized_end=2302
-  _globals['_DIFFMANIFESTSREQUEST']._serialized_start=2304
-  _globals['_DIFFMANIFESTSREQUEST']._serialized_end=2359
-  _globals['_DIFFMANIFESTSRESPONSE']._serialized_start=2361
-  _globals['_DIFFMANIFESTSRESPONSE']._serialized_end=2430
-  _globals['_MANIFESTCHANGE']._serialized_start=2432
-  _globals['_MANIFESTCHANGE']._serialized_end=2498
-  _globals['_RUNSERVICE']._serialized_start=2629
-  _globals['_RUNSERVICE']._serialized_end=3502
+  _globals['_IFTHREADBUSY']._serialized_start=2712
+  _globals['_IFTHREADBUSY']._serialized_end=2868
+  _globals['_CREATERUNREQUEST']._serialized_start=178
+  _globals['_CREATERUNREQUEST']._serialized_end=594
+  _globals['_THREADOPTIONS']._serialized_start=596
+  _globals['_THREADOPTIONS']._serialized_end=675
+  _globals['_CREATERUNRESPONSE']._serialized_start=677
+  _globals['_CREATERUNRESPONSE']._serialized_end=744
+  _globals['_GETRUNREQUEST']._serialized_start=746
+  _globals['_GETRUNREQUEST']._serialized_end=799
+  _globals['_GETRUNRESPONSE']._serialized_start=801
+  _globals['_GETRUNRESPONSE']._serialized_end=848
+  _globals['_LISTRUNSREQUEST']._serialized_start=850
+  _globals['_LISTRUNSREQUEST']._serialized_end=946
+  _globals['_LISTRUNSRESPONSE']._serialized_start=948
+  _globals['_LISTRUNSRESPONSE']._serialized_end=1048
+  _globals['_WATCHRUNREQUEST']._serialized_start=1050
+  _globals['_WATCHRUNREQUEST']._serialized_end=1114
+  _globals['_WATCHRUNRESPONSE']._serialized_start=1116
+  _globals['_WATCHRUNRESPONSE']._serialized_end=1185
+  _globals['_CANCELRUNREQUEST']._serialized_start=1187
+  _globals['_CANCELRUNREQUEST']._serialized_end=1240
+  _globals['_CANCELRUNRESPONSE']._serialized_start=1242
+  _globals['_CANCELRUNRESPONSE']._serialized_end=1292
+  _globals['_LISTPENDINGREQUEST']._serialized_start=1294
+  _globals['_LISTPENDINGREQUEST']._serialized_end=1369
+  _globals['_LISTPENDINGRESPONSE']._serialized_start=1372
+  _globals['_LISTPENDINGRESPONSE']._serialized_end=1505
+  _globals['_RESUMERUNREQUEST']._serialized_start=1508
+  _globals['_RESUMERUNREQUEST']._serialized_end=1659
+  _globals['_RESUMERUNRESPONSE']._serialized_start=1661
+  _globals['_RESUMERUNRESPONSE']._serialized_end=1711
+  _globals['_GETTRACEREQUEST']._serialized_start=1713
+  _globals['_GETTRACEREQUEST']._serialized_end=1811
+  _globals['_GETTRACERESPONSE']._serialized_start=1814
+  _globals['_GETTRACERESPONSE']._serialized_end=2244
+  _globals['_GETATTACHMENTREQUEST']._serialized_start=2246
+  _globals['_GETATTACHMENTREQUEST']._serialized_end=2307
+  _globals['_GETATTACHMENTRESPONSE']._serialized_start=2309
+  _globals['_GETATTACHMENTRESPONSE']._serialized_end=2386
+  _globals['_CREATETICKETREQUEST']._serialized_start=2388
+  _globals['_CREATETICKETREQUEST']._serialized_end=2425
+  _globals['_CREATETICKETRESPONSE']._serialized_start=2427
+  _globals['_CREATETICKETRESPONSE']._serialized_end=2513
+  _globals['_DIFFMANIFESTSREQUEST']._serialized_start=2515
+  _globals['_DIFFMANIFESTSREQUEST']._serialized_end=2570
+  _globals['_DIFFMANIFESTSRESPONSE']._serialized_start=2572
+  _globals['_DIFFMANIFESTSRESPONSE']._serialized_end=2641
+  _globals['_MANIFESTCHANGE']._serialized_start=2643
+  _globals['_MANIFESTCHANGE']._serialized_end=2709
+  _globals['_RUNSERVICE']._serialized_start=2871
+  _globals['_RUNSERVICE']._serialized_end=3744
 # @@protoc_insertion_point(module_scope)

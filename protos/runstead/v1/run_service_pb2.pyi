@@ -10,6 +10,7 @@ from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from runstead.v1 import event_pb2 as _event_pb2
+from runstead.v1 import graph_pb2 as _graph_pb2
 from runstead.v1 import run_pb2 as _run_pb2
 from runstead.v1 import trace_pb2 as _trace_pb2
 import builtins as _builtins
@@ -36,6 +37,8 @@ class _IfThreadBusyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_IfThread
     """No run is made, and the refusal is `THREAD_BUSY`."""
     IF_THREAD_BUSY_CANCEL: _IfThreadBusy.ValueType  # 3
     """They are cancelled, and the new run starts once they have stopped."""
+    IF_THREAD_BUSY_ROLL_BACK: _IfThreadBusy.ValueType  # 4
+    """The same, with `CancelRunRequest.roll_back`."""
 
 class IfThreadBusy(_IfThreadBusy, metaclass=_IfThreadBusyEnumTypeWrapper):
     """What a creation does if its thread has runs that have not ended."""
@@ -47,6 +50,8 @@ IF_THREAD_BUSY_REFUSE: IfThreadBusy.ValueType  # 2
 """No run is made, and the refusal is `THREAD_BUSY`."""
 IF_THREAD_BUSY_CANCEL: IfThreadBusy.ValueType  # 3
 """They are cancelled, and the new run starts once they have stopped."""
+IF_THREAD_BUSY_ROLL_BACK: IfThreadBusy.ValueType  # 4
+"""The same, with `CancelRunRequest.roll_back`."""
 Global___IfThreadBusy: _TypeAlias = IfThreadBusy  # noqa: Y015
 
 @_typing.final
@@ -64,6 +69,8 @@ class CreateRunRequest(_message.Message):
     CONTEXT_JSON_FIELD_NUMBER: _builtins.int
     START_AT_FIELD_NUMBER: _builtins.int
     IF_THREAD_BUSY_FIELD_NUMBER: _builtins.int
+    GRAPH_FIELD_NUMBER: _builtins.int
+    THREAD_FIELD_NUMBER: _builtins.int
     idempotency_key: _builtins.str
     """Required; unique within the org."""
     agent: _builtins.str
@@ -89,6 +96,10 @@ class CreateRunRequest(_message.Message):
     def start_at(self) -> _timestamp_pb2.Timestamp:
         """The run starts no sooner. Later runs of its thread still wait for it."""
 
+    @_builtins.property
+    def graph(self) -> _graph_pb2.GraphOptions: ...
+    @_builtins.property
+    def thread(self) -> Global___ThreadOptions: ...
     def __init__(
         self,
         *,
@@ -103,14 +114,46 @@ class CreateRunRequest(_message.Message):
         context_json: _builtins.str = ...,
         start_at: _timestamp_pb2.Timestamp | None = ...,
         if_thread_busy: Global___IfThreadBusy.ValueType = ...,
+        graph: _graph_pb2.GraphOptions | None = ...,
+        thread: Global___ThreadOptions | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["start_at", b"start_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["graph", b"graph", "start_at", b"start_at", "thread", b"thread"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "context_json", b"context_json", "idempotency_key", b"idempotency_key", "if_thread_busy", b"if_thread_busy", "input_json", b"input_json", "metadata_json", b"metadata_json", "model", b"model", "start_at", b"start_at", "thread_id", b"thread_id", "tool_approval_mode", b"tool_approval_mode", "webhook", b"webhook"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "context_json", b"context_json", "graph", b"graph", "idempotency_key", b"idempotency_key", "if_thread_busy", b"if_thread_busy", "input_json", b"input_json", "metadata_json", b"metadata_json", "model", b"model", "start_at", b"start_at", "thread", b"thread", "thread_id", b"thread_id", "tool_approval_mode", b"tool_approval_mode", "webhook", b"webhook"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CreateRunRequest: _TypeAlias = CreateRunRequest  # noqa: Y015
+
+@_typing.final
+class ThreadOptions(_message.Message):
+    """What a creation asks of its thread. It is no part of what makes two requests the same."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MUST_EXIST_FIELD_NUMBER: _builtins.int
+    IS_UNLISTED_FIELD_NUMBER: _builtins.int
+    METADATA_JSON_FIELD_NUMBER: _builtins.int
+    must_exist: _builtins.bool
+    """Refuse with `THREAD_NOT_FOUND`, and do not start the thread."""
+    is_unlisted: _builtins.bool
+    """If the thread is started: no search finds it, unless by its id."""
+    metadata_json: _builtins.str
+    """An object, whose keys are set in the thread's metadata."""
+    def __init__(
+        self,
+        *,
+        must_exist: _builtins.bool = ...,
+        is_unlisted: _builtins.bool = ...,
+        metadata_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_unlisted", b"is_unlisted", "metadata_json", b"metadata_json", "must_exist", b"must_exist"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ThreadOptions: _TypeAlias = ThreadOptions  # noqa: Y015
 
 @_typing.final
 class CreateRunResponse(_message.Message):
@@ -287,15 +330,21 @@ class CancelRunRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     RUN_ID_FIELD_NUMBER: _builtins.int
+    ROLL_BACK_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
+    roll_back: _builtins.bool
+    """Also take back what its newest segment wrote to the thread's state, unless that has ended in a pause or
+    the run has claimed an effect.
+    """
     def __init__(
         self,
         *,
         run_id: _builtins.str = ...,
+        roll_back: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["roll_back", b"roll_back", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

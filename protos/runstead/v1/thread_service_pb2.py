@@ -22,19 +22,68 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from runstead.v1 import graph_pb2 as runstead_dot_v1_dot_graph__pb2
+from runstead.v1 import run_pb2 as runstead_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runstead/v1/thread_service.proto\x12\x0brunstead.v1\"\'\n\x12\x45raseThreadRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\"*\n\x13\x45raseThreadResponse\x12\x13\n\x0b\x65rased_runs\x18\x01 \x01(\x05\x32\x61\n\rThreadService\x12P\n\x0b\x45raseThread\x12\x1f.runstead.v1.EraseThreadRequest\x1a .runstead.v1.EraseThreadResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runstead/v1/thread_service.proto\x12\x0brunstead.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17runstead/v1/graph.proto\x1a\x15runstead/v1/run.proto\"\x82\x04\n\x06Thread\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x12\n\x05\x61gent\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x12\n\ncreated_by\x18\x03 \x01(\t\x12)\n\x06status\x18\x04 \x01(\x0e\x32\x19.runstead.v1.ThreadStatus\x12\x15\n\rmetadata_json\x18\x05 \x01(\t\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nupdated_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x0bttl_seconds\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12$\n\x05\x65rror\x18\t \x01(\x0b\x32\x15.runstead.v1.RunError\x12\'\n\x05state\x18\n \x01(\x0b\x32\x18.runstead.v1.ThreadState\x12\x1b\n\x0e\x63urrent_run_id\x18\x0b \x01(\tH\x02\x88\x01\x01\x12%\n\x07pending\x18\x0c \x03(\x0b\x32\x14.runstead.v1.Pending\x12\x1a\n\rcheckpoint_id\x18\r \x01(\tH\x03\x88\x01\x01\x12\x13\n\x0bis_unlisted\x18\x0e \x01(\x08\x42\x08\n\x06_agentB\x0e\n\x0c_ttl_secondsB\x11\n\x0f_current_run_idB\x10\n\x0e_checkpoint_id\"x\n\x13\x43reateThreadRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\r\n\x05\x61gent\x18\x02 \x01(\t\x12\x15\n\rmetadata_json\x18\x03 \x01(\t\x12\x18\n\x0bttl_seconds\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_ttl_seconds\"L\n\x14\x43reateThreadResponse\x12#\n\x06thread\x18\x01 \x01(\x0b\x32\x13.runstead.v1.Thread\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"9\n\x10GetThreadRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x12\n\nwith_state\x18\x02 \x01(\x08\"8\n\x11GetThreadResponse\x12#\n\x06thread\x18\x01 \x01(\x0b\x32\x13.runstead.v1.Thread\"\x97\x02\n\x14SearchThreadsRequest\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12)\n\x06status\x18\x02 \x01(\x0e\x32\x19.runstead.v1.ThreadStatus\x12\x15\n\rmetadata_json\x18\x03 \x03(\t\x12\x13\n\x0bvalues_json\x18\x04 \x01(\t\x12\x12\n\nthread_ids\x18\x05 \x03(\t\x12\'\n\x05order\x18\x06 \x01(\x0e\x32\x18.runstead.v1.ThreadOrder\x12\x11\n\tascending\x18\x07 \x01(\x08\x12\x0e\n\x06offset\x18\x08 \x01(\x05\x12\x11\n\tpage_size\x18\t \x01(\x05\x12\x12\n\nwith_state\x18\n \x01(\x08\x12\x12\n\nwith_total\x18\x0b \x01(\x08\"\x85\x01\n\x15SearchThreadsResponse\x12$\n\x07threads\x18\x01 \x03(\x0b\x32\x13.runstead.v1.Thread\x12\x18\n\x0bnext_offset\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x12\n\x05total\x18\x03 \x01(\x05H\x01\x88\x01\x01\x42\x0e\n\x0c_next_offsetB\x08\n\x06_total\"i\n\x13UpdateThreadRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x15\n\rmetadata_json\x18\x02 \x01(\t\x12\x18\n\x0bttl_seconds\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_ttl_seconds\";\n\x14UpdateThreadResponse\x12#\n\x06thread\x18\x01 \x01(\x0b\x32\x13.runstead.v1.Thread\"&\n\x11\x43opyThreadRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\"9\n\x12\x43opyThreadResponse\x12#\n\x06thread\x18\x01 \x01(\x0b\x32\x13.runstead.v1.Thread\"(\n\x13\x44\x65leteThreadRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\"\x16\n\x14\x44\x65leteThreadResponse\"\'\n\x12\x45raseThreadRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\"*\n\x13\x45raseThreadResponse\x12\x13\n\x0b\x65rased_runs\x18\x01 \x01(\x05\"v\n\x0fGetStateRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x15\n\rcheckpoint_id\x18\x02 \x01(\t\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x0e\n\x06run_id\x18\x04 \x01(\t\x12\x16\n\x0ewith_subgraphs\x18\x05 \x01(\x08\"\x8f\x01\n\x10GetStateResponse\x12\'\n\x05state\x18\x01 \x01(\x0b\x32\x18.runstead.v1.ThreadState\x12+\n\tsubgraphs\x18\x02 \x03(\x0b\x32\x18.runstead.v1.ThreadState\x12%\n\x07pending\x18\x03 \x03(\x0b\x32\x14.runstead.v1.Pending\"\x8a\x01\n\x11ListStatesRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x15\n\rcheckpoint_id\x18\x03 \x01(\t\x12\x0e\n\x06\x62\x65\x66ore\x18\x04 \x01(\t\x12\x15\n\rmetadata_json\x18\x05 \x01(\t\x12\x11\n\tpage_size\x18\x06 \x01(\x05\"\x8f\x01\n\x12ListStatesResponse\x12(\n\x06states\x18\x01 \x03(\x0b\x32\x18.runstead.v1.ThreadState\x12\x18\n\x0bnext_before\x18\x02 \x01(\tH\x00\x88\x01\x01\x12%\n\x07pending\x18\x03 \x03(\x0b\x32\x14.runstead.v1.PendingB\x0e\n\x0c_next_before\"\x9c\x01\n\x12UpdateStateRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x02 \x01(\t\x12*\n\nsupersteps\x18\x03 \x03(\x0b\x32\x16.runstead.v1.Superstep\x12.\n\ncheckpoint\x18\x04 \x01(\x0b\x32\x1a.runstead.v1.CheckpointRef\"6\n\tSuperstep\x12)\n\x07updates\x18\x01 \x03(\x0b\x32\x18.runstead.v1.StateUpdate\"I\n\x0bStateUpdate\x12\x13\n\x0bvalues_json\x18\x01 \x01(\t\x12\x14\n\x0c\x63ommand_json\x18\x02 \x01(\t\x12\x0f\n\x07\x61s_node\x18\x03 \x01(\t\"U\n\x13UpdateStateResponse\x12.\n\ncheckpoint\x18\x01 \x01(\x0b\x32\x1a.runstead.v1.CheckpointRef\x12\x0e\n\x06run_id\x18\x02 \x01(\t*\x96\x01\n\x0cThreadStatus\x12\x1d\n\x19THREAD_STATUS_UNSPECIFIED\x10\x00\x12\x16\n\x12THREAD_STATUS_IDLE\x10\x01\x12\x16\n\x12THREAD_STATUS_BUSY\x10\x02\x12\x1d\n\x19THREAD_STATUS_INTERRUPTED\x10\x03\x12\x18\n\x14THREAD_STATUS_FAILED\x10\x04*\x9a\x01\n\x0bThreadOrder\x12\x1c\n\x18THREAD_ORDER_UNSPECIFIED\x10\x00\x12\x1b\n\x17THREAD_ORDER_CREATED_AT\x10\x01\x12\x1b\n\x17THREAD_ORDER_UPDATED_AT\x10\x02\x12\x1a\n\x16THREAD_ORDER_THREAD_ID\x10\x03\x12\x17\n\x13THREAD_ORDER_STATUS\x10\x04\x32\xbd\x06\n\rThreadService\x12S\n\x0c\x43reateThread\x12 .runstead.v1.CreateThreadRequest\x1a!.runstead.v1.CreateThreadResponse\x12J\n\tGetThread\x12\x1d.runstead.v1.GetThreadRequest\x1a\x1e.runstead.v1.GetThreadResponse\x12V\n\rSearchThreads\x12!.runstead.v1.SearchThreadsRequest\x1a\".runstead.v1.SearchThreadsResponse\x12S\n\x0cUpdateThread\x12 .runstead.v1.UpdateThreadRequest\x1a!.runstead.v1.UpdateThreadResponse\x12M\n\nCopyThread\x12\x1e.runstead.v1.CopyThreadRequest\x1a\x1f.runstead.v1.CopyThreadResponse\x12S\n\x0c\x44\x65leteThread\x12 .runstead.v1.DeleteThreadRequest\x1a!.runstead.v1.DeleteThreadResponse\x12P\n\x0b\x45raseThread\x12\x1f.runstead.v1.EraseThreadRequest\x1a .runstead.v1.EraseThreadResponse\x12G\n\x08GetState\x12\x1c.runstead.v1.GetStateRequest\x1a\x1d.runstead.v1.GetStateResponse\x12M\n\nListStates\x12\x1e.runstead.v1.ListStatesRequest\x1a\x1f.runstead.v1.ListStatesResponse\x12P\n\x0bUpdateState\x12\x1f.runstead.v1.UpdateStateRequest\x1a .runstead.v1.UpdateStateResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'runstead.v1.thread_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ERASETHREADREQUEST']._serialized_start=49
-  _globals['_ERASETHREADREQUEST']._serialized_end=88
-  _globals['_ERASETHREADRESPONSE']._serialized_start=90
-  _globals['_ERASETHREADRESPONSE']._serialized_end=132
-  _globals['_THREADSERVICE']._serialized_start=134
-  _globals['_THREADSERVICE']._serialized_end=231
+  _globals['_THREADSTATUS']._serialized_start=2731
+  _globals['_THREADSTATUS']._serialized_end=2881
+  _globals['_THREADORDER']._serialized_start=2884
+  _globals['_THREADORDER']._serialized_end=3038
+  _globals['_THREAD']._serialized_start=131
+  _globals['_THREAD']._serialized_end=645
+  _globals['_CREATETHREADREQUEST']._serialized_start=647
+  _globals['_CREATETHREADREQUEST']._serialized_end=767
+  _globals['_CREATETHREADRESPONSE']._serialized_start=769
+  _globals['_CREATETHREADRESPONSE']._serialized_end=845
+  _globals['_GETTHREADREQUEST']._serialized_start=847
+  _globals['_GETTHREADREQUEST']._serialized_end=904
+  _globals['_GETTHREADRESPONSE']._serialized_start=906
+  _globals['_GETTHREADRESPONSE']._serialized_end=962
+  _globals['_SEARCHTHREADSREQUEST']._serialized_start=965
+  _globals['_SEARCHTHREADSREQUEST']._serialized_end=1244
+  _globals['_SEARCHTHREADSRESPONSE']._serialized_start=1247
+  _globals['_SEARCHTHREADSRESPONSE']._serialized_end=1380
+  _globals['_UPDATETHREADREQUEST']._serialized_start=1382
+  _globals['_UPDATETHREADREQUEST']._serialized_end=1487
+  _globals['_UPDATETHREADRESPONSE']._serialized_start=1489
+  _globals['_UPDATETHREADRESPONSE']._serialized_end=1548
+  _globals['_COPYTHREADREQUEST']._serialized_start=1550
+  _globals['_COPYTHREADREQUEST']._serialized_end=1588
+  _globals['_COPYTHREADRESPONSE']._serialized_start=1590
+  _globals['_COPYTHREADRESPONSE']._serialized_end=1647
+  _globals['_DELETETHREADREQUEST']._serialized_start=1649
+  _globals['_DELETETHREADREQUEST']._serialized_end=1689
+  _globals['_DELETETHREADRESPONSE']._serialized_start=1691
+  _globals['_DELETETHREADRESPONSE']._serialized_end=1713
+  _globals['_ERASETHREADREQUEST']._serialized_start=1715
+  _globals['_ERASETHREADREQUEST']._serialized_end=1754
+  _globals['_ERASETHREADRESPONSE']._serialized_start=1756
+  _globals['_ERASETHREADRESPONSE']._serialized_end=1798
+  _globals['_GETSTATEREQUEST']._serialized_start=1800
+  _globals['_GETSTATEREQUEST']._serialized_end=1918
+  _globals['_GETSTATERESPONSE']._serialized_start=1921
+  _globals['_GETSTATERESPONSE']._serialized_end=2064
+  _globals['_LISTSTATESREQUEST']._serialized_start=2067
+  _globals['_LISTSTATESREQUEST']._serialized_end=2205
+  _globals['_LISTSTATESRESPONSE']._serialized_start=2208
+  _globals['_LISTSTATESRESPONSE']._serialized_end=2351
+  _globals['_UPDATESTATEREQUEST']._serialized_start=2354
+  _globals['_UPDATESTATEREQUEST']._serialized_end=2510
+  _globals['_SUPERSTEP']._serialized_start=2512
+  _globals['_SUPERSTEP']._serialized_end=2566
+  _globals['_STATEUPDATE']._serialized_start=2568
+  _globals['_STATEUPDATE']._serialized_end=2641
+  _globals['_UPDATESTATERESPONSE']._serialized_start=2643
+  _globals['_UPDATESTATERESPONSE']._serialized_end=2728
+  _globals['_THREADSERVICE']._serialized_start=3041
+  _globals['_THREADSERVICE']._serialized_end=3870
 # @@protoc_insertion_point(module_scope)

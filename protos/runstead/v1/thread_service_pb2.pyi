@@ -3,8 +3,14 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from runstead.v1 import graph_pb2 as _graph_pb2
+from runstead.v1 import run_pb2 as _run_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -15,6 +21,455 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _ThreadStatus:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ThreadStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ThreadStatus.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    THREAD_STATUS_UNSPECIFIED: _ThreadStatus.ValueType  # 0
+    THREAD_STATUS_IDLE: _ThreadStatus.ValueType  # 1
+    THREAD_STATUS_BUSY: _ThreadStatus.ValueType  # 2
+    """A run is queued or running."""
+    THREAD_STATUS_INTERRUPTED: _ThreadStatus.ValueType  # 3
+    """A run waits for a person, or the graph has stopped with tasks left."""
+    THREAD_STATUS_FAILED: _ThreadStatus.ValueType  # 4
+    """The last run failed."""
+
+class ThreadStatus(_ThreadStatus, metaclass=_ThreadStatusEnumTypeWrapper): ...
+
+THREAD_STATUS_UNSPECIFIED: ThreadStatus.ValueType  # 0
+THREAD_STATUS_IDLE: ThreadStatus.ValueType  # 1
+THREAD_STATUS_BUSY: ThreadStatus.ValueType  # 2
+"""A run is queued or running."""
+THREAD_STATUS_INTERRUPTED: ThreadStatus.ValueType  # 3
+"""A run waits for a person, or the graph has stopped with tasks left."""
+THREAD_STATUS_FAILED: ThreadStatus.ValueType  # 4
+"""The last run failed."""
+Global___ThreadStatus: _TypeAlias = ThreadStatus  # noqa: Y015
+
+class _ThreadOrder:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ThreadOrderEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ThreadOrder.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    THREAD_ORDER_UNSPECIFIED: _ThreadOrder.ValueType  # 0
+    """By creation."""
+    THREAD_ORDER_CREATED_AT: _ThreadOrder.ValueType  # 1
+    THREAD_ORDER_UPDATED_AT: _ThreadOrder.ValueType  # 2
+    THREAD_ORDER_THREAD_ID: _ThreadOrder.ValueType  # 3
+    THREAD_ORDER_STATUS: _ThreadOrder.ValueType  # 4
+
+class ThreadOrder(_ThreadOrder, metaclass=_ThreadOrderEnumTypeWrapper): ...
+
+THREAD_ORDER_UNSPECIFIED: ThreadOrder.ValueType  # 0
+"""By creation."""
+THREAD_ORDER_CREATED_AT: ThreadOrder.ValueType  # 1
+THREAD_ORDER_UPDATED_AT: ThreadOrder.ValueType  # 2
+THREAD_ORDER_THREAD_ID: ThreadOrder.ValueType  # 3
+THREAD_ORDER_STATUS: ThreadOrder.ValueType  # 4
+Global___ThreadOrder: _TypeAlias = ThreadOrder  # noqa: Y015
+
+@_typing.final
+class Thread(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
+    CREATED_BY_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    METADATA_JSON_FIELD_NUMBER: _builtins.int
+    CREATED_AT_FIELD_NUMBER: _builtins.int
+    UPDATED_AT_FIELD_NUMBER: _builtins.int
+    TTL_SECONDS_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    CURRENT_RUN_ID_FIELD_NUMBER: _builtins.int
+    PENDING_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
+    IS_UNLISTED_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    agent: _builtins.str
+    """Absent until the first run, unless it was given at creation."""
+    created_by: _builtins.str
+    status: Global___ThreadStatus.ValueType
+    metadata_json: _builtins.str
+    ttl_seconds: _builtins.float
+    """The thread is deleted when this long has passed since its last change."""
+    current_run_id: _builtins.str
+    """The run that has not ended and is first in line."""
+    checkpoint_id: _builtins.str
+    """The newest checkpoint of the thread's graph."""
+    is_unlisted: _builtins.bool
+    """No search finds it, unless by its id."""
+    @_builtins.property
+    def created_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def updated_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def error(self) -> _run_pb2.RunError:
+        """With `FAILED`."""
+
+    @_builtins.property
+    def state(self) -> _graph_pb2.ThreadState:
+        """Only on request."""
+
+    @_builtins.property
+    def pending(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Pending]:
+        """With `state`: what that run needs of a person, as in `Run`."""
+
+    def __init__(
+        self,
+        *,
+        thread_id: _builtins.str = ...,
+        agent: _builtins.str | None = ...,
+        created_by: _builtins.str = ...,
+        status: Global___ThreadStatus.ValueType = ...,
+        metadata_json: _builtins.str = ...,
+        created_at: _timestamp_pb2.Timestamp | None = ...,
+        updated_at: _timestamp_pb2.Timestamp | None = ...,
+        ttl_seconds: _builtins.float | None = ...,
+        error: _run_pb2.RunError | None = ...,
+        state: _graph_pb2.ThreadState | None = ...,
+        current_run_id: _builtins.str | None = ...,
+        pending: _abc.Iterable[_run_pb2.Pending] | None = ...,
+        checkpoint_id: _builtins.str | None = ...,
+        is_unlisted: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_agent", b"_agent", "_checkpoint_id", b"_checkpoint_id", "_current_run_id", b"_current_run_id", "_ttl_seconds", b"_ttl_seconds", "agent", b"agent", "checkpoint_id", b"checkpoint_id", "created_at", b"created_at", "current_run_id", b"current_run_id", "error", b"error", "state", b"state", "ttl_seconds", b"ttl_seconds", "updated_at", b"updated_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_agent", b"_agent", "_checkpoint_id", b"_checkpoint_id", "_current_run_id", b"_current_run_id", "_ttl_seconds", b"_ttl_seconds", "agent", b"agent", "checkpoint_id", b"checkpoint_id", "created_at", b"created_at", "created_by", b"created_by", "current_run_id", b"current_run_id", "error", b"error", "is_unlisted", b"is_unlisted", "metadata_json", b"metadata_json", "pending", b"pending", "state", b"state", "status", b"status", "thread_id", b"thread_id", "ttl_seconds", b"ttl_seconds", "updated_at", b"updated_at"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__agent: _TypeAlias = _typing.Literal["agent"]  # noqa: Y015
+    _WhichOneofArgType__agent: _TypeAlias = _typing.Literal["_agent", b"_agent"]  # noqa: Y015
+    _WhichOneofReturnType__checkpoint_id: _TypeAlias = _typing.Literal["checkpoint_id"]  # noqa: Y015
+    _WhichOneofArgType__checkpoint_id: _TypeAlias = _typing.Literal["_checkpoint_id", b"_checkpoint_id"]  # noqa: Y015
+    _WhichOneofReturnType__current_run_id: _TypeAlias = _typing.Literal["current_run_id"]  # noqa: Y015
+    _WhichOneofArgType__current_run_id: _TypeAlias = _typing.Literal["_current_run_id", b"_current_run_id"]  # noqa: Y015
+    _WhichOneofReturnType__ttl_seconds: _TypeAlias = _typing.Literal["ttl_seconds"]  # noqa: Y015
+    _WhichOneofArgType__ttl_seconds: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__agent) -> _WhichOneofReturnType__agent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__checkpoint_id) -> _WhichOneofReturnType__checkpoint_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__current_run_id) -> _WhichOneofReturnType__current_run_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ttl_seconds) -> _WhichOneofReturnType__ttl_seconds | None: ...
+
+Global___Thread: _TypeAlias = Thread  # noqa: Y015
+
+@_typing.final
+class CreateThreadRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
+    METADATA_JSON_FIELD_NUMBER: _builtins.int
+    TTL_SECONDS_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    """A new UUID by default."""
+    agent: _builtins.str
+    metadata_json: _builtins.str
+    """An object of at most 64 KiB."""
+    ttl_seconds: _builtins.float
+    def __init__(
+        self,
+        *,
+        thread_id: _builtins.str = ...,
+        agent: _builtins.str = ...,
+        metadata_json: _builtins.str = ...,
+        ttl_seconds: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds", "ttl_seconds", b"ttl_seconds"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds", "agent", b"agent", "metadata_json", b"metadata_json", "thread_id", b"thread_id", "ttl_seconds", b"ttl_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__ttl_seconds: _TypeAlias = _typing.Literal["ttl_seconds"]  # noqa: Y015
+    _WhichOneofArgType__ttl_seconds: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ttl_seconds) -> _WhichOneofReturnType__ttl_seconds | None: ...
+
+Global___CreateThreadRequest: _TypeAlias = CreateThreadRequest  # noqa: Y015
+
+@_typing.final
+class CreateThreadResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_FIELD_NUMBER: _builtins.int
+    CREATED_FIELD_NUMBER: _builtins.int
+    created: _builtins.bool
+    @_builtins.property
+    def thread(self) -> Global___Thread: ...
+    def __init__(
+        self,
+        *,
+        thread: Global___Thread | None = ...,
+        created: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["thread", b"thread"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["created", b"created", "thread", b"thread"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateThreadResponse: _TypeAlias = CreateThreadResponse  # noqa: Y015
+
+@_typing.final
+class GetThreadRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    WITH_STATE_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    with_state: _builtins.bool
+    def __init__(
+        self,
+        *,
+        thread_id: _builtins.str = ...,
+        with_state: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["thread_id", b"thread_id", "with_state", b"with_state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetThreadRequest: _TypeAlias = GetThreadRequest  # noqa: Y015
+
+@_typing.final
+class GetThreadResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def thread(self) -> Global___Thread: ...
+    def __init__(
+        self,
+        *,
+        thread: Global___Thread | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["thread", b"thread"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["thread", b"thread"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetThreadResponse: _TypeAlias = GetThreadResponse  # noqa: Y015
+
+@_typing.final
+class SearchThreadsRequest(_message.Message):
+    """All that is set must hold."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    METADATA_JSON_FIELD_NUMBER: _builtins.int
+    VALUES_JSON_FIELD_NUMBER: _builtins.int
+    THREAD_IDS_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
+    ASCENDING_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    WITH_STATE_FIELD_NUMBER: _builtins.int
+    WITH_TOTAL_FIELD_NUMBER: _builtins.int
+    agent: _builtins.str
+    status: Global___ThreadStatus.ValueType
+    values_json: _builtins.str
+    """An object that the state's values must contain. The other filters must leave at most 1,000 threads."""
+    order: Global___ThreadOrder.ValueType
+    ascending: _builtins.bool
+    """The default is descending."""
+    offset: _builtins.int
+    page_size: _builtins.int
+    """50 by default; over 1,000 counts as 1,000. A page of large states holds fewer."""
+    with_state: _builtins.bool
+    with_total: _builtins.bool
+    @_builtins.property
+    def metadata_json(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Objects, each of which the metadata must contain."""
+
+    @_builtins.property
+    def thread_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        agent: _builtins.str = ...,
+        status: Global___ThreadStatus.ValueType = ...,
+        metadata_json: _abc.Iterable[_builtins.str] | None = ...,
+        values_json: _builtins.str = ...,
+        thread_ids: _abc.Iterable[_builtins.str] | None = ...,
+        order: Global___ThreadOrder.ValueType = ...,
+        ascending: _builtins.bool = ...,
+        offset: _builtins.int = ...,
+        page_size: _builtins.int = ...,
+        with_state: _builtins.bool = ...,
+        with_total: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "ascending", b"ascending", "metadata_json", b"metadata_json", "offset", b"offset", "order", b"order", "page_size", b"page_size", "status", b"status", "thread_ids", b"thread_ids", "values_json", b"values_json", "with_state", b"with_state", "with_total", b"with_total"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SearchThreadsRequest: _TypeAlias = SearchThreadsRequest  # noqa: Y015
+
+@_typing.final
+class SearchThreadsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREADS_FIELD_NUMBER: _builtins.int
+    NEXT_OFFSET_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    next_offset: _builtins.int
+    """The offset of the next page, if there is one."""
+    total: _builtins.int
+    @_builtins.property
+    def threads(self) -> _containers.RepeatedCompositeFieldContainer[Global___Thread]: ...
+    def __init__(
+        self,
+        *,
+        threads: _abc.Iterable[Global___Thread] | None = ...,
+        next_offset: _builtins.int | None = ...,
+        total: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_next_offset", b"_next_offset", "_total", b"_total", "next_offset", b"next_offset", "total", b"total"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_next_offset", b"_next_offset", "_total", b"_total", "next_offset", b"next_offset", "threads", b"threads", "total", b"total"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__next_offset: _TypeAlias = _typing.Literal["next_offset"]  # noqa: Y015
+    _WhichOneofArgType__next_offset: _TypeAlias = _typing.Literal["_next_offset", b"_next_offset"]  # noqa: Y015
+    _WhichOneofReturnType__total: _TypeAlias = _typing.Literal["total"]  # noqa: Y015
+    _WhichOneofArgType__total: _TypeAlias = _typing.Literal["_total", b"_total"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__next_offset) -> _WhichOneofReturnType__next_offset | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__total) -> _WhichOneofReturnType__total | None: ...
+
+Global___SearchThreadsResponse: _TypeAlias = SearchThreadsResponse  # noqa: Y015
+
+@_typing.final
+class UpdateThreadRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    METADATA_JSON_FIELD_NUMBER: _builtins.int
+    TTL_SECONDS_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    metadata_json: _builtins.str
+    """An object, whose keys replace those of the same name."""
+    ttl_seconds: _builtins.float
+    def __init__(
+        self,
+        *,
+        thread_id: _builtins.str = ...,
+        metadata_json: _builtins.str = ...,
+        ttl_seconds: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds", "ttl_seconds", b"ttl_seconds"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds", "metadata_json", b"metadata_json", "thread_id", b"thread_id", "ttl_seconds", b"ttl_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__ttl_seconds: _TypeAlias = _typing.Literal["ttl_seconds"]  # noqa: Y015
+    _WhichOneofArgType__ttl_seconds: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ttl_seconds) -> _WhichOneofReturnType__ttl_seconds | None: ...
+
+Global___UpdateThreadRequest: _TypeAlias = UpdateThreadRequest  # noqa: Y015
+
+@_typing.final
+class UpdateThreadResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def thread(self) -> Global___Thread: ...
+    def __init__(
+        self,
+        *,
+        thread: Global___Thread | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["thread", b"thread"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["thread", b"thread"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateThreadResponse: _TypeAlias = UpdateThreadResponse  # noqa: Y015
+
+@_typing.final
+class CopyThreadRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        thread_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["thread_id", b"thread_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CopyThreadRequest: _TypeAlias = CopyThreadRequest  # noqa: Y015
+
+@_typing.final
+class CopyThreadResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def thread(self) -> Global___Thread: ...
+    def __init__(
+        self,
+        *,
+        thread: Global___Thread | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["thread", b"thread"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["thread", b"thread"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CopyThreadResponse: _TypeAlias = CopyThreadResponse  # noqa: Y015
+
+@_typing.final
+class DeleteThreadRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        thread_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["thread_id", b"thread_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteThreadRequest: _TypeAlias = DeleteThreadRequest  # noqa: Y015
+
+@_typing.final
+class DeleteThreadResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteThreadResponse: _TypeAlias = DeleteThreadResponse  # noqa: Y015
 
 @_typing.final
 class EraseThreadRequest(_message.Message):
@@ -54,3 +509,242 @@ class EraseThreadResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EraseThreadResponse: _TypeAlias = EraseThreadResponse  # noqa: Y015
+
+@_typing.final
+class GetStateRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    WITH_SUBGRAPHS_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    checkpoint_id: _builtins.str
+    namespace: _builtins.str
+    run_id: _builtins.str
+    """Instead of a checkpoint: the newest state that is no later than this run's."""
+    with_subgraphs: _builtins.bool
+    def __init__(
+        self,
+        *,
+        thread_id: _builtins.str = ...,
+        checkpoint_id: _builtins.str = ...,
+        namespace: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        with_subgraphs: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "namespace", b"namespace", "run_id", b"run_id", "thread_id", b"thread_id", "with_subgraphs", b"with_subgraphs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetStateRequest: _TypeAlias = GetStateRequest  # noqa: Y015
+
+@_typing.final
+class GetStateResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STATE_FIELD_NUMBER: _builtins.int
+    SUBGRAPHS_FIELD_NUMBER: _builtins.int
+    PENDING_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def state(self) -> _graph_pb2.ThreadState: ...
+    @_builtins.property
+    def subgraphs(self) -> _containers.RepeatedCompositeFieldContainer[_graph_pb2.ThreadState]:
+        """The state of each `Task.namespace` that has one, at any depth."""
+
+    @_builtins.property
+    def pending(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Pending]:
+        """If a run waits for a person at this state: what it needs, as in `Run`."""
+
+    def __init__(
+        self,
+        *,
+        state: _graph_pb2.ThreadState | None = ...,
+        subgraphs: _abc.Iterable[_graph_pb2.ThreadState] | None = ...,
+        pending: _abc.Iterable[_run_pb2.Pending] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["state", b"state"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pending", b"pending", "state", b"state", "subgraphs", b"subgraphs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetStateResponse: _TypeAlias = GetStateResponse  # noqa: Y015
+
+@_typing.final
+class ListStatesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
+    BEFORE_FIELD_NUMBER: _builtins.int
+    METADATA_JSON_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    namespace: _builtins.str
+    checkpoint_id: _builtins.str
+    """Only this checkpoint."""
+    before: _builtins.str
+    """Only checkpoints older than this one."""
+    metadata_json: _builtins.str
+    """An object that the state's metadata must contain."""
+    page_size: _builtins.int
+    """10 by default; over 1,000 counts as 1,000. A page of large states, or a long search, holds fewer."""
+    def __init__(
+        self,
+        *,
+        thread_id: _builtins.str = ...,
+        namespace: _builtins.str = ...,
+        checkpoint_id: _builtins.str = ...,
+        before: _builtins.str = ...,
+        metadata_json: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["before", b"before", "checkpoint_id", b"checkpoint_id", "metadata_json", b"metadata_json", "namespace", b"namespace", "page_size", b"page_size", "thread_id", b"thread_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListStatesRequest: _TypeAlias = ListStatesRequest  # noqa: Y015
+
+@_typing.final
+class ListStatesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STATES_FIELD_NUMBER: _builtins.int
+    NEXT_BEFORE_FIELD_NUMBER: _builtins.int
+    PENDING_FIELD_NUMBER: _builtins.int
+    next_before: _builtins.str
+    """The `before` of the next page."""
+    @_builtins.property
+    def states(self) -> _containers.RepeatedCompositeFieldContainer[_graph_pb2.ThreadState]: ...
+    @_builtins.property
+    def pending(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Pending]:
+        """If a run waits for a person at the first state: what it needs, as in `Run`."""
+
+    def __init__(
+        self,
+        *,
+        states: _abc.Iterable[_graph_pb2.ThreadState] | None = ...,
+        next_before: _builtins.str | None = ...,
+        pending: _abc.Iterable[_run_pb2.Pending] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_next_before", b"_next_before", "next_before", b"next_before"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_next_before", b"_next_before", "next_before", b"next_before", "pending", b"pending", "states", b"states"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__next_before: _TypeAlias = _typing.Literal["next_before"]  # noqa: Y015
+    _WhichOneofArgType__next_before: _TypeAlias = _typing.Literal["_next_before", b"_next_before"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__next_before) -> _WhichOneofReturnType__next_before | None: ...
+
+Global___ListStatesResponse: _TypeAlias = ListStatesResponse  # noqa: Y015
+
+@_typing.final
+class UpdateStateRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
+    SUPERSTEPS_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    idempotency_key: _builtins.str
+    """Required; unique within the org, like a run's."""
+    @_builtins.property
+    def supersteps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Superstep]:
+        """Each makes one checkpoint. At most 100."""
+
+    @_builtins.property
+    def checkpoint(self) -> _graph_pb2.CheckpointRef:
+        """Start a branch from this checkpoint."""
+
+    def __init__(
+        self,
+        *,
+        thread_id: _builtins.str = ...,
+        idempotency_key: _builtins.str = ...,
+        supersteps: _abc.Iterable[Global___Superstep] | None = ...,
+        checkpoint: _graph_pb2.CheckpointRef | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "idempotency_key", b"idempotency_key", "supersteps", b"supersteps", "thread_id", b"thread_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateStateRequest: _TypeAlias = UpdateStateRequest  # noqa: Y015
+
+@_typing.final
+class Superstep(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    UPDATES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def updates(self) -> _containers.RepeatedCompositeFieldContainer[Global___StateUpdate]: ...
+    def __init__(
+        self,
+        *,
+        updates: _abc.Iterable[Global___StateUpdate] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["updates", b"updates"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Superstep: _TypeAlias = Superstep  # noqa: Y015
+
+@_typing.final
+class StateUpdate(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUES_JSON_FIELD_NUMBER: _builtins.int
+    COMMAND_JSON_FIELD_NUMBER: _builtins.int
+    AS_NODE_FIELD_NUMBER: _builtins.int
+    values_json: _builtins.str
+    command_json: _builtins.str
+    """Instead of values: as `GraphOptions.command_json`."""
+    as_node: _builtins.str
+    """The node that counts as their writer, which decides what comes next. By default, the last one that ran."""
+    def __init__(
+        self,
+        *,
+        values_json: _builtins.str = ...,
+        command_json: _builtins.str = ...,
+        as_node: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_node", b"as_node", "command_json", b"command_json", "values_json", b"values_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StateUpdate: _TypeAlias = StateUpdate  # noqa: Y015
+
+@_typing.final
+class UpdateStateResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHECKPOINT_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    @_builtins.property
+    def checkpoint(self) -> _graph_pb2.CheckpointRef: ...
+    def __init__(
+        self,
+        *,
+        checkpoint: _graph_pb2.CheckpointRef | None = ...,
+        run_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateStateResponse: _TypeAlias = UpdateStateResponse  # noqa: Y015

@@ -26,7 +26,10 @@ if _version_not_supported:
 
 
 class ThreadServiceStub(object):
-    """Looks after threads as a whole.
+    """Looks after threads as a whole, and their graphs' state.
+
+    Who may read a thread's runs may read the thread. Its creator or an `admin` may change or delete it, and only its
+    creator may run on it. Any other is `THREAD_NOT_FOUND`. No call but `UpdateState` needs a worker.
     """
 
     def __init__(self, channel):
@@ -35,16 +38,107 @@ class ThreadServiceStub(object):
         Args:
             channel: A grpc.Channel.
         """
+        self.CreateThread = channel.unary_unary(
+                '/runstead.v1.ThreadService/CreateThread',
+                request_serializer=runstead_dot_v1_dot_thread__service__pb2.CreateThreadRequest.SerializeToString,
+                response_deserializer=runstead_dot_v1_dot_thread__service__pb2.CreateThreadResponse.FromString,
+                _registered_method=True)
+        self.GetThread = channel.unary_unary(
+                '/runstead.v1.ThreadService/GetThread',
+                request_serializer=runstead_dot_v1_dot_thread__service__pb2.GetThreadRequest.SerializeToString,
+                response_deserializer=runstead_dot_v1_dot_thread__service__pb2.GetThreadResponse.FromString,
+                _registered_method=True)
+        self.SearchThreads = channel.unary_unary(
+                '/runstead.v1.ThreadService/SearchThreads',
+                request_serializer=runstead_dot_v1_dot_thread__service__pb2.SearchThreadsRequest.SerializeToString,
+                response_deserializer=runstead_dot_v1_dot_thread__service__pb2.SearchThreadsResponse.FromString,
+                _registered_method=True)
+        self.UpdateThread = channel.unary_unary(
+                '/runstead.v1.ThreadService/UpdateThread',
+                request_serializer=runstead_dot_v1_dot_thread__service__pb2.UpdateThreadRequest.SerializeToString,
+                response_deserializer=runstead_dot_v1_dot_thread__service__pb2.UpdateThreadResponse.FromString,
+                _registered_method=True)
+        self.CopyThread = channel.unary_unary(
+                '/runstead.v1.ThreadService/CopyThread',
+                request_serializer=runstead_dot_v1_dot_thread__service__pb2.CopyThreadRequest.SerializeToString,
+                response_deserializer=runstead_dot_v1_dot_thread__service__pb2.CopyThreadResponse.FromString,
+                _registered_method=True)
+        self.DeleteThread = channel.unary_unary(
+                '/runstead.v1.ThreadService/DeleteThread',
+                request_serializer=runstead_dot_v1_dot_thread__service__pb2.DeleteThreadRequest.SerializeToString,
+                response_deserializer=runstead_dot_v1_dot_thread__service__pb2.DeleteThreadResponse.FromString,
+                _registered_method=True)
         self.EraseThread = channel.unary_unary(
                 '/runstead.v1.ThreadService/EraseThread',
                 request_serializer=runstead_dot_v1_dot_thread__service__pb2.EraseThreadRequest.SerializeToString,
                 response_deserializer=runstead_dot_v1_dot_thread__service__pb2.EraseThreadResponse.FromString,
                 _registered_method=True)
+        self.GetState = channel.unary_unary(
+                '/runstead.v1.ThreadService/GetState',
+                request_serializer=runstead_dot_v1_dot_thread__service__pb2.GetStateRequest.SerializeToString,
+                response_deserializer=runstead_dot_v1_dot_thread__service__pb2.GetStateResponse.FromString,
+                _registered_method=True)
+        self.ListStates = channel.unary_unary(
+                '/runstead.v1.ThreadService/ListStates',
+                request_serializer=runstead_dot_v1_dot_thread__service__pb2.ListStatesRequest.SerializeToString,
+                response_deserializer=runstead_dot_v1_dot_thread__service__pb2.ListStatesResponse.FromString,
+                _registered_method=True)
+        self.UpdateState = channel.unary_unary(
+                '/runstead.v1.ThreadService/UpdateState',
+                request_serializer=runstead_dot_v1_dot_thread__service__pb2.UpdateStateRequest.SerializeToString,
+                response_deserializer=runstead_dot_v1_dot_thread__service__pb2.UpdateStateResponse.FromString,
+                _registered_method=True)
 
 
 class ThreadServiceServicer(object):
-    """Looks after threads as a whole.
+    """Looks after threads as a whole, and their graphs' state.
+
+    Who may read a thread's runs may read the thread. Its creator or an `admin` may change or delete it, and only its
+    creator may run on it. Any other is `THREAD_NOT_FOUND`. No call but `UpdateState` needs a worker.
     """
+
+    def CreateThread(self, request, context):
+        """Makes a thread before its first run. If the caller has one with that id, it is returned as it is.
+
+        Refusals: `THREAD_CONFLICT` (the id is somebody else's).
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetThread(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SearchThreads(self, request, context):
+        """Finds the threads that the caller may read.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateThread(self, request, context):
+        """Adds to a thread's metadata, and sets how long it is kept.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CopyThread(self, request, context):
+        """Makes a new thread of the caller's, with the same history. What the source has paid, the copy does not pay again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteThread(self, request, context):
+        """Cancels the thread's runs, frees its id, and erases it as `EraseThread` does once they have stopped. Audited.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def EraseThread(self, request, context):
         """Removes what was said and done in a thread and in the replays of its runs: inputs, outputs, metadata, events,
@@ -57,13 +151,84 @@ class ThreadServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetState(self, request, context):
+        """Reads the state at one checkpoint. A thread that has none yet has no `state`.
+
+        Refusals: `NOT_FOUND` (no such checkpoint).
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListStates(self, request, context):
+        """Lists the states of all of a thread's branches, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateState(self, request, context):
+        """Writes to the state as if nodes had. This takes a run, since the graph's reducers apply the values, and the reply
+        waits for it. A run that waits for a person is cancelled first. Audited.
+
+        Refusals: `THREAD_BUSY`, `INVALID_REQUEST` (the graph refused the update).
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ThreadServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'CreateThread': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateThread,
+                    request_deserializer=runstead_dot_v1_dot_thread__service__pb2.CreateThreadRequest.FromString,
+                    response_serializer=runstead_dot_v1_dot_thread__service__pb2.CreateThreadResponse.SerializeToString,
+            ),
+            'GetThread': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetThread,
+                    request_deserializer=runstead_dot_v1_dot_thread__service__pb2.GetThreadRequest.FromString,
+                    response_serializer=runstead_dot_v1_dot_thread__service__pb2.GetThreadResponse.SerializeToString,
+            ),
+            'SearchThreads': grpc.unary_unary_rpc_method_handler(
+                    servicer.SearchThreads,
+                    request_deserializer=runstead_dot_v1_dot_thread__service__pb2.SearchThreadsRequest.FromString,
+                    response_serializer=runstead_dot_v1_dot_thread__service__pb2.SearchThreadsResponse.SerializeToString,
+            ),
+            'UpdateThread': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateThread,
+                    request_deserializer=runstead_dot_v1_dot_thread__service__pb2.UpdateThreadRequest.FromString,
+                    response_serializer=runstead_dot_v1_dot_thread__service__pb2.UpdateThreadResponse.SerializeToString,
+            ),
+            'CopyThread': grpc.unary_unary_rpc_method_handler(
+                    servicer.CopyThread,
+                    request_deserializer=runstead_dot_v1_dot_thread__service__pb2.CopyThreadRequest.FromString,
+                    response_serializer=runstead_dot_v1_dot_thread__service__pb2.CopyThreadResponse.SerializeToString,
+            ),
+            'DeleteThread': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteThread,
+                    request_deserializer=runstead_dot_v1_dot_thread__service__pb2.DeleteThreadRequest.FromString,
+                    response_serializer=runstead_dot_v1_dot_thread__service__pb2.DeleteThreadResponse.SerializeToString,
+            ),
             'EraseThread': grpc.unary_unary_rpc_method_handler(
                     servicer.EraseThread,
                     request_deserializer=runstead_dot_v1_dot_thread__service__pb2.EraseThreadRequest.FromString,
                     response_serializer=runstead_dot_v1_dot_thread__service__pb2.EraseThreadResponse.SerializeToString,
+            ),
+            'GetState': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetState,
+                    request_deserializer=runstead_dot_v1_dot_thread__service__pb2.GetStateRequest.FromString,
+                    response_serializer=runstead_dot_v1_dot_thread__service__pb2.GetStateResponse.SerializeToString,
+            ),
+            'ListStates': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListStates,
+                    request_deserializer=runstead_dot_v1_dot_thread__service__pb2.ListStatesRequest.FromString,
+                    response_serializer=runstead_dot_v1_dot_thread__service__pb2.ListStatesResponse.SerializeToString,
+            ),
+            'UpdateState': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateState,
+                    request_deserializer=runstead_dot_v1_dot_thread__service__pb2.UpdateStateRequest.FromString,
+                    response_serializer=runstead_dot_v1_dot_thread__service__pb2.UpdateStateResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -74,8 +239,173 @@ def add_ThreadServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ThreadService(object):
-    """Looks after threads as a whole.
+    """Looks after threads as a whole, and their graphs' state.
+
+    Who may read a thread's runs may read the thread. Its creator or an `admin` may change or delete it, and only its
+    creator may run on it. Any other is `THREAD_NOT_FOUND`. No call but `UpdateState` needs a worker.
     """
+
+    @staticmethod
+    def CreateThread(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runstead.v1.ThreadService/CreateThread',
+            runstead_dot_v1_dot_thread__service__pb2.CreateThreadRequest.SerializeToString,
+            runstead_dot_v1_dot_thread__service__pb2.CreateThreadResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetThread(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runstead.v1.ThreadService/GetThread',
+            runstead_dot_v1_dot_thread__service__pb2.GetThreadRequest.SerializeToString,
+            runstead_dot_v1_dot_thread__service__pb2.GetThreadResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SearchThreads(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runstead.v1.ThreadService/SearchThreads',
+            runstead_dot_v1_dot_thread__service__pb2.SearchThreadsRequest.SerializeToString,
+            runstead_dot_v1_dot_thread__service__pb2.SearchThreadsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateThread(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runstead.v1.ThreadService/UpdateThread',
+            runstead_dot_v1_dot_thread__service__pb2.UpdateThreadRequest.SerializeToString,
+            runstead_dot_v1_dot_thread__service__pb2.UpdateThreadResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CopyThread(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runstead.v1.ThreadService/CopyThread',
+            runstead_dot_v1_dot_thread__service__pb2.CopyThreadRequest.SerializeToString,
+            runstead_dot_v1_dot_thread__service__pb2.CopyThreadResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteThread(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runstead.v1.ThreadService/DeleteThread',
+            runstead_dot_v1_dot_thread__service__pb2.DeleteThreadRequest.SerializeToString,
+            runstead_dot_v1_dot_thread__service__pb2.DeleteThreadResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def EraseThread(request,
@@ -94,6 +424,87 @@ class ThreadService(object):
             '/runstead.v1.ThreadService/EraseThread',
             runstead_dot_v1_dot_thread__service__pb2.EraseThreadRequest.SerializeToString,
             runstead_dot_v1_dot_thread__service__pb2.EraseThreadResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetState(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runstead.v1.ThreadService/GetState',
+            runstead_dot_v1_dot_thread__service__pb2.GetStateRequest.SerializeToString,
+            runstead_dot_v1_dot_thread__service__pb2.GetStateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListStates(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runstead.v1.ThreadService/ListStates',
+            runstead_dot_v1_dot_thread__service__pb2.ListStatesRequest.SerializeToString,
+            runstead_dot_v1_dot_thread__service__pb2.ListStatesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateState(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runstead.v1.ThreadService/UpdateState',
+            runstead_dot_v1_dot_thread__service__pb2.UpdateStateRequest.SerializeToString,
+            runstead_dot_v1_dot_thread__service__pb2.UpdateStateResponse.FromString,
             options,
             channel_credentials,
             insecure,

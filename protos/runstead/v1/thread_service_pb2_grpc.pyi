@@ -27,12 +27,30 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ThreadServiceStub:
-    """Looks after threads as a whole."""
+    """Looks after threads as a whole, and their graphs' state.
+
+    Who may read a thread's runs may read the thread. Its creator or an `admin` may change or delete it, and only its
+    creator may run on it. Any other is `THREAD_NOT_FOUND`. No call but `UpdateState` needs a worker.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ThreadServiceAsyncStub: ...
+    CreateThread: _grpc.UnaryUnaryMultiCallable[_thread_service_pb2.CreateThreadRequest, _thread_service_pb2.CreateThreadResponse]
+    """Makes a thread before its first run. If the caller has one with that id, it is returned as it is.
+
+    Refusals: `THREAD_CONFLICT` (the id is somebody else's).
+    """
+    GetThread: _grpc.UnaryUnaryMultiCallable[_thread_service_pb2.GetThreadRequest, _thread_service_pb2.GetThreadResponse]
+    SearchThreads: _grpc.UnaryUnaryMultiCallable[_thread_service_pb2.SearchThreadsRequest, _thread_service_pb2.SearchThreadsResponse]
+    """Finds the threads that the caller may read."""
+    UpdateThread: _grpc.UnaryUnaryMultiCallable[_thread_service_pb2.UpdateThreadRequest, _thread_service_pb2.UpdateThreadResponse]
+    """Adds to a thread's metadata, and sets how long it is kept."""
+    CopyThread: _grpc.UnaryUnaryMultiCallable[_thread_service_pb2.CopyThreadRequest, _thread_service_pb2.CopyThreadResponse]
+    """Makes a new thread of the caller's, with the same history. What the source has paid, the copy does not pay again."""
+    DeleteThread: _grpc.UnaryUnaryMultiCallable[_thread_service_pb2.DeleteThreadRequest, _thread_service_pb2.DeleteThreadResponse]
+    """Cancels the thread's runs, frees its id, and erases it as `EraseThread` does once they have stopped. Audited."""
     EraseThread: _grpc.UnaryUnaryMultiCallable[_thread_service_pb2.EraseThreadRequest, _thread_service_pb2.EraseThreadResponse]
     """Removes what was said and done in a thread and in the replays of its runs: inputs, outputs, metadata, events,
     prompts, tool arguments and results, and the graph's state. Statuses, manifests, bills, effect keys, unknown
@@ -40,12 +58,43 @@ class ThreadServiceStub:
 
     Refusals: `THREAD_NOT_FOUND`, `THREAD_BUSY` (one of the runs has not ended).
     """
+    GetState: _grpc.UnaryUnaryMultiCallable[_thread_service_pb2.GetStateRequest, _thread_service_pb2.GetStateResponse]
+    """Reads the state at one checkpoint. A thread that has none yet has no `state`.
+
+    Refusals: `NOT_FOUND` (no such checkpoint).
+    """
+    ListStates: _grpc.UnaryUnaryMultiCallable[_thread_service_pb2.ListStatesRequest, _thread_service_pb2.ListStatesResponse]
+    """Lists the states of all of a thread's branches, newest first."""
+    UpdateState: _grpc.UnaryUnaryMultiCallable[_thread_service_pb2.UpdateStateRequest, _thread_service_pb2.UpdateStateResponse]
+    """Writes to the state as if nodes had. This takes a run, since the graph's reducers apply the values, and the reply
+    waits for it. A run that waits for a person is cancelled first. Audited.
+
+    Refusals: `THREAD_BUSY`, `INVALID_REQUEST` (the graph refused the update).
+    """
 
 @_typing.type_check_only
 class ThreadServiceAsyncStub(ThreadServiceStub):
-    """Looks after threads as a whole."""
+    """Looks after threads as a whole, and their graphs' state.
+
+    Who may read a thread's runs may read the thread. Its creator or an `admin` may change or delete it, and only its
+    creator may run on it. Any other is `THREAD_NOT_FOUND`. No call but `UpdateState` needs a worker.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    CreateThread: _aio.UnaryUnaryMultiCallable[_thread_service_pb2.CreateThreadRequest, _thread_service_pb2.CreateThreadResponse]  # type: ignore[assignment]
+    """Makes a thread before its first run. If the caller has one with that id, it is returned as it is.
+
+    Refusals: `THREAD_CONFLICT` (the id is somebody else's).
+    """
+    GetThread: _aio.UnaryUnaryMultiCallable[_thread_service_pb2.GetThreadRequest, _thread_service_pb2.GetThreadResponse]  # type: ignore[assignment]
+    SearchThreads: _aio.UnaryUnaryMultiCallable[_thread_service_pb2.SearchThreadsRequest, _thread_service_pb2.SearchThreadsResponse]  # type: ignore[assignment]
+    """Finds the threads that the caller may read."""
+    UpdateThread: _aio.UnaryUnaryMultiCallable[_thread_service_pb2.UpdateThreadRequest, _thread_service_pb2.UpdateThreadResponse]  # type: ignore[assignment]
+    """Adds to a thread's metadata, and sets how long it is kept."""
+    CopyThread: _aio.UnaryUnaryMultiCallable[_thread_service_pb2.CopyThreadRequest, _thread_service_pb2.CopyThreadResponse]  # type: ignore[assignment]
+    """Makes a new thread of the caller's, with the same history. What the source has paid, the copy does not pay again."""
+    DeleteThread: _aio.UnaryUnaryMultiCallable[_thread_service_pb2.DeleteThreadRequest, _thread_service_pb2.DeleteThreadResponse]  # type: ignore[assignment]
+    """Cancels the thread's runs, frees its id, and erases it as `EraseThread` does once they have stopped. Audited."""
     EraseThread: _aio.UnaryUnaryMultiCallable[_thread_service_pb2.EraseThreadRequest, _thread_service_pb2.EraseThreadResponse]  # type: ignore[assignment]
     """Removes what was said and done in a thread and in the replays of its runs: inputs, outputs, metadata, events,
     prompts, tool arguments and results, and the graph's state. Statuses, manifests, bills, effect keys, unknown
@@ -53,9 +102,76 @@ class ThreadServiceAsyncStub(ThreadServiceStub):
 
     Refusals: `THREAD_NOT_FOUND`, `THREAD_BUSY` (one of the runs has not ended).
     """
+    GetState: _aio.UnaryUnaryMultiCallable[_thread_service_pb2.GetStateRequest, _thread_service_pb2.GetStateResponse]  # type: ignore[assignment]
+    """Reads the state at one checkpoint. A thread that has none yet has no `state`.
+
+    Refusals: `NOT_FOUND` (no such checkpoint).
+    """
+    ListStates: _aio.UnaryUnaryMultiCallable[_thread_service_pb2.ListStatesRequest, _thread_service_pb2.ListStatesResponse]  # type: ignore[assignment]
+    """Lists the states of all of a thread's branches, newest first."""
+    UpdateState: _aio.UnaryUnaryMultiCallable[_thread_service_pb2.UpdateStateRequest, _thread_service_pb2.UpdateStateResponse]  # type: ignore[assignment]
+    """Writes to the state as if nodes had. This takes a run, since the graph's reducers apply the values, and the reply
+    waits for it. A run that waits for a person is cancelled first. Audited.
+
+    Refusals: `THREAD_BUSY`, `INVALID_REQUEST` (the graph refused the update).
+    """
 
 class ThreadServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Looks after threads as a whole."""
+    """Looks after threads as a whole, and their graphs' state.
+
+    Who may read a thread's runs may read the thread. Its creator or an `admin` may change or delete it, and only its
+    creator may run on it. Any other is `THREAD_NOT_FOUND`. No call but `UpdateState` needs a worker.
+    """
+
+    @_abc_1.abstractmethod
+    def CreateThread(
+        self,
+        request: _thread_service_pb2.CreateThreadRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_thread_service_pb2.CreateThreadResponse, _abc.Awaitable[_thread_service_pb2.CreateThreadResponse]]:
+        """Makes a thread before its first run. If the caller has one with that id, it is returned as it is.
+
+        Refusals: `THREAD_CONFLICT` (the id is somebody else's).
+        """
+
+    @_abc_1.abstractmethod
+    def GetThread(
+        self,
+        request: _thread_service_pb2.GetThreadRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_thread_service_pb2.GetThreadResponse, _abc.Awaitable[_thread_service_pb2.GetThreadResponse]]: ...
+
+    @_abc_1.abstractmethod
+    def SearchThreads(
+        self,
+        request: _thread_service_pb2.SearchThreadsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_thread_service_pb2.SearchThreadsResponse, _abc.Awaitable[_thread_service_pb2.SearchThreadsResponse]]:
+        """Finds the threads that the caller may read."""
+
+    @_abc_1.abstractmethod
+    def UpdateThread(
+        self,
+        request: _thread_service_pb2.UpdateThreadRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_thread_service_pb2.UpdateThreadResponse, _abc.Awaitable[_thread_service_pb2.UpdateThreadResponse]]:
+        """Adds to a thread's metadata, and sets how long it is kept."""
+
+    @_abc_1.abstractmethod
+    def CopyThread(
+        self,
+        request: _thread_service_pb2.CopyThreadRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_thread_service_pb2.CopyThreadResponse, _abc.Awaitable[_thread_service_pb2.CopyThreadResponse]]:
+        """Makes a new thread of the caller's, with the same history. What the source has paid, the copy does not pay again."""
+
+    @_abc_1.abstractmethod
+    def DeleteThread(
+        self,
+        request: _thread_service_pb2.DeleteThreadRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_thread_service_pb2.DeleteThreadResponse, _abc.Awaitable[_thread_service_pb2.DeleteThreadResponse]]:
+        """Cancels the thread's runs, frees its id, and erases it as `EraseThread` does once they have stopped. Audited."""
 
     @_abc_1.abstractmethod
     def EraseThread(
@@ -68,6 +184,37 @@ class ThreadServiceServicer(metaclass=_abc_1.ABCMeta):
         effects and the audit log stay. A later run on the thread starts afresh. For `admin`. Audited. Safe to repeat.
 
         Refusals: `THREAD_NOT_FOUND`, `THREAD_BUSY` (one of the runs has not ended).
+        """
+
+    @_abc_1.abstractmethod
+    def GetState(
+        self,
+        request: _thread_service_pb2.GetStateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_thread_service_pb2.GetStateResponse, _abc.Awaitable[_thread_service_pb2.GetStateResponse]]:
+        """Reads the state at one checkpoint. A thread that has none yet has no `state`.
+
+        Refusals: `NOT_FOUND` (no such checkpoint).
+        """
+
+    @_abc_1.abstractmethod
+    def ListStates(
+        self,
+        request: _thread_service_pb2.ListStatesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_thread_service_pb2.ListStatesResponse, _abc.Awaitable[_thread_service_pb2.ListStatesResponse]]:
+        """Lists the states of all of a thread's branches, newest first."""
+
+    @_abc_1.abstractmethod
+    def UpdateState(
+        self,
+        request: _thread_service_pb2.UpdateStateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_thread_service_pb2.UpdateStateResponse, _abc.Awaitable[_thread_service_pb2.UpdateStateResponse]]:
+        """Writes to the state as if nodes had. This takes a run, since the graph's reducers apply the values, and the reply
+        waits for it. A run that waits for a person is cancelled first. Audited.
+
+        Refusals: `THREAD_BUSY`, `INVALID_REQUEST` (the graph refused the update).
         """
 
 def add_ThreadServiceServicer_to_server(servicer: ThreadServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

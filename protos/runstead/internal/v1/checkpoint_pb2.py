@@ -26,7 +26,7 @@ from runstead.internal.v1 import lease_pb2 as runstead_dot_internal_dot_v1_dot_l
 from runstead.v1 import trace_pb2 as runstead_dot_v1_dot_trace__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%runstead/internal/v1/checkpoint.proto\x12\x14runstead.internal.v1\x1a runstead/internal/v1/lease.proto\x1a\x17runstead/v1/trace.proto\"\'\n\x07\x43ontent\x12\x0e\n\x06number\x18\x01 \x01(\x03\x12\x0c\n\x04\x62ody\x18\x02 \x01(\x0c\"#\n\x04Span\x12\r\n\x05\x66irst\x18\x01 \x01(\x03\x12\x0c\n\x04last\x18\x02 \x01(\x03\"\x9e\x01\n\x0fSavedCheckpoint\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x15\n\rcheckpoint_id\x18\x02 \x01(\t\x12\x11\n\tparent_id\x18\x03 \x01(\t\x12\x0c\n\x04\x62ody\x18\x04 \x01(\x0c\x12\x30\n\x06writes\x18\x05 \x03(\x0b\x32 .runstead.internal.v1.SavedWrite\x12\x0e\n\x06run_id\x18\x06 \x01(\t\"d\n\nSavedWrite\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x15\n\rcheckpoint_id\x18\x02 \x01(\t\x12\x0f\n\x07task_id\x18\x03 \x01(\t\x12\r\n\x05index\x18\x04 \x01(\x05\x12\x0c\n\x04\x62ody\x18\x05 \x01(\x0c\"\xa0\x01\n\x16ListCheckpointsRequest\x12*\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x1b.runstead.internal.v1.Fence\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x15\n\rcheckpoint_id\x18\x03 \x01(\t\x12\x0e\n\x06\x62\x65\x66ore\x18\x04 \x01(\t\x12\r\n\x05limit\x18\x05 \x01(\x05\x42\x0c\n\n_namespace\"U\n\x17ListCheckpointsResponse\x12:\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32%.runstead.internal.v1.SavedCheckpoint\"l\n\x13ReadContentsRequest\x12*\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x1b.runstead.internal.v1.Fence\x12)\n\x05spans\x18\x02 \x03(\x0b\x32\x1a.runstead.internal.v1.Span\"G\n\x14ReadContentsResponse\x12/\n\x08\x63ontents\x18\x01 \x03(\x0b\x32\x1d.runstead.internal.v1.Content\"[\n\x16RecallToolCallsRequest\x12*\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x1b.runstead.internal.v1.Fence\x12\x15\n\rtool_call_ids\x18\x02 \x03(\t\"m\n\x17RecallToolCallsResponse\x12)\n\ntool_calls\x18\x01 \x03(\x0b\x32\x15.runstead.v1.ToolCall\x12\'\n\x08replayed\x18\x02 \x03(\x0b\x32\x15.runstead.v1.ToolCall2\xda\x02\n\x11\x43heckpointService\x12n\n\x0fListCheckpoints\x12,.runstead.internal.v1.ListCheckpointsRequest\x1a-.runstead.internal.v1.ListCheckpointsResponse\x12\x65\n\x0cReadContents\x12).runstead.internal.v1.ReadContentsRequest\x1a*.runstead.internal.v1.ReadContentsResponse\x12n\n\x0fRecallToolCalls\x12,.runstead.internal.v1.RecallToolCallsRequest\x1a-.runstead.internal.v1.RecallToolCallsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%runstead/internal/v1/checkpoint.proto\x12\x14runstead.internal.v1\x1a runstead/internal/v1/lease.proto\x1a\x17runstead/v1/trace.proto\"\'\n\x07\x43ontent\x12\x0e\n\x06number\x18\x01 \x01(\x03\x12\x0c\n\x04\x62ody\x18\x02 \x01(\x0c\"#\n\x04Span\x12\r\n\x05\x66irst\x18\x01 \x01(\x03\x12\x0c\n\x04last\x18\x02 \x01(\x03\"\xd5\x01\n\x0fSavedCheckpoint\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x15\n\rcheckpoint_id\x18\x02 \x01(\t\x12\x11\n\tparent_id\x18\x03 \x01(\t\x12\x0c\n\x04\x62ody\x18\x04 \x01(\x0c\x12\x30\n\x06writes\x18\x05 \x03(\x0b\x32 .runstead.internal.v1.SavedWrite\x12\x0e\n\x06run_id\x18\x06 \x01(\t\x12\x15\n\x08snapshot\x18\x07 \x01(\x0cH\x00\x88\x01\x01\x12\x11\n\thas_tasks\x18\x08 \x01(\x08\x42\x0b\n\t_snapshot\"d\n\nSavedWrite\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x15\n\rcheckpoint_id\x18\x02 \x01(\t\x12\x0f\n\x07task_id\x18\x03 \x01(\t\x12\r\n\x05index\x18\x04 \x01(\x05\x12\x0c\n\x04\x62ody\x18\x05 \x01(\x0c\"\xa0\x01\n\x16ListCheckpointsRequest\x12*\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x1b.runstead.internal.v1.Fence\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x15\n\rcheckpoint_id\x18\x03 \x01(\t\x12\x0e\n\x06\x62\x65\x66ore\x18\x04 \x01(\t\x12\r\n\x05limit\x18\x05 \x01(\x05\x42\x0c\n\n_namespace\"U\n\x17ListCheckpointsResponse\x12:\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32%.runstead.internal.v1.SavedCheckpoint\"l\n\x13ReadContentsRequest\x12*\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x1b.runstead.internal.v1.Fence\x12)\n\x05spans\x18\x02 \x03(\x0b\x32\x1a.runstead.internal.v1.Span\"G\n\x14ReadContentsResponse\x12/\n\x08\x63ontents\x18\x01 \x03(\x0b\x32\x1d.runstead.internal.v1.Content\"[\n\x16RecallToolCallsRequest\x12*\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x1b.runstead.internal.v1.Fence\x12\x15\n\rtool_call_ids\x18\x02 \x03(\t\"m\n\x17RecallToolCallsResponse\x12)\n\ntool_calls\x18\x01 \x03(\x0b\x32\x15.runstead.v1.ToolCall\x12\'\n\x08replayed\x18\x02 \x03(\x0b\x32\x15.runstead.v1.ToolCall2\xda\x02\n\x11\x43heckpointService\x12n\n\x0fListCheckpoints\x12,.runstead.internal.v1.ListCheckpointsRequest\x1a-.runstead.internal.v1.ListCheckpointsResponse\x12\x65\n\x0cReadContents\x12).runstead.internal.v1.ReadContentsRequest\x1a*.runstead.internal.v1.ReadContentsResponse\x12n\n\x0fRecallToolCalls\x12,.runstead.internal.v1.RecallToolCallsRequest\x1a-.runstead.internal.v1.RecallToolCallsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,21 +38,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SPAN']._serialized_start=163
   _globals['_SPAN']._serialized_end=198
   _globals['_SAVEDCHECKPOINT']._serialized_start=201
-  _globals['_SAVEDCHECKPOINT']._serialized_end=359
-  _globals['_SAVEDWRITE']._serialized_start=361
-  _globals['_SAVEDWRITE']._serialized_end=461
-  _globals['_LISTCHECKPOINTSREQUEST']._serialized_start=464
-  _globals['_LISTCHECKPOINTSREQUEST']._serialized_end=624
-  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_start=626
-  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_end=711
-  _globals['_READCONTENTSREQUEST']._serialized_start=713
-  _globals['_READCONTENTSREQUEST']._serialized_end=821
-  _globals['_READCONTENTSRESPONSE']._serialized_start=823
-  _globals['_READCONTENTSRESPONSE']._serialized_end=894
-  _globals['_RECALLTOOLCALLSREQUEST']._serialized_start=896
-  _globals['_RECALLTOOLCALLSREQUEST']._serialized_end=987
-  _globals['_RECALLTOOLCALLSRESPONSE']._serialized_start=989
-  _globals['_RECALLTOOLCALLSRESPONSE']._serialized_end=1098
-  _globals['_CHECKPOINTSERVICE']._serialized_start=1101
-  _globals['_CHECKPOINTSERVICE']._serialized_end=1447
+  _globals['_SAVEDCHECKPOINT']._serialized_end=414
+  _globals['_SAVEDWRITE']._serialized_start=416
+  _globals['_SAVEDWRITE']._serialized_end=516
+  _globals['_LISTCHECKPOINTSREQUEST']._serialized_start=519
+  _globals['_LISTCHECKPOINTSREQUEST']._serialized_end=679
+  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_start=681
+  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_end=766
+  _globals['_READCONTENTSREQUEST']._serialized_start=768
+  _globals['_READCONTENTSREQUEST']._serialized_end=876
+  _globals['_READCONTENTSRESPONSE']._serialized_start=878
+  _globals['_READCONTENTSRESPONSE']._serialized_end=949
+  _globals['_RECALLTOOLCALLSREQUEST']._serialized_start=951
+  _globals['_RECALLTOOLCALLSREQUEST']._serialized_end=1042
+  _globals['_RECALLTOOLCALLSRESPONSE']._serialized_start=1044
+  _globals['_RECALLTOOLCALLSRESPONSE']._serialized_end=1153
+  _globals['_CHECKPOINTSERVICE']._serialized_start=1156
+  _globals['_CHECKPOINTSERVICE']._serialized_end=1502
 # @@protoc_insertion_point(module_scope)

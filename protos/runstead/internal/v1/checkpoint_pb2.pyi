@@ -84,13 +84,18 @@ class SavedCheckpoint(_message.Message):
     BODY_FIELD_NUMBER: _builtins.int
     WRITES_FIELD_NUMBER: _builtins.int
     RUN_ID_FIELD_NUMBER: _builtins.int
+    SNAPSHOT_FIELD_NUMBER: _builtins.int
+    HAS_TASKS_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
     checkpoint_id: _builtins.str
     parent_id: _builtins.str
     body: _builtins.bytes
-    """The checkpoint and its metadata; opaque to run-api."""
+    """The checkpoint and its metadata, in the form of `runstead.internal.state`."""
     run_id: _builtins.str
     """Only when read: the run that saved it."""
+    snapshot: _builtins.bytes
+    """Only when written, for callers who read the state: a `Snapshot` of `runstead.internal.state`, and if it has tasks."""
+    has_tasks: _builtins.bool
     @_builtins.property
     def writes(self) -> _containers.RepeatedCompositeFieldContainer[Global___SavedWrite]:
         """Only when read."""
@@ -104,12 +109,16 @@ class SavedCheckpoint(_message.Message):
         body: _builtins.bytes = ...,
         writes: _abc.Iterable[Global___SavedWrite] | None = ...,
         run_id: _builtins.str = ...,
+        snapshot: _builtins.bytes | None = ...,
+        has_tasks: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_snapshot", b"_snapshot", "snapshot", b"snapshot"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "checkpoint_id", b"checkpoint_id", "namespace", b"namespace", "parent_id", b"parent_id", "run_id", b"run_id", "writes", b"writes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_snapshot", b"_snapshot", "body", b"body", "checkpoint_id", b"checkpoint_id", "has_tasks", b"has_tasks", "namespace", b"namespace", "parent_id", b"parent_id", "run_id", b"run_id", "snapshot", b"snapshot", "writes", b"writes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__snapshot: _TypeAlias = _typing.Literal["snapshot"]  # noqa: Y015
+    _WhichOneofArgType__snapshot: _TypeAlias = _typing.Literal["_snapshot", b"_snapshot"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__snapshot) -> _WhichOneofReturnType__snapshot | None: ...
 
 Global___SavedCheckpoint: _TypeAlias = SavedCheckpoint  # noqa: Y015
 
@@ -129,7 +138,7 @@ class SavedWrite(_message.Message):
     task_id: _builtins.str
     index: _builtins.int
     body: _builtins.bytes
-    """The channel, the value and the task's path; opaque to run-api."""
+    """The channel, the value and the task's path, in the same form."""
     def __init__(
         self,
         *,

@@ -12,6 +12,7 @@ from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from runstead.internal.v1 import checkpoint_pb2 as _checkpoint_pb2
 from runstead.internal.v1 import effect_pb2 as _effect_pb2
 from runstead.internal.v1 import lease_pb2 as _lease_pb2
+from runstead.internal.v1 import segment_pb2 as _segment_pb2
 from runstead.v1 import event_pb2 as _event_pb2
 from runstead.v1 import run_pb2 as _run_pb2
 from runstead.v1 import trace_pb2 as _trace_pb2
@@ -164,6 +165,7 @@ class Fact(_message.Message):
     WRITE_FIELD_NUMBER: _builtins.int
     FORGET_THREAD_FIELD_NUMBER: _builtins.int
     CUSTOM_EVENT_FIELD_NUMBER: _builtins.int
+    STREAM_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def manifest(self) -> Global___ManifestFact:
         """Must come before any other fact or claim of the attempt."""
@@ -190,6 +192,8 @@ class Fact(_message.Message):
     def forget_thread(self) -> Global___ForgetThread: ...
     @_builtins.property
     def custom_event(self) -> _event_pb2.CustomEvent: ...
+    @_builtins.property
+    def stream(self) -> _segment_pb2.PackedStream: ...
     def __init__(
         self,
         *,
@@ -204,12 +208,13 @@ class Fact(_message.Message):
         write: _checkpoint_pb2.SavedWrite | None = ...,
         forget_thread: Global___ForgetThread | None = ...,
         custom_event: _event_pb2.CustomEvent | None = ...,
+        stream: _segment_pb2.PackedStream | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "content", b"content", "custom_event", b"custom_event", "delta", b"delta", "effect", b"effect", "fact", b"fact", "forget_thread", b"forget_thread", "manifest", b"manifest", "model_call", b"model_call", "step", b"step", "tool_call", b"tool_call", "write", b"write"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "content", b"content", "custom_event", b"custom_event", "delta", b"delta", "effect", b"effect", "fact", b"fact", "forget_thread", b"forget_thread", "manifest", b"manifest", "model_call", b"model_call", "step", b"step", "stream", b"stream", "tool_call", b"tool_call", "write", b"write"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "content", b"content", "custom_event", b"custom_event", "delta", b"delta", "effect", b"effect", "fact", b"fact", "forget_thread", b"forget_thread", "manifest", b"manifest", "model_call", b"model_call", "step", b"step", "tool_call", b"tool_call", "write", b"write"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "content", b"content", "custom_event", b"custom_event", "delta", b"delta", "effect", b"effect", "fact", b"fact", "forget_thread", b"forget_thread", "manifest", b"manifest", "model_call", b"model_call", "step", b"step", "stream", b"stream", "tool_call", b"tool_call", "write", b"write"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_fact: _TypeAlias = _typing.Literal["manifest", "step", "model_call", "delta", "tool_call", "effect", "content", "checkpoint", "write", "forget_thread", "custom_event"]  # noqa: Y015
+    _WhichOneofReturnType_fact: _TypeAlias = _typing.Literal["manifest", "step", "model_call", "delta", "tool_call", "effect", "content", "checkpoint", "write", "forget_thread", "custom_event", "stream"]  # noqa: Y015
     _WhichOneofArgType_fact: _TypeAlias = _typing.Literal["fact", b"fact"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_fact) -> _WhichOneofReturnType_fact | None: ...
 

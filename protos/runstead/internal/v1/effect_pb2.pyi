@@ -99,13 +99,13 @@ class Claim(_message.Message):
     EXACT_ARGS_DIGEST_FIELD_NUMBER: _builtins.int
     EXACT_KEY_DIGEST_FIELD_NUMBER: _builtins.int
     KEY_DIGEST_IS_PARTIAL_FIELD_NUMBER: _builtins.int
-    ORDINAL_FIELD_NUMBER: _builtins.int
     MAY_REPEAT_FIELD_NUMBER: _builtins.int
     EXTEND_ONLY_FIELD_NUMBER: _builtins.int
     ARGS_SCHEMA_JSON_FIELD_NUMBER: _builtins.int
     APPROVED_ARGS_JSON_FIELD_NUMBER: _builtins.int
     ARGS_ERROR_FIELD_NUMBER: _builtins.int
     UNDOES_FIELD_NUMBER: _builtins.int
+    APPROVAL_REASON_FIELD_NUMBER: _builtins.int
     args_digest: _builtins.bytes
     """Format 1's digest of the arguments, which is taken of them as they are displayed."""
     key_digest: _builtins.bytes
@@ -122,10 +122,9 @@ class Claim(_message.Message):
     exact_args_digest: _builtins.bytes
     """Digests under which different values never meet and equal amounts always do. Workers of format 1 send neither."""
     exact_key_digest: _builtins.bytes
+    """An effect with no business key is keyed by its thread, its arguments and its `CallPlace.ordinal`."""
     key_digest_is_partial: _builtins.bool
     """Format 1's digest leaves out part of this key, such as a secret, so it cannot tell whether two keys are the same."""
-    ordinal: _builtins.int
-    """`CallPlace.ordinal`."""
     may_repeat: _builtins.str
     """The id of an earlier call that this one may or may not repeat. If that may have happened, a person is asked."""
     extend_only: _builtins.bool
@@ -138,6 +137,8 @@ class Claim(_message.Message):
     """With `approved_args_json`: why the tool does not take them after all. The approval is opened again."""
     undoes: _builtins.str
     """The tool whose effect with the same business key this one undoes."""
+    approval_reason: _builtins.str
+    """With `needs_approval`: what the approver should know beside the call."""
     @_builtins.property
     def call(self) -> _trace_pb2.ToolCall:
         """Has `call_id`, `tool_call_id`, `step`, `name`, `args_json` and `started_at`. The `call_id` is the same in every
@@ -159,17 +160,17 @@ class Claim(_message.Message):
         exact_args_digest: _builtins.bytes = ...,
         exact_key_digest: _builtins.bytes = ...,
         key_digest_is_partial: _builtins.bool = ...,
-        ordinal: _builtins.int = ...,
         may_repeat: _builtins.str = ...,
         extend_only: _builtins.bool = ...,
         args_schema_json: _builtins.str = ...,
         approved_args_json: _builtins.str = ...,
         args_error: _builtins.str = ...,
         undoes: _builtins.str = ...,
+        approval_reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["call", b"call"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_timeout_seconds", b"approval_timeout_seconds", "approved_args_json", b"approved_args_json", "args_digest", b"args_digest", "args_error", b"args_error", "args_schema_json", b"args_schema_json", "call", b"call", "exact_args_digest", b"exact_args_digest", "exact_key_digest", b"exact_key_digest", "extend_only", b"extend_only", "key_digest", b"key_digest", "key_digest_is_partial", b"key_digest_is_partial", "look_up_only", b"look_up_only", "may_repeat", b"may_repeat", "needs_approval", b"needs_approval", "ordinal", b"ordinal", "retry_after_try", b"retry_after_try", "timeout_seconds", b"timeout_seconds", "undoes", b"undoes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_reason", b"approval_reason", "approval_timeout_seconds", b"approval_timeout_seconds", "approved_args_json", b"approved_args_json", "args_digest", b"args_digest", "args_error", b"args_error", "args_schema_json", b"args_schema_json", "call", b"call", "exact_args_digest", b"exact_args_digest", "exact_key_digest", b"exact_key_digest", "extend_only", b"extend_only", "key_digest", b"key_digest", "key_digest_is_partial", b"key_digest_is_partial", "look_up_only", b"look_up_only", "may_repeat", b"may_repeat", "needs_approval", b"needs_approval", "retry_after_try", b"retry_after_try", "timeout_seconds", b"timeout_seconds", "undoes", b"undoes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -277,7 +278,7 @@ class CallPlace(_message.Message):
     """Exact digests of the arguments: as the caller gave them, and once validated and with their defaults."""
     args_digest: _builtins.bytes
     ordinal: _builtins.int
-    """Counts the run's calls of this tool with these arguments, from 1."""
+    """Counts the calls of this tool with these arguments, from 1, along the history of the thread that leads to it."""
     is_left_over: _builtins.bool
     """The call was made, but what it returned never became part of the graph's state."""
     may_repeat: _builtins.str
@@ -322,6 +323,7 @@ class TaskFrame(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     TASK_ID_FIELD_NUMBER: _builtins.int
     IS_SAVED_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
     graph: _builtins.str
     """The namespace of the graph that it is a node of; absent for a task that its parent called."""
     step: _builtins.int
@@ -330,6 +332,8 @@ class TaskFrame(_message.Message):
     task_id: _builtins.str
     is_saved: _builtins.bool
     """Whether its graph saves checkpoints, and so can go on where it stopped."""
+    checkpoint_id: _builtins.str
+    """The checkpoint that it started from."""
     def __init__(
         self,
         *,
@@ -338,10 +342,11 @@ class TaskFrame(_message.Message):
         name: _builtins.str = ...,
         task_id: _builtins.str = ...,
         is_saved: _builtins.bool = ...,
+        checkpoint_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_graph", b"_graph", "graph", b"graph"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_graph", b"_graph", "graph", b"graph", "is_saved", b"is_saved", "name", b"name", "step", b"step", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_graph", b"_graph", "checkpoint_id", b"checkpoint_id", "graph", b"graph", "is_saved", b"is_saved", "name", b"name", "step", b"step", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__graph: _TypeAlias = _typing.Literal["graph"]  # noqa: Y015
     _WhichOneofArgType__graph: _TypeAlias = _typing.Literal["_graph", b"_graph"]  # noqa: Y015
@@ -355,8 +360,13 @@ class ListEffectCallsRequest(_message.Message):
 
     FENCE_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
+    INHERITED_FIELD_NUMBER: _builtins.int
     after: _builtins.str
     """Only those with a greater id."""
+    inherited: _builtins.bool
+    """For a run that goes on where others stopped: list instead the places of all runs that have stood on the thread's
+    newest checkpoint, its own included. Of a call that several have, the newest counts.
+    """
     @_builtins.property
     def fence(self) -> _lease_pb2.Fence: ...
     def __init__(
@@ -364,10 +374,11 @@ class ListEffectCallsRequest(_message.Message):
         *,
         fence: _lease_pb2.Fence | None = ...,
         after: _builtins.str = ...,
+        inherited: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "fence", b"fence"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "fence", b"fence", "inherited", b"inherited"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -434,3 +445,105 @@ class RecordedCall(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RecordedCall: _TypeAlias = RecordedCall  # noqa: Y015
+
+@_typing.final
+class RecallEarlierCallsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FENCE_FIELD_NUMBER: _builtins.int
+    TOOL_FIELD_NUMBER: _builtins.int
+    tool: _builtins.str
+    @_builtins.property
+    def fence(self) -> _lease_pb2.Fence: ...
+    def __init__(
+        self,
+        *,
+        fence: _lease_pb2.Fence | None = ...,
+        tool: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "tool", b"tool"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecallEarlierCallsRequest: _TypeAlias = RecallEarlierCallsRequest  # noqa: Y015
+
+@_typing.final
+class RecallEarlierCallsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FAMILY_ID_FIELD_NUMBER: _builtins.int
+    ACCOUNTED_FIELD_NUMBER: _builtins.int
+    LEFT_BEHIND_FIELD_NUMBER: _builtins.int
+    family_id: _builtins.str
+    """The same for a thread and all its copies."""
+    @_builtins.property
+    def accounted(self) -> _containers.RepeatedCompositeFieldContainer[Global___AccountedCalls]: ...
+    @_builtins.property
+    def left_behind(self) -> _containers.RepeatedCompositeFieldContainer[Global___LeftEffect]: ...
+    def __init__(
+        self,
+        *,
+        family_id: _builtins.str = ...,
+        accounted: _abc.Iterable[Global___AccountedCalls] | None = ...,
+        left_behind: _abc.Iterable[Global___LeftEffect] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accounted", b"accounted", "family_id", b"family_id", "left_behind", b"left_behind"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecallEarlierCallsResponse: _TypeAlias = RecallEarlierCallsResponse  # noqa: Y015
+
+@_typing.final
+class AccountedCalls(_message.Message):
+    """How many equal calls are part of the state on which the run stands."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARGS_DIGEST_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    args_digest: _builtins.bytes
+    count: _builtins.int
+    def __init__(
+        self,
+        *,
+        args_digest: _builtins.bytes = ...,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["args_digest", b"args_digest", "count", b"count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AccountedCalls: _TypeAlias = AccountedCalls  # noqa: Y015
+
+@_typing.final
+class LeftEffect(_message.Message):
+    """An effect that may have happened, and is no part of that state."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARGS_DIGEST_FIELD_NUMBER: _builtins.int
+    ORDINAL_FIELD_NUMBER: _builtins.int
+    ARGS_JSON_FIELD_NUMBER: _builtins.int
+    args_digest: _builtins.bytes
+    ordinal: _builtins.int
+    args_json: _builtins.str
+    def __init__(
+        self,
+        *,
+        args_digest: _builtins.bytes = ...,
+        ordinal: _builtins.int = ...,
+        args_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["args_digest", b"args_digest", "args_json", b"args_json", "ordinal", b"ordinal"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LeftEffect: _TypeAlias = LeftEffect  # noqa: Y015

@@ -40,6 +40,11 @@ class EffectServiceStub(object):
                 request_serializer=runstead_dot_internal_dot_v1_dot_effect__pb2.ListEffectCallsRequest.SerializeToString,
                 response_deserializer=runstead_dot_internal_dot_v1_dot_effect__pb2.ListEffectCallsResponse.FromString,
                 _registered_method=True)
+        self.RecallEarlierCalls = channel.unary_unary(
+                '/runstead.internal.v1.EffectService/RecallEarlierCalls',
+                request_serializer=runstead_dot_internal_dot_v1_dot_effect__pb2.RecallEarlierCallsRequest.SerializeToString,
+                response_deserializer=runstead_dot_internal_dot_v1_dot_effect__pb2.RecallEarlierCallsResponse.FromString,
+                _registered_method=True)
 
 
 class EffectServiceServicer(object):
@@ -53,6 +58,13 @@ class EffectServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RecallEarlierCalls(self, request, context):
+        """Says what the other runs of the thread, and of those that it was copied from, have done with one tool.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_EffectServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -60,6 +72,11 @@ def add_EffectServiceServicer_to_server(servicer, server):
                     servicer.ListEffectCalls,
                     request_deserializer=runstead_dot_internal_dot_v1_dot_effect__pb2.ListEffectCallsRequest.FromString,
                     response_serializer=runstead_dot_internal_dot_v1_dot_effect__pb2.ListEffectCallsResponse.SerializeToString,
+            ),
+            'RecallEarlierCalls': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecallEarlierCalls,
+                    request_deserializer=runstead_dot_internal_dot_v1_dot_effect__pb2.RecallEarlierCallsRequest.FromString,
+                    response_serializer=runstead_dot_internal_dot_v1_dot_effect__pb2.RecallEarlierCallsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -90,6 +107,33 @@ class EffectService(object):
             '/runstead.internal.v1.EffectService/ListEffectCalls',
             runstead_dot_internal_dot_v1_dot_effect__pb2.ListEffectCallsRequest.SerializeToString,
             runstead_dot_internal_dot_v1_dot_effect__pb2.ListEffectCallsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecallEarlierCalls(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runstead.internal.v1.EffectService/RecallEarlierCalls',
+            runstead_dot_internal_dot_v1_dot_effect__pb2.RecallEarlierCallsRequest.SerializeToString,
+            runstead_dot_internal_dot_v1_dot_effect__pb2.RecallEarlierCallsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -35,6 +35,8 @@ class EffectServiceStub:
     def __new__(cls, channel: _aio.Channel) -> EffectServiceAsyncStub: ...
     ListEffectCalls: _grpc.UnaryUnaryMultiCallable[_effect_pb2.ListEffectCallsRequest, _effect_pb2.ListEffectCallsResponse]
     """Lists the calls of effects that the run has made, in the order of their ids."""
+    RecallEarlierCalls: _grpc.UnaryUnaryMultiCallable[_effect_pb2.RecallEarlierCallsRequest, _effect_pb2.RecallEarlierCallsResponse]
+    """Says what the other runs of the thread, and of those that it was copied from, have done with one tool."""
 
 @_typing.type_check_only
 class EffectServiceAsyncStub(EffectServiceStub):
@@ -43,6 +45,8 @@ class EffectServiceAsyncStub(EffectServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListEffectCalls: _aio.UnaryUnaryMultiCallable[_effect_pb2.ListEffectCallsRequest, _effect_pb2.ListEffectCallsResponse]  # type: ignore[assignment]
     """Lists the calls of effects that the run has made, in the order of their ids."""
+    RecallEarlierCalls: _aio.UnaryUnaryMultiCallable[_effect_pb2.RecallEarlierCallsRequest, _effect_pb2.RecallEarlierCallsResponse]  # type: ignore[assignment]
+    """Says what the other runs of the thread, and of those that it was copied from, have done with one tool."""
 
 class EffectServiceServicer(metaclass=_abc_1.ABCMeta):
     """Reads the effects of a leased run. They are written through `CommitService`. Needs the worker token."""
@@ -54,5 +58,13 @@ class EffectServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_effect_pb2.ListEffectCallsResponse, _abc.Awaitable[_effect_pb2.ListEffectCallsResponse]]:
         """Lists the calls of effects that the run has made, in the order of their ids."""
+
+    @_abc_1.abstractmethod
+    def RecallEarlierCalls(
+        self,
+        request: _effect_pb2.RecallEarlierCallsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_effect_pb2.RecallEarlierCallsResponse, _abc.Awaitable[_effect_pb2.RecallEarlierCallsResponse]]:
+        """Says what the other runs of the thread, and of those that it was copied from, have done with one tool."""
 
 def add_EffectServiceServicer_to_server(servicer: EffectServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

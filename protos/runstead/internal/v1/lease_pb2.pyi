@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from runstead.internal.v1 import segment_pb2 as _segment_pb2
 from runstead.v1 import run_pb2 as _run_pb2
 import builtins as _builtins
 import sys
@@ -203,6 +204,9 @@ class Lease(_message.Message):
     CRASHES_FIELD_NUMBER: _builtins.int
     ENDED_WAITS_FIELD_NUMBER: _builtins.int
     AUTH_USER_JSON_FIELD_NUMBER: _builtins.int
+    PLAN_FIELD_NUMBER: _builtins.int
+    METADATA_JSON_FIELD_NUMBER: _builtins.int
+    HAS_SAVED_FIELD_NUMBER: _builtins.int
     lease_seconds: _builtins.float
     """How long the lease lasts from this grant, and from each renewal."""
     agent: _builtins.str
@@ -239,6 +243,9 @@ class Lease(_message.Message):
     """How many attempts in a row have lost their worker without saving a step."""
     auth_user_json: _builtins.str
     """What the project's `Auth` handler returned for the creator, if that named them."""
+    metadata_json: _builtins.str
+    """With `plan`: the segment's metadata, and whether the segment has saved any state."""
+    has_saved: _builtins.bool
     @_builtins.property
     def fence(self) -> Global___Fence: ...
     @_builtins.property
@@ -258,6 +265,10 @@ class Lease(_message.Message):
     @_builtins.property
     def ended_waits(self) -> _containers.RepeatedCompositeFieldContainer[Global___EndedWait]:
         """The waits that have ended, of the newest step that has any. The graph cannot come back to the others."""
+
+    @_builtins.property
+    def plan(self) -> _segment_pb2.SegmentPlan:
+        """Of the run's newest segment. A run that has one is never given to a worker of format 1."""
 
     def __init__(
         self,
@@ -289,10 +300,13 @@ class Lease(_message.Message):
         crashes: _builtins.int = ...,
         ended_waits: _abc.Iterable[Global___EndedWait] | None = ...,
         auth_user_json: _builtins.str = ...,
+        plan: _segment_pb2.SegmentPlan | None = ...,
+        metadata_json: _builtins.str = ...,
+        has_saved: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "pin", b"pin", "usage", b"usage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "pin", b"pin", "plan", b"plan", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "agent", b"agent", "answers", b"answers", "auth_user_json", b"auth_user_json", "completed_steps", b"completed_steps", "context_json", b"context_json", "crashes", b"crashes", "ended_waits", b"ended_waits", "fence", b"fence", "has_history", b"has_history", "input_json", b"input_json", "last_content", b"last_content", "last_try", b"last_try", "lease_seconds", b"lease_seconds", "model", b"model", "model_failures", b"model_failures", "pin", b"pin", "queued_seconds", b"queued_seconds", "replay_of", b"replay_of", "roles", b"roles", "running_seconds", b"running_seconds", "steps", b"steps", "thread_id", b"thread_id", "tool_approval_mode", b"tool_approval_mode", "traceparent", b"traceparent", "unmetered_model", b"unmetered_model", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "agent", b"agent", "answers", b"answers", "auth_user_json", b"auth_user_json", "completed_steps", b"completed_steps", "context_json", b"context_json", "crashes", b"crashes", "ended_waits", b"ended_waits", "fence", b"fence", "has_history", b"has_history", "has_saved", b"has_saved", "input_json", b"input_json", "last_content", b"last_content", "last_try", b"last_try", "lease_seconds", b"lease_seconds", "metadata_json", b"metadata_json", "model", b"model", "model_failures", b"model_failures", "pin", b"pin", "plan", b"plan", "queued_seconds", b"queued_seconds", "replay_of", b"replay_of", "roles", b"roles", "running_seconds", b"running_seconds", "steps", b"steps", "thread_id", b"thread_id", "tool_approval_mode", b"tool_approval_mode", "traceparent", b"traceparent", "unmetered_model", b"unmetered_model", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,23 +1,25 @@
 """The gateway as an ASGI application."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from starlette import routing
-from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from runstead.gateway import langgraph
 from runstead.gateway.console import console_routes
-from runstead.gateway.endpoints import Endpoint
+from runstead.gateway.endpoints import Endpoint, Resource
 from runstead.gateway.middleware import answering, lingering
 from runstead.gateway.openapi import describe
 from runstead.internal.refusals import Code, Refusal
 
 
-def build_app(endpoints: Sequence[Endpoint], not_ready: Callable[[], list[str]], cors_origins: list[str]) -> ASGIApp:
+def build_app(
+    endpoints: Sequence[Endpoint], not_ready: Callable[[], list[str]], cors_origins: list[str], core: langgraph.Core
+) -> ASGIApp:
     document = json.dumps(describe([endpoint.route for endpoint in endpoints]))
 
     async def openapi(_: Request) -> Response:
@@ -34,6 +36,7 @@ def build_app(endpoints: Sequence[Endpoint], not_ready: Callable[[], list[str]],
     router = routing.Router(
         [
             *_resources(endpoints),
+            *langgraph.mount(langgraph.OPERATIONS, core),
             routing.Route("/openapi.json", openapi),
             routing.Route("/healthz", alive),
             routing.Route("/readyz", ready),
@@ -56,29 +59,16 @@ def build_app(endpoints: Sequence[Endpoint], not_ready: Callable[[], list[str]],
             allow_origins=cors_origins,
             allow_methods=["*"],
             allow_headers=["*"],
-            expose_headers=["Retry-After", "WWW-Authenticate"],
+            expose_headers=["Retry-After", "WWW-Authenticate", "Content-Location", "Location", "X-Pagination-Next"],
         )
     return lingering(app)
-
-
-class _Resource:
-    """The endpoints of one path."""
-
-    def __init__(self, by_method: Mapping[str, Endpoint]) -> None:
-        self._by_method = by_method
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["method"] not in self._by_method:
-            allowed = ", ".join(self._by_method)
-            raise HTTPException(405, f"this path takes {allowed}, not {scope['method']}", {"allow": allowed})
-        await self._by_method[scope["method"]].answer(Request(scope, receive), send)
 
 
 def _resources(endpoints: Iterable[Endpoint]) -> list[routing.Route]:
     by_path: dict[str, dict[str, Endpoint]] = {}
     for endpoint in endpoints:
         by_path.setdefault(endpoint.route.path, {})[endpoint.route.method] = endpoint
-    return [routing.Route(path, _Resource(by_method)) for path, by_method in by_path.items()]
+    return [routing.Route(path, Resource(by_method)) for path, by_method in by_path.items()]
 
 
 async def _no_such_route(scope: Scope, _receive: Receive, _send: Send) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, unquote_to_bytes
 
@@ -30,7 +30,7 @@ _QUOTED_KEY = re.compile(r'"((?:[^"\\]|\\["\\])*)"')
 def metadata_of(route: Route, request: Request) -> Metadata:
     """The headers that are passed on. The service that is called verifies the token."""
     headers = request.headers
-    passed = {name: headers[name] for name, form in _METADATA.items() if form.fullmatch(headers.get(name, ""))}
+    passed = passed_headers(headers)
     if "authorization" not in passed:
         if headers.get("authorization"):
             raise Refusal(Code.UNAUTHENTICATED, "the Authorization header must be at most 7000 characters of ASCII")
@@ -39,8 +39,12 @@ def metadata_of(route: Route, request: Request) -> Metadata:
     return tuple(passed.items())
 
 
+def passed_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: headers[name] for name, form in _METADATA.items() if form.fullmatch(headers.get(name, ""))}
+
+
 def arguments_of(route: Route, request: Request, body: bytearray) -> dict[str, Any]:
-    from_body = read_object(route.body_fields, _parse_body(body))
+    from_body = read_object(route.body_fields, _parse_object(body))
     arguments: dict[str, Any] = {route.fields[route.body].proto.name: from_body} if route.body else from_body
     for name, field in route.path_fields.items():
         text = _decode(name, unquote_to_bytes(request.path_params[name]))
@@ -86,9 +90,13 @@ def _check_size(size: int, max_bytes: int) -> None:
         raise Refusal(Code.TOO_LARGE, f"the body is over {max_bytes} bytes")
 
 
-def _parse_body(body: bytearray) -> dict[str, Any]:
+def parse_body(body: bytearray) -> Any:
     text = _decode("the body", body, "utf-8-sig").strip() if body else ""
-    document = parse_json("the body", text) if text else {}
+    return parse_json("the body", text) if text else {}
+
+
+def _parse_object(body: bytearray) -> dict[str, Any]:
+    document = parse_body(body)
     if not isinstance(document, dict):
         raise invalid("the body must be a JSON object")
     return document

@@ -1,15 +1,17 @@
 """Answering a route: read the request, call its method, write the reply."""
 
+import asyncio
 import contextlib
 import time
-from collections.abc import AsyncGenerator, Callable
-from typing import Any
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from typing import Any, Protocol, TypeVar
 
 import grpc
 from google.protobuf.message_factory import GetMessageClass
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import Send
+from starlette.types import Receive, Scope, Send
 
 from runstead.gateway.admission import Admission
 from runstead.gateway.binding import arguments_of, metadata_of, read_body
@@ -20,11 +22,30 @@ from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.channel import Metadata, call
 from runstead.internal.rpc.status import refusal_from
 
+Reply = TypeVar("Reply")
+
 _MAX_WAIT_SECONDS = 300
 _DROPPED_WITHIN_SECONDS = 1
-_HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+JSON_HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 # A file's type is its sender's word, so a browser must not run it as a page of this origin.
-_FILE_HEADERS = {**_HEADERS, "content-disposition": "attachment", "content-security-policy": "sandbox"}
+_FILE_HEADERS = {**JSON_HEADERS, "content-disposition": "attachment", "content-security-policy": "sandbox"}
+
+
+class Answering(Protocol):
+    async def answer(self, request: Request, send: Send, /) -> None: ...
+
+
+class Resource:
+    """The endpoints of one path."""
+
+    def __init__(self, by_method: Mapping[str, Answering]) -> None:
+        self._by_method = by_method
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] not in self._by_method:
+            allowed = ", ".join(self._by_method)
+            raise HTTPException(405, f"this path takes {allowed}, not {scope['method']}", {"allow": allowed})
+        await self._by_method[scope["method"]].answer(Request(scope, receive), send)
 
 
 class Endpoint:
@@ -66,18 +87,24 @@ class JsonEndpoint(Endpoint):
                 reply = await self._call(message, metadata, route.timeout_seconds)
         status = 201 if route.may_create and reply.created else route.status
         body = to_json(getattr(reply, route.reply) if route.reply else reply)
-        await Response(body, status, _HEADERS, route.style)(request.scope, request.receive, send)
+        await Response(body, status, JSON_HEADERS, route.style)(request.scope, request.receive, send)
 
     async def _call(self, message: Any, metadata: Metadata, timeout_seconds: float) -> Any:
-        """A replica that stops drops the calls that reach it at that instant. The next try goes to another."""
-        began = time.monotonic()
-        try:
-            return await call(self.rpc, message, metadata, timeout_seconds)
-        except Refusal as refusal:
-            dropped = refusal.code is Code.UNAVAILABLE and time.monotonic() - began < _DROPPED_WITHIN_SECONDS
-            if not (dropped and self.route.repeatable):
-                raise
-        return await call(self.rpc, message, metadata, timeout_seconds)
+        send = call_again_if_dropped if self.route.repeatable else call
+        return await send(self.rpc, message, metadata, timeout_seconds)
+
+
+async def call_again_if_dropped(
+    method: Callable[..., Awaitable[Reply]], message: object, metadata: Metadata, timeout_seconds: float
+) -> Reply:
+    """A replica that stops drops the calls that reach it at that instant. The next try goes to another."""
+    began = time.monotonic()
+    try:
+        return await call(method, message, metadata, timeout_seconds)
+    except Refusal as refusal:
+        if refusal.code is not Code.UNAVAILABLE or time.monotonic() - began >= _DROPPED_WITHIN_SECONDS:
+            raise
+    return await call(method, message, metadata, timeout_seconds)
 
 
 class CutShort(Exception):
@@ -89,7 +116,7 @@ class LinesEndpoint(Endpoint):
 
     async def answer(self, request: Request, send: Send) -> None:
         message, metadata = await self.read(request)
-        stream = Stream(self.route, send)
+        stream = Stream(self.route.style, send)
         async with (
             self.admission.long_request(request.receive),
             contextlib.aclosing(self._pages(message, metadata)) as pages,
@@ -143,16 +170,22 @@ class FileEndpoint(Endpoint):
 class Stream:
     """A reply that is sent in pieces. Its 200 goes out with the first, so until then it can still be a refusal."""
 
-    def __init__(self, route: Route, send: Send) -> None:
-        self._style = route.style
+    def __init__(self, media_type: str, send: Send, headers: Mapping[str, str] = {}) -> None:
+        self._headers = {**JSON_HEADERS, "content-type": media_type, "x-accel-buffering": "no", **headers}
         self._send = send
         self.started = False
 
     async def write(self, text: str, *, more: bool = True) -> None:
         if not self.started:
             self.started = True
-            await self._send(_start({**_HEADERS, "content-type": self._style, "x-accel-buffering": "no"}))
+            await self._send(_start(self._headers))
         await self._send({"type": "http.response.body", "body": text.encode(), "more_body": more})
+
+    async def repeat(self, text: str, seconds: float) -> None:
+        """Keep proxies from taking the reply for idle, until this is cancelled."""
+        while True:
+            await asyncio.sleep(seconds)
+            await self.write(text)
 
     async def close(self, text: str = "") -> None:
         await self.write(text, more=False)

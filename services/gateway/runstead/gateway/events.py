@@ -27,7 +27,7 @@ class EventsEndpoint(Endpoint):
         self._keepalive_seconds = keepalive_seconds
 
     async def answer(self, request: Request, send: Send) -> None:
-        stream = Stream(self.route, send)
+        stream = Stream(self.route.style, send)
         try:
             await self._relay(request, stream)
         except Refusal as refusal:
@@ -56,7 +56,7 @@ class EventsEndpoint(Endpoint):
                 return
             await stream.write(_retry() + "".join(map(_frame, first.events)))
             del first  # a long history must not stay in memory for as long as the stream is open
-            keeping_alive = asyncio.create_task(self._keep_alive(stream))
+            keeping_alive = asyncio.create_task(stream.repeat(": keep-alive\n\n", self._keepalive_seconds))
             try:
                 async for reply in replies:
                     await stream.write("".join(map(_frame, reply.events)))
@@ -64,11 +64,6 @@ class EventsEndpoint(Endpoint):
                 keeping_alive.cancel()
             return
         raise Refusal(Code.UNAVAILABLE, "the gateway is stopping")
-
-    async def _keep_alive(self, stream: Stream) -> None:
-        while True:
-            await asyncio.sleep(self._keepalive_seconds)
-            await stream.write(": keep-alive\n\n")
 
 
 def _frame(event: Event) -> str:

@@ -6,6 +6,7 @@ from runstead.gateway.admission import Admission
 from runstead.gateway.app import build_app
 from runstead.gateway.endpoints import Endpoint, FileEndpoint, JsonEndpoint, LinesEndpoint
 from runstead.gateway.events import EventsEndpoint
+from runstead.gateway.langgraph import Core
 from runstead.gateway.route import Route, Style
 from runstead.gateway.routes import ROUTES
 from runstead.gateway.server import serve_http
@@ -47,7 +48,7 @@ async def start(settings: GatewaySettings, process: Process) -> None:
 
     origins = [origin.rstrip("/").lower() for origin in settings.cors_origins.replace(",", " ").split()]
     # Readiness leaves the other services out: during their outage, browsers still need to be told to retry.
-    app = build_app([endpoint(route) for route in ROUTES], process.not_ready, origins)
+    app = build_app([endpoint(route) for route in ROUTES], process.not_ready, origins, Core(run_api, admission))
     if process.tracer:
         from runstead.gateway.tracing import traced
 

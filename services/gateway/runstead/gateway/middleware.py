@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from runstead.gateway.endpoints import CutShort
+from runstead.gateway.langgraph import PREFIX
 from runstead.gateway.problems import problem
 from runstead.internal.refusals import Code, Refusal
 
@@ -45,7 +46,9 @@ def answering(app: ASGIApp) -> ASGIApp:
         except (ClientDisconnect, CutShort):
             return None
         except Refusal as refusal:
-            response = problem(refusal)
+            # LangGraph's clients expect 422 for a request that does not fit.
+            is_misfit = refusal.code is Code.INVALID_REQUEST and scope["path"].startswith(f"{PREFIX}/")
+            response = problem(refusal, 422 if is_misfit else None)
         except HTTPException as error:
             code = Code.NOT_FOUND if error.status_code == 404 else Code.INVALID_REQUEST
             response = problem(Refusal(code, error.detail), error.status_code, error.headers)

@@ -17,6 +17,21 @@ ROUTES = [
     Route("GET", "/runs/{run_id}/manifest-diff", "RunService.DiffManifests"),
     Route("POST", "/signals", "SignalService.SendSignal", reply="signal"),
     Route("GET", "/signals", "SignalService.ListSignals"),
+    Route("GET", "/segments", "SegmentService.ListSegments"),
+    Route("GET", "/segments/{segment_id}", "SegmentService.GetSegment", reply="segment"),
+    Route("POST", "/segments/{segment_id}/hide", "SegmentService.HideSegment"),
+    Route("POST", "/runs/{run_id}/segments", "SegmentService.StartSegment", reply="segment"),
+    Route("POST", "/threads", "ThreadService.CreateThread", reply="thread", repeatable=False),
+    Route("POST", "/thread-search", "ThreadService.SearchThreads"),
+    Route("GET", "/threads/{thread_id}", "ThreadService.GetThread", reply="thread"),
+    Route("PUT", "/threads/{thread_id}", "ThreadService.UpdateThread", reply="thread"),
+    Route("DELETE", "/threads/{thread_id}", "ThreadService.DeleteThread", timeout_seconds=300, repeatable=False),
+    Route(
+        "POST", "/threads/{thread_id}/copy", "ThreadService.CopyThread", reply="thread", status=201, repeatable=False
+    ),
+    Route("GET", "/threads/{thread_id}/state", "ThreadService.GetState"),
+    Route("POST", "/threads/{thread_id}/state", "ThreadService.UpdateState", timeout_seconds=90),
+    Route("GET", "/threads/{thread_id}/history", "ThreadService.ListStates"),
     Route("POST", "/threads/{thread_id}/erase", "ThreadService.EraseThread", timeout_seconds=300, repeatable=False),
     Route(
         "POST",

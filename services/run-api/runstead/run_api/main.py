@@ -41,8 +41,7 @@ from runstead.run_api.project.applied import AppliedProject
 from runstead.run_api.project.auth import AuthService, AuthSettings
 from runstead.run_api.project.queries import ProjectQueries
 from runstead.run_api.queue.offers import measure_queue
-from runstead.run_api.retention.erasure import ThreadService
-from runstead.run_api.retention.sweep import RetentionSettings, sweep_old_runs
+from runstead.run_api.retention.sweep import RetentionSettings, sweep_expired_threads, sweep_old_runs
 from runstead.run_api.runs.agents import Agents
 from runstead.run_api.runs.service import RunService
 from runstead.run_api.runs.tickets import Tickets
@@ -54,6 +53,7 @@ from runstead.run_api.signals.delivery import expire_signals
 from runstead.run_api.signals.service import SignalService
 from runstead.run_api.store.public import PublicStoreService
 from runstead.run_api.store.service import Stores, StoreService
+from runstead.run_api.threads.service import SegmentService, ThreadService
 from runstead.run_api.usage.service import QuotaService, UsageService
 from runstead.run_api.webhooks.log import prune_deliveries
 from runstead.run_api.webhooks.outbox import add_deliveries
@@ -64,6 +64,7 @@ from runstead.v1 import store_service_pb2_grpc as public_store
 from runstead.v1.assistant_service_pb2_grpc import add_AssistantServiceServicer_to_server
 from runstead.v1.run_service_pb2_grpc import add_RunServiceServicer_to_server
 from runstead.v1.schedule_service_pb2_grpc import add_ScheduleServiceServicer_to_server
+from runstead.v1.segment_service_pb2_grpc import add_SegmentServiceServicer_to_server
 from runstead.v1.signal_service_pb2_grpc import add_SignalServiceServicer_to_server
 from runstead.v1.thread_service_pb2_grpc import add_ThreadServiceServicer_to_server
 from runstead.v1.usage_service_pb2_grpc import add_QuotaServiceServicer_to_server, add_UsageServiceServicer_to_server
@@ -115,7 +116,8 @@ async def start(settings: RunApiSettings, process: Process) -> None:
         add_SignalServiceServicer_to_server(SignalService(ledger, verifier), server)
         add_UsageServiceServicer_to_server(UsageService(ledger, verifier), server)
         add_QuotaServiceServicer_to_server(QuotaService(ledger, verifier), server)
-        add_ThreadServiceServicer_to_server(ThreadService(ledger, verifier), server)
+        add_ThreadServiceServicer_to_server(ThreadService(ledger, verifier, agents), server)
+        add_SegmentServiceServicer_to_server(SegmentService(ledger, verifier, agents), server)
         add_ScheduleServiceServicer_to_server(ScheduleService(ledger, verifier, agents), server)
         add_WebhookServiceServicer_to_server(WebhookService(ledger, verifier), server)
         learning.add_FeedbackServiceServicer_to_server(FeedbackService(ledger, verifier), server)
@@ -141,7 +143,14 @@ async def start(settings: RunApiSettings, process: Process) -> None:
         **({"AuthService": settings.gateway_token} if settings.gateway_token else {}),
     }
     public = [f"{name}Service" for name in ("Run", "Thread", "Usage", "Quota", "Feedback", "Export", "Replay")]
-    public += ["ScheduleService", "SignalService", "AssistantService", "StoreService", "WebhookService"]
+    public += [
+        "SegmentService",
+        "ScheduleService",
+        "SignalService",
+        "AssistantService",
+        "StoreService",
+        "WebhookService",
+    ]
     await serve(process, settings, register, public=public, internal=internal)
     process.resources.callback(followers.close)
 
@@ -151,6 +160,7 @@ async def start(settings: RunApiSettings, process: Process) -> None:
     chore("apply retention", functools.partial(sweep_old_runs, ledger, settings), hung_after_seconds=3600)
     chore("expire signals", functools.partial(expire_signals, ledger), hung_after_seconds=3600)
     chore("maintain the store", functools.partial(stores.maintain, project), hung_after_seconds=3600)
+    chore("delete expired threads", functools.partial(sweep_expired_threads, ledger), hung_after_seconds=3600)
     chore("measure the outbox", outbox.measure)
     chore("measure the queue", functools.partial(measure_queue, database))
     chore("measure the schedules", functools.partial(measure_schedules, database))

@@ -1,1 +1,1 @@
-"""A thread's state, which the worker encodes and run-api only keeps."""
+"""A thread's state, which the worker encodes, and run-api keeps and shows."""

@@ -42,6 +42,15 @@ _CONTENTS = Query("""
 """)
 
 
+async def find_checkpoint(
+    transaction: Transaction, org_id: str, thread_key: str, checkpoint_id: str = ""
+) -> str | None:
+    """The id of that checkpoint of the thread's own graph, or else of its newest, if there is one."""
+    wanted = {"namespace": "", **({"checkpoint_id": checkpoint_id} if checkpoint_id else {})}
+    row = await transaction.first(_CHECKPOINTS.using(wanted), org_id=org_id, thread_key=thread_key, **wanted, limit=1)
+    return row["checkpoint_id"] if row else None
+
+
 async def list_checkpoints(
     transaction: Transaction, thread_key: str, request: ListCheckpointsRequest
 ) -> list[SavedCheckpoint]:

@@ -5,9 +5,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, Insert, Table, bindparam, literal, select
 
 from runstead.internal.attachments import detach_content
-from runstead.internal.postgres import Query, bulk_insert
+from runstead.internal.postgres import Query, Transaction, bulk_insert, matching
 from runstead.internal.v1.checkpoint_pb2 import Content, SavedCheckpoint, SavedWrite
-from runstead.run_api.attachments.rows import attachments_of
+from runstead.run_api.attachments.rows import ThreadAttachments, attachments_of
 from runstead.run_api.checkpoints.tables import checkpoint_writes, checkpoints, contents
 from runstead.run_api.ledger import Change, LockedRun
 from runstead.run_api.ledger.tables import of_thread
@@ -41,6 +41,23 @@ def _copy(table: Table) -> Insert:
 _COPY = Query(_copy(checkpoints).add_cte(_copy(contents).cte(), _copy(checkpoint_writes).cte()))
 
 
+def _copy_whole(table: Table) -> Insert:
+    copies = select(*(bindparam("copy") if column.name == "thread_key" else column for column in table.c))
+    return table.insert().from_select(list(table.c), copies.where(of_thread(table)))
+
+
+_COPY_WHOLE = Query(_copy_whole(checkpoints).add_cte(_copy_whole(contents).cte(), _copy_whole(checkpoint_writes).cte()))
+
+_DROP_CHECKPOINTS = Query(
+    checkpoints.delete().where(
+        of_thread(checkpoints), matching(checkpoints.c.run_id), checkpoints.c.attempt > bindparam("after_attempt")
+    )
+)
+_DROP_WRITES = Query(
+    checkpoint_writes.delete().where(of_thread(checkpoint_writes), matching(checkpoint_writes.c.run_id))
+)
+
+
 def save_content(change: Change, run: LockedRun, content: Content) -> None:
     body = attachments_of(change, run).keep(detach_content(content.body))
     change.sql.defer(_CONTENT, **_owner(run), number=content.number, body=body)
@@ -56,8 +73,10 @@ def save_checkpoint(change: Change, run: LockedRun, checkpoint: SavedCheckpoint)
         attempt=run.attempt,
         created_at=change.now,
         body=checkpoint.body,
+        snapshot=checkpoint.snapshot or None,
+        has_tasks=checkpoint.has_tasks if checkpoint.snapshot else None,
     )
-    run.crashes = 0
+    run.crashes, run.has_saved = 0, True
 
 
 def save_write(change: Change, run: LockedRun, write: SavedWrite) -> None:
@@ -70,17 +89,31 @@ def save_write(change: Change, run: LockedRun, write: SavedWrite) -> None:
         index=write.index,
         body=write.body,
     )
+    run.has_saved = True
 
 
 async def forget_thread(change: Change, run: LockedRun) -> None:
     await change.sql.fetch(_FORGET, **_owner(run))
 
 
-async def erase_state(change: Change, run: LockedRun) -> None:
+async def erase_state(transaction: Transaction, org_id: str, thread_key: str) -> None:
     """Also drops the thread's contents. Their numbers will be used again, so every run of it must have been erased."""
-    await forget_thread(change, run)
-    await change.sql.fetch(_DROP_CONTENTS, **_owner(run))
-    await attachments_of(change, run).erase()
+    for statement in (_FORGET, _DROP_CONTENTS):
+        await transaction.fetch(statement, org_id=org_id, thread_key=thread_key)
+    await ThreadAttachments(transaction, org_id, thread_key).erase()
+
+
+async def drop_checkpoints(change: Change, run: LockedRun, after_attempt: int) -> None:
+    """Those that the run's later attempts have saved. Writes name no attempt, so they go only with the whole run."""
+    await change.sql.fetch(_DROP_CHECKPOINTS, **_owner(run), after_attempt=after_attempt)
+    if not after_attempt:
+        await change.sql.fetch(_DROP_WRITES, **_owner(run))
+
+
+async def copy_history(transaction: Transaction, org_id: str, thread_key: str, copy_key: str) -> None:
+    """Give a new thread all of another's state."""
+    await transaction.fetch(_COPY_WHOLE, org_id=org_id, thread_key=thread_key, copy=copy_key)
+    await ThreadAttachments(transaction, org_id, thread_key).copy_to(copy_key)
 
 
 async def copy_thread(change: Change, run: LockedRun, new_run_id: str) -> None:

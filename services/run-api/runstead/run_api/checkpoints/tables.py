@@ -1,6 +1,6 @@
 """The tables of a thread's state."""
 
-from sqlalchemy import TIMESTAMP, BigInteger, Column, Integer, LargeBinary, Table, Text, Uuid
+from sqlalchemy import TIMESTAMP, BigInteger, Boolean, Column, Integer, LargeBinary, Table, Text, Uuid
 
 from runstead.run_api.ledger.tables import belongs_to_run, metadata
 
@@ -26,6 +26,8 @@ checkpoints = Table(
     Column("attempt", Integer, nullable=False),
     Column("created_at", TIMESTAMP(timezone=True), nullable=False),
     Column("parent_id", Text),
+    Column("snapshot", LargeBinary),
+    Column("has_tasks", Boolean),
     Column("body", LargeBinary, nullable=False),
     belongs_to_run(),
 )

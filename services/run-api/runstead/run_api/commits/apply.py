@@ -135,6 +135,8 @@ async def _record(change: Change, run: LockedRun, fact: api.Fact, reported: dict
             change.emit(run, fact.delta)
         case "custom_event":
             change.emit(run, fact.custom_event)
+        case "stream":
+            change.emit(run, fact.stream)
         case "tool_call":
             _record_tool_call(change, run, fact.tool_call, reported)
         case "effect":

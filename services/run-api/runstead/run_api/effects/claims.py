@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from runstead.internal.identity import PLATFORM
-from runstead.internal.limits import invalid
+from runstead.internal.limits import dump_json, invalid
 from runstead.internal.postgres import Row
 from runstead.internal.v1 import effect_pb2 as api
 from runstead.run_api.calls.amend import amend_tool_calls
@@ -242,8 +242,6 @@ class _ClaimHandler:
         if claim.exact_key_digest:
             parts = [self._run.org_id, self._call.name, claim.exact_key_digest.hex(), generation]
             return str(uuid.uuid5(_BUSINESS_KEYS, json.dumps(parts)))
-        if claim.ordinal:
-            return str(uuid.uuid5(run_id, json.dumps([self._call.name, claim.exact_args_digest.hex(), claim.ordinal])))
         return str(uuid.uuid5(run_id, f"{self._call.call_id} {claim.args_digest.hex()}"))  # format 1, or changed
 
     def _start_try(self, effect: Effect) -> api.Verdict:
@@ -283,6 +281,7 @@ class _ClaimHandler:
             args_digest=self._claim.args_digest,
             exact_args_digest=self._claim.exact_args_digest or None,
             args_schema_json=self._claim.args_schema_json or None,
+            question_json=dump_json(self._claim.approval_reason) if self._claim.approval_reason else None,
             expires_at=self._change.now + timeout if timeout else None,
         )
         self._record_call(trace.CALL_STATUS_WAITING)

@@ -4,6 +4,7 @@ from runstead.internal.postgres import Database, Query, Row, bulk_insert
 from runstead.internal.rpc.server import Context
 from runstead.internal.v1 import effect_pb2 as api
 from runstead.internal.v1.effect_pb2_grpc import EffectServiceServicer
+from runstead.run_api.effects.lineage import recall_earlier_calls
 from runstead.run_api.effects.tables import call_places
 from runstead.run_api.leases.fence import check_fence, key_of
 from runstead.run_api.ledger import Change, LockedRun
@@ -25,9 +26,34 @@ _PAGE = Query("""
     ORDER BY call_id LIMIT :limit
 """)
 
+_INHERITED = Query("""
+    SELECT DISTINCT ON (call_id) call_id, place, tool, true AS was_tried
+    FROM (
+        SELECT run_id FROM checkpoints WHERE org_id = :org_id AND thread_key = :thread_key AND namespace = ''
+        ORDER BY checkpoint_id DESC LIMIT 1
+    ) AS head
+    CROSS JOIN LATERAL (
+        SELECT head.run_id UNION SELECT run_id FROM agent_runs
+        WHERE org_id = :org_id AND thread_key = :thread_key AND run_id > head.run_id AND run_id <= :run_id
+    ) AS standing
+    CROSS JOIN LATERAL (
+        SELECT call_id, place, tool FROM call_places
+        WHERE org_id = :org_id AND run_id = standing.run_id AND call_id > :after
+        ORDER BY call_id LIMIT :limit
+    ) AS found
+    ORDER BY call_id, standing.run_id DESC LIMIT :limit
+""")
+
 
 def save_place(change: Change, run: LockedRun, place: api.CallPlace) -> None:
-    change.sql.defer(_SAVE, **run.key._asdict(), call_id=place.call_id, place=place.SerializeToString())
+    change.sql.defer(
+        _SAVE,
+        **run.key._asdict(),
+        **{name: getattr(place, name) for name in ("call_id", "tool", "args_digest", "ordinal")},
+        place=place.SerializeToString(),
+        thread_key=run.thread_key,
+        checkpoint_id=place.tasks[0].checkpoint_id if place.tasks else None,
+    )
 
 
 class EffectService(EffectServiceServicer):
@@ -37,9 +63,17 @@ class EffectService(EffectServiceServicer):
     async def ListEffectCalls(self, request: api.ListEffectCallsRequest, _: Context) -> api.ListEffectCallsResponse:
         key = key_of(request.fence)
         async with self._database.transaction(key.org_id) as transaction:
-            await check_fence(transaction, request.fence)
-            rows = await transaction.fetch(_PAGE, **key._asdict(), after=request.after, limit=_PAGE_SIZE)
+            page = {"thread_key": await check_fence(transaction, request.fence), "after": request.after}
+            query = _INHERITED if request.inherited else _PAGE
+            rows = await transaction.fetch(query, **key._asdict(), **page, limit=_PAGE_SIZE)
         return api.ListEffectCallsResponse(calls=map(_recorded_call, rows), more=len(rows) == _PAGE_SIZE)
+
+    async def RecallEarlierCalls(
+        self, request: api.RecallEarlierCallsRequest, _: Context
+    ) -> api.RecallEarlierCallsResponse:
+        async with self._database.transaction(request.fence.org_id) as transaction:
+            await check_fence(transaction, request.fence)
+            return await recall_earlier_calls(transaction, key_of(request.fence), request.tool)
 
 
 def _recorded_call(row: Row) -> api.RecordedCall:

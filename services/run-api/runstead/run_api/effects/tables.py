@@ -38,5 +38,10 @@ call_places = Table(
     Column("run_id", Uuid, primary_key=True),
     Column("call_id", Text, primary_key=True),
     Column("place", LargeBinary, nullable=False),
+    Column("thread_key", Uuid),
+    Column("tool", Text),
+    Column("args_digest", LargeBinary),
+    Column("ordinal", Integer),
+    Column("checkpoint_id", Text),
     belongs_to_run(),
 )

@@ -6,8 +6,10 @@ from prometheus_client import Counter
 from runstead.run_api.attachments.rows import attachments_of
 from runstead.run_api.calls.amend import abandon_waiting_calls
 from runstead.run_api.effects.outcomes import doubt_effects_in_flight
-from runstead.run_api.ledger import Change, LockedRun, Status
+from runstead.run_api.endings.rollback import roll_back_if_asked
+from runstead.run_api.ledger import FINAL, Change, LockedRun, Status
 from runstead.run_api.queue.entries import dequeue, enqueue, enqueue_in_turn, enqueue_next_of_thread
+from runstead.run_api.segments.rows import is_abandoned, mark_ending
 from runstead.run_api.waits.pending import count_pending, read_pending
 from runstead.run_api.waits.rows import withdraw_waits
 from runstead.run_api.waits.world import read_waits
@@ -32,6 +34,8 @@ async def park(change: Change, run: LockedRun, *, needs_person: bool) -> None:
         await resume(change, run)
     elif page.pending:
         change.move(run, Status.WAITING, events.RunWaiting(pending=page.pending, pending_total=page.pending_total))
+        if await is_abandoned(change, run):
+            await request_cancel(change, run, run.created_by)
     else:
         waits = (await read_waits(change.sql, [run.key]))[run.run_id]
         change.move(run, Status.QUEUED, events.RunRequeued(reason="waiting", waits=waits))
@@ -72,7 +76,25 @@ async def fail(change: Change, run: LockedRun, code: str, message: str) -> None:
     await _finish(change, run, Status.FAILED, events.RunFailed(error=RunError(code=code, message=run.error_message)))
 
 
+async def request_cancel(change: Change, run: LockedRun, actor: str, *, roll_back: bool = False) -> None:
+    """A running run is only flagged, and ends when its worker can stop safely."""
+    if run.status in FINAL:
+        return
+    if roll_back or run.status == Status.WAITING:
+        await mark_ending(change, run.key, "roll_back" if roll_back and run.status != Status.WAITING else "paused")
+    if run.cancel_requested:
+        return
+    run.cancel_requested = True
+    change.emit(run, events.RunCancelRequested(requested_by=actor))
+    change.audit(run, actor, "run.cancel_requested", {"status": run.status})
+    if run.status == Status.RUNNING:
+        change.cancels.run_ids.append(run.run_id)
+    else:
+        await cancel(change, run)
+
+
 async def cancel(change: Change, run: LockedRun) -> None:
+    await roll_back_if_asked(change, run)
     await _finish(change, run, Status.CANCELLED, events.RunCancelled())
 
 

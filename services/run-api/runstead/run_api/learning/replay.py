@@ -6,6 +6,7 @@ from runstead.internal.postgres import Query, Row
 from runstead.internal.refusals import Code, Refusal
 from runstead.internal.tracing import TRACEPARENT
 from runstead.internal.v1.lease_pb2 import AgentPin
+from runstead.internal.v1.segment_pb2 import SegmentPlan
 from runstead.run_api.attachments.rows import attachments_of
 from runstead.run_api.checkpoints.save import copy_thread
 from runstead.run_api.ledger import FINAL, Change, Ledger, LockedRun, RunKey
@@ -13,6 +14,7 @@ from runstead.run_api.runs.access import lock_readable
 from runstead.run_api.runs.agents import Agents
 from runstead.run_api.runs.create import Creation, create_runs
 from runstead.run_api.runs.requests import NewRun, digest
+from runstead.v1.graph_pb2 import GraphOptions
 from runstead.v1.learning_service_pb2 import ReplayRunRequest
 from runstead.v1.run_pb2 import Run
 
@@ -20,7 +22,8 @@ _ORIGINAL = Query("""
     SELECT input, context, model, tool_approval_mode, is_trimmed AND run_id <> thread_key AND NOT EXISTS (
         SELECT FROM checkpoints WHERE (org_id, thread_key) = (run.org_id, run.thread_key) AND run_id < run.run_id
         OFFSET 0
-    ) AS has_lost_history
+    ) AS has_lost_history,
+    (SELECT plan FROM run_segments WHERE (org_id, run_id, after_sequence) = (run.org_id, run.run_id, 0))
     FROM agent_runs AS run WHERE org_id = :org_id AND run_id = :run_id
 """)
 
@@ -37,6 +40,7 @@ async def create_replay(
     async def create(change: Change) -> Creation:
         run = await lock_readable(change, caller, RunKey(original.org_id, original.run_id))
         [row] = await change.sql.fetch(_ORIGINAL, **run.key._asdict())
+        plan = SegmentPlan.FromString(row["plan"] or b"")
         new = NewRun(
             traceparent=TRACEPARENT.get() or None,
             caller=caller,
@@ -47,7 +51,8 @@ async def create_replay(
             **{name: row[name] for name in ("context", "model", "tool_approval_mode")},
             replay_of=run.run_id,
             agent_version=version,
-            objection=_objection(run, row),
+            plan=SegmentPlan(graph=GraphOptions(config_json=plan.graph.config_json)) if row["plan"] else None,
+            objection=_objection(run, row, plan),
         )
         [creation] = await create_runs(change, [new])
         if isinstance(creation, Refusal):
@@ -59,7 +64,9 @@ async def create_replay(
     return await ledger.change(caller.org_id, create)
 
 
-def _objection(run: LockedRun, row: Row) -> Refusal | None:
+def _objection(run: LockedRun, row: Row, plan: SegmentPlan) -> Refusal | None:
+    if plan.continues or plan.graph.HasField("checkpoint"):
+        return Refusal(Code.NOT_REPLAYABLE, "the run continued another, updated the state or started a branch")
     if run.is_replay:
         return Refusal(Code.NOT_REPLAYABLE, "the run is a replay; replay its original")
     if run.status not in FINAL:

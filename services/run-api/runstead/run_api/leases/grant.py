@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from prometheus_client import Histogram
-from sqlalchemy import ColumnElement, Select, func, select, true
+from sqlalchemy import ColumnElement, Select, case, func, select, true
 
 from runstead.internal.enum_names import EnumNames
 from runstead.internal.postgres import Query, Row, unnest
 from runstead.internal.v1 import lease_pb2 as api
+from runstead.internal.v1.segment_pb2 import SegmentPlan
 from runstead.run_api.attachments.rows import attachments_of
 from runstead.run_api.calls.tables import agent_steps, model_calls
 from runstead.run_api.checkpoints.tables import contents
@@ -20,6 +21,7 @@ from runstead.run_api.ledger import Change, LockedRun, Status, key_columns
 from runstead.run_api.ledger.tables import agent_runs, run_key, same_run
 from runstead.run_api.queue.entries import dequeue, take_back_offer
 from runstead.run_api.queue.tables import run_queue
+from runstead.run_api.segments.rows import NEWEST_SEGMENT
 from runstead.run_api.usage.quotas import room_to_run
 from runstead.run_api.usage.records import USAGE_OF_RUN, totals_of
 from runstead.run_api.waits.questions import read_answers
@@ -61,11 +63,15 @@ def _details() -> Select[*tuple[Any, ...]]:
         .where(same_run(agent_steps, agent_runs))
         .lateral()
     )
+    metadata = func.coalesce(NEWEST_SEGMENT.c.metadata, agent_runs.c.metadata)
     wanted = unnest(*run_key(agent_runs))
     return (
         select(
             *agent_runs.c["run_id", "thread_id", "input", "context", "roles", "model", "tool_approval_mode"],
             *agent_runs.c["replay_of", "traceparent", "auth_user"],
+            NEWEST_SEGMENT.c.plan,
+            NEWEST_SEGMENT.c.context.label("segment_context"),
+            case((NEWEST_SEGMENT.c.plan.is_not(None), metadata)).label("metadata"),
             run_queue.c.due_at,
             USAGE_OF_RUN,
             steps,
@@ -78,6 +84,7 @@ def _details() -> Select[*tuple[Any, ...]]:
         .outerjoin(run_queue, same_run(run_queue, agent_runs))
         .join(USAGE_OF_RUN, true())
         .join(steps, true())
+        .outerjoin(NEWEST_SEGMENT, true())
     )
 
 
@@ -106,7 +113,9 @@ async def grant_leases(
         if not has_live_lease(run, fence.token):  # or else the reply was lost, and this is a repeat
             if run.status != Status.QUEUED or row["due_at"] is None:
                 return None
-            if row["due_at"] > change.now or room.get(run.org_id, 1) <= 0 or reply_bytes > _MAX_REPLY_BYTES:
+            is_too_old = row["plan"] is not None and not worker.id  # format 1 would ignore the plan
+            is_full = room.get(run.org_id, 1) <= 0 or reply_bytes > _MAX_REPLY_BYTES
+            if row["due_at"] > change.now or is_full or is_too_old:
                 take_back_offer(change, run.key)
                 return None
             if run.org_id in room:
@@ -128,7 +137,10 @@ async def _lease(change: Change, run: LockedRun, row: Row, token: bytes, lease_s
         agent=run.agent,
         thread_id=row["thread_id"],
         input_json=await attachments_of(change, run).restored(row["input"] or ""),
-        context_json=row["context"],
+        context_json=row["segment_context"] or row["context"],
+        plan=row["plan"] and SegmentPlan.FromString(row["plan"]),
+        metadata_json=row["metadata"],
+        has_saved=run.has_saved,
         actor=run.created_by,
         roles=json.loads(row["roles"]),
         auth_user_json=row["auth_user"],

@@ -105,6 +105,11 @@ class Change:
             self.hint.resting_runs.append(run.run_id)
         self.emit(run, event)
 
+    def announce_segment(self, thread_key: str) -> None:
+        """Wake the callers who wait for the thread's next segment. They follow its key as others follow a run's id."""
+        self.hint.changed_runs.append(thread_key)
+        self.hint.resting_runs.append(thread_key)
+
     def audit(self, about: LockedRun | str, actor: str, action: str, details: Mapping[str, Any]) -> None:
         """Record a sensitive action on a run, or on the org of that name."""
         run = None if isinstance(about, str) else about

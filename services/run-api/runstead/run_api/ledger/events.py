@@ -7,12 +7,15 @@ from sqlalchemy import func, select
 
 from runstead.internal.limits import MAX_BODY_BYTES
 from runstead.internal.postgres import Query, Row, Transaction, bulk_insert, for_each
+from runstead.internal.v1.segment_pb2 import PackedStream
 from runstead.run_api.ledger.rows import RunKey
 from runstead.run_api.ledger.tables import agent_runs, run_events, run_key, same_run
 from runstead.v1.event_pb2 import Event
 
 _FIELDS = {field.name.replace("_", ".", 1): field for field in Event.DESCRIPTOR.oneofs_by_name["data"].fields}
 EVENT_TYPES = {field.message_type: type_ for type_, field in _FIELDS.items()}
+# The one type that is not stored as callers get it.
+STREAMED = EVENT_TYPES[PackedStream.DESCRIPTOR] = "graph.streamed"
 
 # A column for a query on `agent_runs`.
 LAST_SEQUENCE = (
@@ -30,6 +33,11 @@ _DROP_DELTA_TEXT = for_each(
     run_events.update()
     .where(run_events.c.type == "model.delta")
     .values(data=func.substr(run_events.c.data, 1, 2 + func.get_byte(run_events.c.data, 1))),
+)
+
+_DROP_STREAM = for_each(
+    run_key(run_events),
+    run_events.update().where(run_events.c.type == STREAMED).values(data=func.substr(run_events.c.data, 1, 0)),
 )
 
 _PAGE = Query("""
@@ -53,14 +61,14 @@ def add_event(transaction: Transaction, key: RunKey, sequence: int, at: datetime
     )
 
 
-async def read_events(transaction: Transaction, key: RunKey, after: int) -> list[Event]:
-    """The next page of events: at least one, if there are any."""
-    rows = await transaction.fetch(_PAGE, **key._asdict(), after=after, bytes=MAX_BODY_BYTES)
-    return [event_from(row) for row in rows]
+async def read_events(transaction: Transaction, key: RunKey, after: int) -> list[Row]:
+    """The next page of events, for `event_from`: at least one, if there are any."""
+    return await transaction.fetch(_PAGE, **key._asdict(), after=after, bytes=MAX_BODY_BYTES)
 
 
 def drop_delta_text(transaction: Transaction, key: RunKey) -> None:
     transaction.defer(_DROP_DELTA_TEXT, **key._asdict())
+    transaction.defer(_DROP_STREAM, **key._asdict())
 
 
 def erase_events(transaction: Transaction, key: RunKey) -> None:
@@ -68,9 +76,10 @@ def erase_events(transaction: Transaction, key: RunKey) -> None:
 
 
 def event_from(row: Row) -> Event:
+    """The parts of a `graph.streamed` event are left for the caller to unpack."""
     event = Event(sequence=row["sequence"], type=row["type"], at=row["at"])
     if field := _FIELDS.get(row["type"]):  # a newer replica may have written a type that this one does not know
         data = getattr(event, field.name)
         data.SetInParent()
-        data.MergeFromString(row["data"] or b"")
+        data.MergeFromString(b"" if row["type"] == STREAMED else row["data"] or b"")
     return event

@@ -17,6 +17,11 @@ def first_id_at(time: datetime) -> uuid.UUID:
     return uuid.UUID(int=milliseconds << 80 | microseconds << 64 | _VERSION_AND_VARIANT)
 
 
+def time_of_id(run_id: str) -> datetime:
+    number = uuid.UUID(run_id).int
+    return _EPOCH + timedelta(milliseconds=number >> 80, microseconds=number >> 64 & 0xFFF)
+
+
 def new_run_id(time: datetime, place_in_batch: int, after: str | None) -> str:
     """`after` is the newest run of the same thread, which keeps its place even if the clock has been set back."""
     number = first_id_at(time).int | place_in_batch << _RANDOM_BITS | secrets.randbits(_RANDOM_BITS)

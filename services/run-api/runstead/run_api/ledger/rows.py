@@ -73,6 +73,7 @@ class LockedRun:
     crashes: int
     running_seconds: float
     effects_in_flight: int
+    has_saved: bool  # whether its newest segment has saved any state
     has_asked: bool  # whether it has ever had a wait of any kind
     is_parked: bool  # whether it is queued, but out of the queue until one of its waits ends
     cancel_requested: bool
@@ -112,7 +113,7 @@ _CHANGING = agent_runs.c[
     "finished_at",
 ]
 _WRITTEN_ONCE = agent_runs.c["manifest", "output", "error_code", "error_message"]
-_COUNTERS = run_counters.c["last_sequence", "last_commit", "crashes", "effects_in_flight"]
+_COUNTERS = run_counters.c["last_sequence", "last_commit", "crashes", "effects_in_flight", "has_saved"]
 
 # Everybody locks a thread before its runs, and threads in order, so batches do not deadlock.
 _LOCK = Query(f"""

@@ -20,7 +20,7 @@ from sqlalchemy import (
     Text,
     Uuid,
 )
-from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.dialects.postgresql import INTERVAL, JSONB
 
 from runstead.internal.postgres import matching
 
@@ -35,6 +35,12 @@ threads = Table(
     Column("thread_id", Text, nullable=False),
     Column("agent", Text, nullable=False),
     Column("created_by", Text, nullable=False),
+    Column("metadata", JSONB),
+    Column("changed_at", TIMESTAMP(timezone=True)),
+    Column("ttl", INTERVAL),
+    Column("expires_at", TIMESTAMP(timezone=True)),
+    Column("visibility", Text),
+    Column("branched_from", JSON),
 )
 
 agent_runs = Table(
@@ -97,6 +103,7 @@ run_counters = Table(
     Column("crashes", Integer, FetchedValue(), nullable=False),
     Column("effects_in_flight", Integer, FetchedValue(), nullable=False),
     Column("open_questions", Integer, FetchedValue(), nullable=False),
+    Column("has_saved", Boolean, FetchedValue(), nullable=False),
     belongs_to_run(),
 )
 

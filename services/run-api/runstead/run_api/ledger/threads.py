@@ -1,12 +1,18 @@
 """The rows of `threads`. Whoever locks a thread can add runs to it, or erase it."""
 
-from collections.abc import Collection
+import json
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Literal
 
 from sqlalchemy import select
 
+from runstead.internal.limits import check_size, dump_json
 from runstead.internal.postgres import Query, Transaction, bulk_insert, unnest
 from runstead.run_api.ledger.tables import threads
+
+_MAX_METADATA_BYTES = 64 * 1024
 
 _NAMED = unnest(threads.c.org_id, threads.c.thread_id)
 _LOCK = Query(
@@ -27,6 +33,21 @@ class Thread:
     thread_id: str
     agent: str
     created_by: str
+    metadata: str | None = None
+    changed_at: datetime | None = None
+    ttl: timedelta | None = None
+    expires_at: datetime | None = None
+    visibility: Literal["unlisted", "deleted"] | None = None
+    branched_from: str | None = None
+
+    def add_metadata(self, added: Mapping[str, Any]) -> None:
+        if added:
+            merged = dump_json({**json.loads(self.metadata or "{}"), **added})
+            self.metadata = check_size("a thread's metadata", merged, _MAX_METADATA_BYTES)
+
+    def renew(self, now: datetime) -> None:
+        """The thread has been used, so its time to live starts again."""
+        self.expires_at = now + self.ttl if self.ttl else None
 
 
 async def lock_threads(transaction: Transaction, names: Collection[tuple[str, str]]) -> list[Thread]:

@@ -7,14 +7,16 @@ from typing import Self
 from pydantic import Field, model_validator
 from sqlalchemy import func, select
 
-from runstead.internal.postgres import ALL_ORGS, Query
+from runstead.internal.identity import PLATFORM
+from runstead.internal.postgres import ALL_ORGS, Query, Row
 from runstead.internal.process import Settings
 from runstead.run_api.checkpoints.save import erase_state, forget_thread
 from runstead.run_api.ledger import Change, Ledger, RunKey
 from runstead.run_api.ledger.events import drop_delta_text
 from runstead.run_api.ledger.rows import mark_trimmed
 from runstead.run_api.ledger.tables import agent_runs, of_thread
-from runstead.run_api.retention.erasure import erase_runs
+from runstead.run_api.ledger.threads import lock_threads
+from runstead.run_api.retention.erasure import delete_thread, erase_runs
 
 _BATCH = 25
 
@@ -35,6 +37,15 @@ _THREAD = Query(
         func.bool_and(agent_runs.c.erased_at.is_not(None)).label("all_erased"),
     ).where(of_thread(agent_runs))
 )
+
+# A thread's time does not run out under a run.
+_EXPIRED = Query("""
+    SELECT org_id, thread_id FROM threads AS thread WHERE expires_at <= now() AND NOT EXISTS (
+        SELECT FROM agent_runs WHERE (org_id, thread_key) = (thread.org_id, thread.thread_key) AND finished_at IS NULL
+        OFFSET 0
+    )
+    ORDER BY expires_at LIMIT :limit
+""")
 
 
 class RetentionSettings(Settings):
@@ -61,6 +72,20 @@ async def sweep_old_runs(ledger: Ledger, settings: RetentionSettings) -> None:
             pass
 
 
+async def sweep_expired_threads(ledger: Ledger) -> None:
+    async def delete(change: Change, names: Sequence[Row]) -> list[None]:
+        for thread in await lock_threads(change.sql, [(org_id, thread_id) for org_id, thread_id in names]):
+            if thread.expires_at and thread.expires_at <= change.now:
+                await delete_thread(change, PLATFORM, thread)
+        return [None] * len(names)
+
+    while True:
+        async with ledger.database.transaction(ALL_ORGS) as transaction:
+            names = await transaction.fetch(_EXPIRED, limit=_BATCH)
+        if any(await ledger.change_each(names, lambda row: row["org_id"], delete)) or len(names) < _BATCH:
+            return
+
+
 async def _sweep_batch(ledger: Ledger, age: timedelta, *, erase: bool) -> bool:
     """Returns whether there may be more."""
 
@@ -75,7 +100,7 @@ async def _sweep_batch(ledger: Ledger, age: timedelta, *, erase: bool) -> bool:
         for run in runs.values():
             [thread] = await change.sql.fetch(_THREAD, org_id=run.org_id, thread_key=run.thread_key)
             if thread["all_erased"]:
-                await erase_state(change, run)
+                await erase_state(change.sql, run.org_id, run.thread_key)
             elif thread["all_trimmed"]:
                 await forget_thread(change, run)  # whole, since a checkpoint may need its ancestors
         return [None] * len(keys)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import time
 import uuid
 from collections.abc import Sequence
@@ -12,8 +13,11 @@ from runstead.internal.batching import Batcher
 from runstead.internal.limits import dump_json
 from runstead.internal.postgres import Query
 from runstead.internal.refusals import Code, Refusal
+from runstead.internal.v1.segment_pb2 import SegmentPlan
 from runstead.run_api.attachments.rows import ThreadAttachments
-from runstead.run_api.ledger import Busy, Change, Ledger, RunKey, Status
+from runstead.run_api.checkpoints.load import find_checkpoint
+from runstead.run_api.endings.transitions import request_cancel
+from runstead.run_api.ledger import FINAL, Busy, Change, Ledger, LockedRun, RunKey, Status
 from runstead.run_api.ledger.events import add_event
 from runstead.run_api.ledger.ids import new_run_id
 from runstead.run_api.ledger.rows import add_run
@@ -21,10 +25,12 @@ from runstead.run_api.ledger.threads import Thread, lock_threads, save_thread
 from runstead.run_api.queue.entries import enqueue
 from runstead.run_api.runs.access import may_read
 from runstead.run_api.runs.requests import NewRun
-from runstead.run_api.runs.steer import cancel_thread
+from runstead.run_api.runs.steer import lock_unfinished
+from runstead.run_api.segments.rows import add_first_segment
 from runstead.run_api.usage.quotas import room_to_queue
 from runstead.run_api.waits.world import delay_start, read_waits
 from runstead.v1.event_pb2 import RunCreated
+from runstead.v1.graph_pb2 import CheckpointRef
 from runstead.v1.run_pb2 import RUN_STATUS_QUEUED, Run, Usage
 
 # How long a creation waits for its thread or its org's quota to be unlocked, before its caller is told to try again.
@@ -129,22 +135,55 @@ class _Batch:
         if new.objection:
             return new.objection
         thread = self._threads.get((org_id, new.thread_id))
-        if thread and thread.created_by != new.caller.subject:
+        if not self._is_callers(thread, new):
             return Refusal(Code.THREAD_NOT_FOUND, "you have no thread with that thread_id")
-        if thread and thread.agent != new.agent:
+        if thread and thread.agent not in ("", new.agent):
             return Refusal(Code.THREAD_CONFLICT, f"the thread belongs to the agent {thread.agent!r}")
-        ahead = self._oldest_unfinished.get(thread.thread_key) if thread else None
-        if ahead and new.if_thread_busy == "refuse":
-            return Refusal(Code.THREAD_BUSY, f"the thread's run {ahead} has not ended")
+        ahead, displaced = await self._runs_ahead(thread, new)
+        if new.if_thread_busy == "refuse" and (busy := [run for run in ahead if run not in displaced]):
+            return Refusal(Code.THREAD_BUSY, f"the thread's run {busy[-1].run_id} has not ended")
+        from_checkpoint = await self._branch_point(thread, new)
+        if isinstance(from_checkpoint, Refusal):
+            return from_checkpoint
         if org_id in self._room and not self._starts_later(new):
             if self._room[org_id] <= 0:
                 return Refusal(
                     Code.QUOTA_EXCEEDED, "the org has as many runs queued as max_queued allows", retry_after_seconds=5
                 )
             self._room[org_id] -= 1
-        if thread and ahead and new.if_thread_busy == "cancel":
-            self._oldest_unfinished[thread.thread_key] = await cancel_thread(self._change, new.caller, thread)
-        return self._insert(new, new_run_id(self._change.now, place, thread.last_run_id if thread else None), thread)
+        for run in displaced:
+            await request_cancel(self._change, run, new.caller.subject, roll_back=new.if_thread_busy == "roll_back")
+        if thread and displaced:
+            left = [run.run_id for run in ahead if run.status not in FINAL]
+            self._oldest_unfinished[thread.thread_key] = min(left, default=None)
+        run_id = new_run_id(self._change.now, place, thread.last_run_id if thread else None)
+        return self._insert(new, run_id, thread, from_checkpoint)
+
+    def _is_callers(self, thread: Thread | None, new: NewRun) -> bool:
+        if thread is None:
+            return not new.thread.must_exist
+        return thread.created_by == new.caller.subject and thread.visibility != "deleted"
+
+    async def _runs_ahead(self, thread: Thread | None, new: NewRun) -> tuple[list[LockedRun], list[LockedRun]]:
+        """The thread's unfinished runs, unless the new one simply queues; and those of them that it cancels."""
+        abandons_pause = new.plan is not None and new.plan.graph.abandons_pause
+        is_busy = thread is not None and self._oldest_unfinished.get(thread.thread_key)
+        if not (thread and is_busy and (abandons_pause or new.if_thread_busy != "queue")):
+            return [], []
+        ahead = await lock_unfinished(self._change, thread)
+        if new.if_thread_busy in ("cancel", "roll_back"):
+            return ahead, ahead
+        return ahead, [run for run in ahead if abandons_pause and run.status == Status.WAITING]
+
+    async def _branch_point(self, thread: Thread | None, new: NewRun) -> str | Refusal | None:
+        """The checkpoint of the thread's own graph that the run goes back to. The newest one is no branch."""
+        asked = new.plan.graph.checkpoint if new.plan else CheckpointRef()
+        if not (root_id := asked.parents.get("") if asked.namespace else asked.checkpoint_id):
+            return None
+        sql, org_id = self._change.sql, new.caller.org_id
+        if not (thread and await find_checkpoint(sql, org_id, thread.thread_key, root_id)):
+            return Refusal(Code.NOT_FOUND, "the thread has no such checkpoint")
+        return None if root_id == await find_checkpoint(sql, org_id, thread.thread_key) else root_id
 
     async def delay_starts(self) -> None:
         """Park the new runs that have a `start_at`, unless a later creation has cancelled them."""
@@ -159,10 +198,12 @@ class _Batch:
     def _starts_later(self, new: NewRun) -> bool:
         return new.start_at is not None and new.start_at > self._change.now
 
-    def _insert(self, new: NewRun, run_id: str, thread: Thread | None) -> Creation:
+    def _insert(self, new: NewRun, run_id: str, thread: Thread | None, from_checkpoint: str | None) -> Creation:
         change, caller = self._change, new.caller
         key = RunKey(caller.org_id, run_id)
         owner = "" if new.replay_of else caller.subject  # nobody may build on what a replay only pretended to do
+        if thread:
+            change.announce_segment(thread.thread_key)
         thread = thread or Thread(
             org_id=key.org_id,
             thread_key=run_id,
@@ -170,22 +211,30 @@ class _Batch:
             thread_id=new.thread_id or str(uuid.uuid4()),
             agent=new.agent,
             created_by=owner,
+            visibility="unlisted" if new.thread.is_unlisted else None,
         )
         ahead = self._oldest_unfinished.get(thread.thread_key)
         if not (ahead or self._starts_later(new)):
             enqueue(change, key)
         self._oldest_unfinished[thread.thread_key] = ahead or run_id
-        thread.last_run_id = run_id
+        thread.last_run_id, thread.agent = run_id, new.agent
+        thread.add_metadata(json.loads(new.thread.metadata_json or "{}"))
+        thread.renew(change.now)
+        if from_checkpoint:
+            thread.branched_from = thread.branched_from or "[]"
         self._threads[key.org_id, thread.thread_id] = thread
         self._made[key.org_id, new.idempotency_key] = _Made(run_id, new.request_digest, caller.subject)
 
-        row = {**vars(new), **vars(thread), "run_id": run_id, "created_by": caller.subject, "created_at": change.now}
+        row = {**vars(new), "org_id": key.org_id, "thread_key": thread.thread_key, "thread_id": thread.thread_id}
+        row |= {"run_id": run_id, "created_by": caller.subject, "created_at": change.now}
         # Another replica may take the same key or thread id first. A unique constraint then restarts this batch.
         save_thread(change.sql, thread)
         row["input"] = ThreadAttachments(change.sql, key.org_id, thread.thread_key).keep(new.stored_input).decode()
         add_run(
             change.sql, {**row, "roles": dump_json(sorted(caller.roles)), "auth_user": caller.auth_user_json or None}
         )
+        if new.plan is not None:
+            add_first_segment(change, key, _plan_for(new, new.plan, key, from_checkpoint), from_checkpoint)
         add_event(change.sql, key, 1, change.now, RunCreated(agent=new.agent))
         shown = ("org_id", "run_id", "agent", "thread_id", "created_by", "created_at", "idempotency_key", "replay_of")
         run = Run(
@@ -200,3 +249,11 @@ class _Batch:
         if new.start_at and self._starts_later(new):
             self._delayed[key] = new.start_at, run
         return Creation(key, run)
+
+
+def _plan_for(new: NewRun, asked: SegmentPlan, key: RunKey, from_checkpoint: str | None) -> SegmentPlan:
+    plan = SegmentPlan(segment_id=key.run_id, continues=new.input == "null" and not from_checkpoint)
+    plan.MergeFrom(asked)
+    if not (from_checkpoint or plan.graph.checkpoint.namespace):
+        plan.graph.ClearField("checkpoint")
+    return plan

@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,6 @@ from runstead.internal.attachments import Detached, detach_json
 from runstead.internal.enum_names import EnumNames
 from runstead.internal.identity import Caller, Role
 from runstead.internal.limits import (
-    MAX_BODY_BYTES,
     MAX_INPUT_BYTES,
     aside_if_large,
     check_size,
@@ -23,9 +23,12 @@ from runstead.internal.limits import (
     read_time,
 )
 from runstead.internal.refusals import Refusal
+from runstead.internal.v1.segment_pb2 import SegmentPlan
 from runstead.run_api.runs.agents import Agents
+from runstead.run_api.segments.plans import check_plan, parse_object, privileged_part
 from runstead.v1.run_pb2 import ToolApprovalMode
-from runstead.v1.run_service_pb2 import CreateRunRequest, IfThreadBusy
+from runstead.v1.run_service_pb2 import CreateRunRequest, IfThreadBusy, ThreadOptions
+from runstead.v1.thread_service_pb2 import Superstep
 
 _MODE = EnumNames(ToolApprovalMode.DESCRIPTOR)
 _IF_BUSY = EnumNames(IfThreadBusy.DESCRIPTOR)
@@ -51,6 +54,8 @@ class NewRun:
     agent_version: int | None = None
     start_at: datetime | None = None
     if_thread_busy: str = "queue"  # a name of the enum `IfThreadBusy`
+    plan: SegmentPlan | None = None
+    thread: ThreadOptions = field(default_factory=ThreadOptions)
     # Why the run cannot be made. A repeated request still gets the run that its key has made already.
     objection: Refusal | None = None
 
@@ -63,7 +68,13 @@ def digest(*parts: Any) -> bytes:
     return hashlib.sha256(dump_json(parts, sort_keys=True).encode()).digest()
 
 
-async def check_request(agents: Agents | None, caller: Caller, request: CreateRunRequest, traceparent: str) -> NewRun:
+async def check_request(
+    agents: Agents | None,
+    caller: Caller,
+    request: CreateRunRequest,
+    traceparent: str,
+    supersteps: Sequence[Superstep] = (),
+) -> NewRun:
     """Without `agents`, it is left to the worker to find out whether the agent exists and takes this input."""
     caller.require("creating a run", Role.USER, Role.ADMIN)
     mode = _MODE.name(request.tool_approval_mode)
@@ -76,22 +87,30 @@ async def check_request(agents: Agents | None, caller: Caller, request: CreateRu
     thread_id, model = check_text("thread_id", request.thread_id), check_text("model", request.model)
     text = check_size("input", request.input_json, MAX_INPUT_BYTES)
     given = await aside_if_large(len(text), parse_json, "input", text or "null")
-    if not isinstance(given, str | dict):
+    plan = check_plan(request.graph, supersteps) if request.HasField("graph") else None
+    if plan is None and not isinstance(given, str | dict):
         raise invalid("input is required, and must be a string or an object")
-    context, metadata = _object("context", request.context_json), _object("metadata", request.metadata_json)
+    if given is not None and request.graph.command_json:
+        raise invalid("a run takes an input or a command, not both")
+    context, metadata = parse_object("context", request.context_json), parse_object("metadata", request.metadata_json)
+    parse_object("thread.metadata", request.thread.metadata_json)
     if_busy = _IF_BUSY.name(request.if_thread_busy or IfThreadBusy.IF_THREAD_BUSY_QUEUE)
     if if_busy is None:
         raise invalid(f"if_thread_busy must be one of {', '.join(_IF_BUSY.all)}")
     start_at = read_time(request, "start_at")
     # A request that uses neither keeps the digest that an earlier release gave it.
     timing = [start_at and start_at.isoformat(), if_busy] if start_at or if_busy != "queue" else []
+    if plan is not None:
+        timing.append(plan.SerializeToString(deterministic=True).hex())
 
     new = NewRun(
         caller=caller,
         idempotency_key=idempotency_key,
         request_digest=await aside_if_large(len(text), digest, agent, given, context, thread_id, model, mode, *timing),
         agent=agent,
-        input=text,
+        input="null" if given is None else text,
+        plan=plan,
+        thread=request.thread,
         context=None if context is None else request.context_json,
         metadata=None if metadata is None else request.metadata_json,
         thread_id=thread_id or None,
@@ -103,20 +122,19 @@ async def check_request(agents: Agents | None, caller: Caller, request: CreateRu
         if_thread_busy=if_busy,
         objection=await _objection(agents, caller.org_id, agent, model, given) if agents else None,
     )
+    if agents and plan is not None and not new.objection:
+        await check_steering(agents, caller, agent, plan)
     await aside_if_large(len(text), lambda: new.stored_input)  # now, or its whole batch would wait for that
     return new
 
 
-def _object(field: str, text: str) -> dict[str, Any] | None:
-    value = parse_json(field, check_size(field, text, MAX_BODY_BYTES)) if text else None
-    if value is not None and not isinstance(value, dict):
-        raise invalid(f"{field} must be an object")
-    return value
+async def check_steering(agents: Agents, caller: Caller, agent: str, plan: SegmentPlan) -> None:
+    action = privileged_part(plan)
+    if action and not caller.has(Role.ADMIN) and await agents.is_declared(caller.org_id, agent):
+        caller.require(action, Role.ADMIN)
 
 
-async def _objection(
-    agents: Agents, org_id: str, agent: str, model: str, given: str | dict[str, Any]
-) -> Refusal | None:
+async def _objection(agents: Agents, org_id: str, agent: str, model: str, given: Any) -> Refusal | None:
     from_user = _is_from_user(given)
     try:
         declared = await agents.is_declared(org_id, agent, model)
@@ -127,11 +145,11 @@ async def _objection(
     return None
 
 
-def _is_from_user(given: str | dict[str, Any]) -> bool:
+def _is_from_user(given: Any) -> bool:
     """Otherwise a caller could put words in the mouth of the system, the model or a tool."""
-    if isinstance(given, str):
+    if given is None or isinstance(given, str):
         return True
-    messages = given["messages"] if given.keys() == {"messages"} else []
+    messages = given["messages"] if isinstance(given, dict) and given.keys() == {"messages"} else []
     return bool(messages) and all(map(_is_user_message, messages if isinstance(messages, list) else [messages]))
 
 
@@ -146,7 +164,7 @@ def _is_user_message(message: object) -> bool:
             from_user = bool(roles) and all(role in _USER for role in roles)
             return (
                 from_user
-                and others.keys() <= {"name"}
+                and others.keys() <= {"name", "id"}
                 and (isinstance(content, str) or not any(map(_is_tool_block, content)))
             )
     return False

@@ -59,7 +59,9 @@ class RunService(RunServiceServicer):
 
     async def CancelRun(self, request: api.CancelRunRequest, context: Context) -> api.CancelRunResponse:
         caller, key = await self._identify(request.run_id, context)
-        await self._ledger.change(key.org_id, lambda change: cancel_run(change, caller, key))
+        await self._ledger.change(
+            key.org_id, lambda change: cancel_run(change, caller, key, roll_back=request.roll_back)
+        )
         return api.CancelRunResponse(run=await self._reader.get(caller, key))
 
     async def ListPending(self, request: api.ListPendingRequest, context: Context) -> api.ListPendingResponse:

@@ -11,7 +11,7 @@ from runstead.internal.postgres import Query, Row
 from runstead.internal.refusals import Code, Refusal
 from runstead.run_api.endings import transitions
 from runstead.run_api.endings.settle import Decision, settle
-from runstead.run_api.ledger import FINAL, Change, LockedRun, RunKey, Status
+from runstead.run_api.ledger import FINAL, Change, LockedRun, RunKey
 from runstead.run_api.ledger.ids import parse_id
 from runstead.run_api.ledger.tables import agent_runs, of_thread, run_key
 from runstead.run_api.ledger.threads import Thread
@@ -19,7 +19,6 @@ from runstead.run_api.runs.access import lock_readable, require_owner
 from runstead.run_api.runs.arguments import check_changed_args
 from runstead.run_api.waits.questions import DECISION, runs_sharing
 from runstead.run_api.waits.rows import find_wait, is_due
-from runstead.v1.event_pb2 import RunCancelRequested
 from runstead.v1.run_service_pb2 import ResumeRunRequest
 
 _MAX_COMMENT_CHARS = 4000
@@ -33,31 +32,16 @@ _UNFINISHED = Query(
 )
 
 
-async def cancel_run(change: Change, caller: Caller, key: RunKey) -> None:
+async def cancel_run(change: Change, caller: Caller, key: RunKey, *, roll_back: bool) -> None:
     run = await lock_readable(change, caller, key)
     require_owner(caller, run, "cancel it")
-    await _cancel(change, caller, run)
+    await transitions.request_cancel(change, run, caller.subject, roll_back=roll_back)
 
 
-async def cancel_thread(change: Change, caller: Caller, thread: Thread) -> str | None:
-    """Cancel every run of the caller's thread. Returns the id of the one that is still running, if any."""
+async def lock_unfinished(change: Change, thread: Thread) -> list[LockedRun]:
+    """The thread's runs that have not ended, in the order in which to cancel them."""
     rows = await change.sql.fetch(_UNFINISHED, org_id=thread.org_id, thread_key=thread.thread_key)
-    runs = (await change.lock([RunKey(*row) for row in rows])).values()
-    for run in runs:
-        await _cancel(change, caller, run)
-    return next((run.run_id for run in runs if run.status not in FINAL), None)
-
-
-async def _cancel(change: Change, caller: Caller, run: LockedRun) -> None:
-    if run.status in FINAL or run.cancel_requested:
-        return
-    run.cancel_requested = True
-    change.emit(run, RunCancelRequested(requested_by=caller.subject))
-    change.audit(run, caller.subject, "run.cancel_requested", {"status": run.status})
-    if run.status == Status.RUNNING:
-        change.cancels.run_ids.append(run.run_id)
-    else:
-        await transitions.cancel(change, run)
+    return [run for run in (await change.lock([RunKey(*row) for row in rows])).values() if run.status not in FINAL]
 
 
 async def resume_run(change: Change, caller: Caller, key: RunKey, request: ResumeRunRequest) -> None:

@@ -33,6 +33,7 @@ _PAGES = Query("""
     CROSS JOIN LATERAL (
         SELECT pending_id, kind, tool, args_json, question_json, created_at, expires_at, idempotency_key,
                kind <> 'input' OR is_for_approver AS needs_approver,
+               CASE WHEN kind = 'input' THEN substring(subject FROM '^[0-9a-f]{32}') END AS interrupt_id,
                lead(true) OVER earlier AS has_next,
                sum(octet_length(concat(args_json, question_json))) OVER earlier AS bytes_before
         FROM decisions
@@ -76,7 +77,10 @@ async def read_pending(
         page = pages[row["run_id"]]
         shown = ("pending_id", "tool", "args_json", "created_at", "expires_at", "idempotency_key", "needs_approver")
         page.pending.add(
-            **{name: row[name] for name in shown}, kind=KIND.number(row["kind"]), value_json=row["question_json"]
+            **{name: row[name] for name in shown},
+            kind=KIND.number(row["kind"]),
+            value_json=row["question_json"],
+            interrupt_id=row["interrupt_id"],
         )
         page.pending_total = row["open_questions"]
         if row["has_next"]:

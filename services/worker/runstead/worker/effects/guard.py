@@ -16,6 +16,7 @@ from runstead.v1.trace_pb2 import ToolCall
 from runstead.worker.effects.admission import NotPerformed, admit
 from runstead.worker.effects.call import ArgsChanged, ClaimedBefore, EffectCall
 from runstead.worker.effects.identity import CallTree, Identity, Origin, Signature
+from runstead.worker.effects.lineage import Lineage
 from runstead.worker.runtime.agent import AttemptContext
 from runstead.worker.runtime.outcomes import Paused, Released, Stop
 from runstead.worker.runtime.tracebacks import report_failure
@@ -38,15 +39,29 @@ class CallPaused(Exception):
 
 
 async def load_calls(attempt: AttemptContext) -> CallTree:
-    request = ListEffectCallsRequest(fence=attempt.lease.fence)
+    """A run that goes on where another stopped makes that one's calls its own."""
+    recorded = await _list_calls(attempt, inherited=False) if attempt.lease.fence.attempt > 1 else []
+    if attempt.lease.plan.continues:
+        own = {call.call_id for call in recorded}
+        inherited = [call for call in await _list_calls(attempt, inherited=True) if call.call_id not in own]
+        for place in (call.place for call in inherited):
+            if place.is_left_over:  # a question about it would be about another run's effect, so it is simply spare
+                place.is_left_over = False
+                del place.tasks[:]
+            attempt.journal.add_places(place)
+        recorded += inherited
+    return CallTree(recorded, attempt.journal.add_places)
+
+
+async def _list_calls(attempt: AttemptContext, *, inherited: bool) -> list[RecordedCall]:
+    request = ListEffectCallsRequest(fence=attempt.lease.fence, inherited=inherited)
     recorded: list[RecordedCall] = []
-    while request.fence.attempt > 1:
+    while True:
         page = await attempt.run_api.call(attempt.run_api.effects.ListEffectCalls, request)
         recorded += page.calls
         if not page.more:
-            break
+            return recorded
         request.after = page.calls[-1].call_id
-    return CallTree(recorded, attempt.journal.add_places)
 
 
 def start_record(request: Request, step: int) -> ToolCall:
@@ -76,6 +91,7 @@ class EffectGuard:
         self.in_flight: set[Future[Any]] = set()
         self._attempt = attempt
         self._calls = calls
+        self._lineage = Lineage(attempt, calls)
         self._slots = _slots_by_org.setdefault(attempt.lease.fence.org_id, asyncio.Semaphore(_MAX_CALLS_PER_ORG))
         self._approval_mode = approval_mode
         self._approval_timeout_seconds = approval_timeout_seconds or 0
@@ -114,6 +130,10 @@ class EffectGuard:
             raise
 
     async def _identify(self, signature: Signature, origin: Origin) -> Identity:
+        try:
+            await self._lineage.recall(signature.tool)
+        except Stop as stop:
+            self._attempt.stop.request(stop.outcome)
         patience_ends = time.monotonic() + _IDENTIFY_SECONDS
         while not self._attempt.stop.outcome:
             if identity := self._calls.identify(signature, origin, can_wait=time.monotonic() < patience_ends):
@@ -123,16 +143,16 @@ class EffectGuard:
 
     async def _perform_as_approved(self, call: EffectCall, signature: Signature, identity: Identity) -> Any:
         """A call keeps its identity when an approver changes its arguments, but is admitted afresh."""
+        key = self._lineage.key_of(signature, identity)
         while True:
             try:
-                return await self._perform(call, signature, identity)
+                return await self._perform(call, signature, identity, key)
             except ArgsChanged as changed:
                 asked = Claim(args_digest=signature.format_1_digest, exact_args_digest=signature.args_digest)
                 await call.take_args(changed.args_json, asked)
-                # The ordinal counts among calls with the old arguments, so it could repeat another's idempotency key.
-                signature, identity = Signature.of(call.request), identity._replace(ordinal=0)
+                signature = Signature.of(call.request)
 
-    async def _perform(self, call: EffectCall, signature: Signature, identity: Identity) -> Any:
+    async def _perform(self, call: EffectCall, signature: Signature, identity: Identity, lineage_key: bytes) -> Any:
         try:
             claim = await admit(call.request, self._approval_mode, call.run_option)
         except NotPerformed as refusal:
@@ -141,7 +161,8 @@ class EffectGuard:
             async with self._locks[call.record.call_id]:
                 return await call.recall(refusal)
         claim.args_digest, claim.exact_args_digest = signature.format_1_digest, signature.args_digest
-        claim.ordinal, claim.may_repeat = identity.ordinal, identity.may_repeat
+        claim.exact_key_digest, claim.may_repeat = claim.exact_key_digest or lineage_key, identity.may_repeat
+        self._lineage.require_approval_if_left_behind(claim, signature)
         claim.approval_timeout_seconds = self._approval_timeout_seconds
         while True:
             try:

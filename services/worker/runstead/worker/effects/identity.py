@@ -57,6 +57,7 @@ class Task:
     slot: Slot = Slot(None, 0, "")  # noqa: RUF009 - a tuple
     task_id: str = ""
     is_saved: bool = True
+    checkpoint_id: str = ""
     current_try: "Try | None" = None
     calls: dict[str, "KnownCall"] = field(default_factory=dict)
     spare: dict[str, "KnownCall"] = field(default_factory=dict)
@@ -148,14 +149,16 @@ class CallTree:
 
     # What the graph does.
 
-    def begin_task(self, parent: Try, slot: Slot, task_id: str, label: str, *, is_saved: bool) -> Try:
+    def begin_task(
+        self, parent: Try, slot: Slot, task_id: str, label: str, *, is_saved: bool, checkpoint_id: str = ""
+    ) -> Try:
         """The first try of a task in this attempt. `label` names it in routes."""
         with self._lock:
             task = None if parent.is_superseded else parent.task.children.get(slot)
             if task is not None and task.task_id != task_id:  # its saved state lies under the old id, out of reach
                 self._dissolve(task)
                 task = None
-            task = task or Task(parent.task, slot, task_id, is_saved)
+            task = task or Task(parent.task, slot, task_id, is_saved, checkpoint_id)
             route = (*parent.route, label)
             self._running[route] += 1
             return self._begin_try(task, parent, route, keeps=lambda child: child.is_saved)
@@ -191,6 +194,15 @@ class CallTree:
             self._leave_over([use.call for use in uses if use.call and use.is_latest])
 
     # What a call is.
+
+    def count(self, tool: str, args_digest: bytes) -> int:
+        """How many such calls the run stands on or has made."""
+        return self._ordinals[tool, args_digest]
+
+    def number_after(self, tool: str, args_digest: bytes, count: int) -> None:
+        """Earlier runs of the thread account for this many such calls."""
+        with self._lock:
+            self._ordinals[tool, args_digest] = max(self._ordinals[tool, args_digest], count)
 
     def identify(self, signature: Signature, origin: Origin, *, can_wait: bool) -> Identity | None:
         """`None`, only if the caller `can_wait`: code that is still starting up may yet claim the likeliest match."""
@@ -302,7 +314,12 @@ class CallTree:
             given_digest=call.signature.given_digest,
             args_digest=call.signature.args_digest,
             ordinal=call.ordinal,
-            tasks=[TaskFrame(**one.slot._asdict(), task_id=one.task_id, is_saved=one.is_saved) for one in tasks[::-1]],
+            tasks=[
+                TaskFrame(
+                    **one.slot._asdict(), task_id=one.task_id, is_saved=one.is_saved, checkpoint_id=one.checkpoint_id
+                )
+                for one in tasks[::-1]
+            ],
             is_left_over=call.call_id in self._left_over,
             route=call.route,
             may_repeat=call.may_repeat,
@@ -312,7 +329,9 @@ class CallTree:
         place, task = recorded.place, self.root.task
         for frame in place.tasks:
             slot = Slot(frame.graph if frame.HasField("graph") else None, frame.step, frame.name)
-            task = task.unconfirmed.setdefault(slot, Task(task, slot, frame.task_id, frame.is_saved))
+            task = task.unconfirmed.setdefault(
+                slot, Task(task, slot, frame.task_id, frame.is_saved, frame.checkpoint_id)
+            )
         signature = Signature(recorded.tool, place.given_digest, place.args_digest, recorded.args_digest)
         call = KnownCall(
             recorded.call_id, signature, task, place.ordinal, tuple(place.route), recorded.was_tried, place.may_repeat

@@ -21,16 +21,18 @@ from langgraph.checkpoint.serde.types import ERROR, RESUME, TASKS
 from langgraph.constants import START
 from langgraph.pregel import Pregel
 
+from runstead.internal.state.sealing import STOPPED_VALUES, seal_snapshot
+from runstead.internal.state.tags import dump
 from runstead.internal.v1.checkpoint_pb2 import SavedCheckpoint, SavedWrite
 from runstead.internal.v1.commit_pb2 import Fact, ForgetThread
 from runstead.internal.v1.lease_pb2 import Lease
 from runstead.worker.graphs.private.pregel import Numbering, StartedTask, caller_metadata
+from runstead.worker.graphs.private.snapshots import take_snapshot
 from runstead.worker.graphs.state.bodies import INPUT_TASK, checkpoint_body, replaceable_write_body, write_bodies
 from runstead.worker.graphs.state.classes import Classes
 from runstead.worker.graphs.state.contents import Contents
 from runstead.worker.graphs.state.history import PAGE_SIZE, History, address
 from runstead.worker.graphs.state.sharing import SharingPacker
-from runstead.worker.graphs.state.values import dump
 from runstead.worker.runtime.journal import Journal
 from runstead.worker.runtime.run_api import RunApi
 
@@ -63,7 +65,11 @@ class Checkpointer(BaseCheckpointSaver[int]):
         self._thread_id = lease.thread_id
         self._has_history = lease.has_history
         self._graph = graph
-        self._reads_old_writes = graph is None or any(isinstance(one, DeltaChannel) for one in graph.channels.values())
+        has_deltas = graph is None or any(isinstance(one, DeltaChannel) for one in graph.channels.values())
+        # Whether each step's writes are kept, with a snapshot, for a `DeltaChannel` or for readers of the history.
+        self._reads_old_writes = has_deltas or lease.HasField("plan")
+        self.is_async = False  # if so, no step waits for its checkpoint
+        self.newest_id = ""  # of the run's own graph, once this attempt has read or saved one
         self._history = History(run_api, contents, lease, Classes(graph))
         self._has_written = False
         self._saved_ids: set[str] = set()
@@ -85,6 +91,13 @@ class Checkpointer(BaseCheckpointSaver[int]):
             namespace=namespace, checkpoint_id=task.checkpoint_id, task_id=task_id, index=index, body=body
         )
         self._add(Fact(write=write))
+
+    def save_stopped_values(self, values: Any, namespace: str = "", checkpoint_id: str = "") -> None:
+        """For readers, who cannot apply a reducer: the state with what has been written on top of a checkpoint."""
+        with self._contents.one_save():
+            index, body = replaceable_write_body(STOPPED_VALUES, SharingPacker(self._contents).pack(values))
+        place = {"namespace": namespace, "checkpoint_id": checkpoint_id or self.newest_id}
+        self._add(Fact(write=SavedWrite(**place, task_id=STOPPED_VALUES, index=index, body=body)))
 
     def with_allowlist(self, extra_allowlist: object) -> "Checkpointer":
         """LangGraph would go on with a copy, for the sake of a serialiser that is not used."""
@@ -123,7 +136,11 @@ class Checkpointer(BaseCheckpointSaver[int]):
         with self._contents.one_save():
             body = checkpoint_body(checkpoint, kept, self._pack_channels(namespace, checkpoint, changed))
             self._contents.charge(len(body))
-        saved = SavedCheckpoint(namespace=namespace, checkpoint_id=checkpoint["id"], parent_id=parent_id, body=body)
+            saved = SavedCheckpoint(namespace=namespace, checkpoint_id=checkpoint["id"], parent_id=parent_id, body=body)
+            if self._reads_old_writes and self._graph is not None:
+                pack = SharingPacker(self._contents).pack
+                if snapshot := take_snapshot(self._graph, config, checkpoint, metadata["step"], pack):
+                    saved.snapshot, saved.has_tasks = seal_snapshot(snapshot), bool(snapshot.tasks)
         self._add(Fact(checkpoint=saved))
         if parent_id and not namespace and metadata.get("source") == "loop" and not self._reads_old_writes:
             self._journal.withdraw(lambda fact: fact.write.checkpoint_id == parent_id)  # this checkpoint has them
@@ -131,7 +148,9 @@ class Checkpointer(BaseCheckpointSaver[int]):
         self._saved_namespaces.add(namespace)
         is_root_step = not namespace and metadata.get("source") in ("input", "loop")
         self._next_step = checkpoint["id"], self._most_tasks_after(checkpoint) if is_root_step else None
-        return self._must_wait(config, checkpoint, metadata)
+        if not namespace:
+            self.newest_id = checkpoint["id"]
+        return self._must_wait(config, checkpoint, metadata) and not self.is_async
 
     def _most_tasks_after(self, checkpoint: Checkpoint) -> int | None:
         updated, triggers = checkpoint.get("updated_channels"), self._graph and self._graph.trigger_to_nodes
@@ -207,6 +226,8 @@ class Checkpointer(BaseCheckpointSaver[int]):
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         saved = await self._find(config)
+        if saved is not None and not saved.namespace and not self._saved_ids:
+            self.newest_id = saved.checkpoint_id
         return None if saved is None else await self._restore(saved)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
@@ -263,6 +284,8 @@ class Checkpointer(BaseCheckpointSaver[int]):
         return self._kernel_loop.run_blocking(self.aget_delta_channel_history(config=config, channels=channels))
 
     async def _restore(self, saved: SavedCheckpoint) -> CheckpointTuple:
+        for write in [write for write in saved.writes if write.task_id == STOPPED_VALUES]:
+            saved.writes.remove(write)
         found = await self._history.restore(self._thread_id, saved)
         writes = found.pending_writes or []
         for task_id, channel, value in writes:

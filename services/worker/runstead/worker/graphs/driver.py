@@ -34,15 +34,18 @@ from runstead.worker.graphs.questions import Questions, Terms, is_at_breakpoint
 from runstead.worker.graphs.recording import Recorder
 from runstead.worker.graphs.replay import Replay
 from runstead.worker.graphs.scopes import Scopes
+from runstead.worker.graphs.segment import Segment
 from runstead.worker.graphs.state.contents import Contents
 from runstead.worker.graphs.store import Store, StoreOptions
+from runstead.worker.graphs.streaming import GraphStream
 from runstead.worker.graphs.tasks import RunningTry, Tracking
 from runstead.worker.graphs.turn import failure_of, input_for, input_messages, messages_in, output_json, read_input
+from runstead.worker.graphs.updates import apply_updates
 from runstead.worker.graphs.users import user_configurable
 from runstead.worker.graphs.waits import GraphWaiter
 from runstead.worker.models import Prices
 from runstead.worker.runtime.agent import AttemptContext
-from runstead.worker.runtime.outcomes import Outcome, Paused, Released, Stop, Succeeded
+from runstead.worker.runtime.outcomes import Failed, Outcome, Paused, Released, Stop, Succeeded
 from runstead.worker.runtime.tracebacks import report_failure
 from runstead.worker.runtime.waits import Waits
 
@@ -91,7 +94,9 @@ class GraphExecution:
         self._waits = Waits(lease)
         self._control = _RootControl()
         self._effects: EffectGuard | None = None
-        self._config = RunnableConfig(
+        self._segment = Segment(lease)
+        self._start: dict[str, Any] = {}  # the checkpoint to start from, unless that is the newest
+        own_config = RunnableConfig(
             # The keys that LangGraph's own server sets.
             configurable={
                 "thread_id": lease.thread_id,
@@ -103,6 +108,9 @@ class GraphExecution:
             metadata={"run_id": lease.fence.run_id},
             callbacks=[self._recorder],
         )
+        self._config = self._segment.config(own_config)
+        if agent.question_terms.needs_approver and self._segment.steers:
+            raise Stop(Failed("invalid_input", "an approver answers this agent, so it takes no command or update"))
 
     async def run(self) -> Outcome:
         attempt, agent = self._attempt, self._agent
@@ -144,9 +152,13 @@ class GraphExecution:
         try:
             async with self._agent.open_graph(self._config, store, self._context) as bare:
                 checkpointer = Checkpointer(attempt.journal, attempt.run_api, self._contents, self._lease, bare)
-                graph = bare.copy({"checkpointer": checkpointer, "store": store})
+                checkpointer.is_async = self._segment.is_async(False)
+                graph = bare.copy({"checkpointer": checkpointer, "store": store, **self._segment.breakpoints(bare)})
                 if self._agent.is_declared or "recursion_limit" not in (graph.config or {}):
-                    self._config["recursion_limit"] = _NO_RECURSION_LIMIT
+                    self._config.setdefault("recursion_limit", _NO_RECURSION_LIMIT)
+                if self._lease.plan.supersteps:
+                    await apply_updates(graph, self._config, self._segment, checkpointer, calls)
+                    return Succeeded("")
                 graph_input = await self._starting_point(graph, checkpointer)
                 if isinstance(graph_input, Paused):
                     return graph_input
@@ -160,18 +172,22 @@ class GraphExecution:
 
     async def _starting_point(self, graph: Graph, checkpointer: Checkpointer) -> Any:
         """The run's input, the answers to resume with, or `Paused` if there is still a question to ask."""
-        graph_input = input_for(graph, self._input)
+        graph_input = self._segment.command() if self._input is None else input_for(graph, self._input)
         if not self._lease.has_history:
             return graph_input
         state = await self._read_state(graph, checkpointer)
         if state is None or not self._has_saved(state.metadata):
-            calls = OpenCalls(self._attempt.run_api, self._lease.fence)
-            await Predecessor(graph, checkpointer, calls, graph_input).close(self._config, state)
+            self._start = self._segment.branch_point()
+            if state is not None and self._input is None:
+                return self._segment.command(None if self._start else self._questions.resume(state))
+            if not self._start:
+                calls = OpenCalls(self._attempt.run_api, self._lease.fence)
+                await Predecessor(graph, checkpointer, calls, graph_input).close(self._config, state)
             return graph_input
         # Resuming passes a breakpoint, and the last attempt may have died before it could ask.
         if await is_at_breakpoint(graph, state) and not self._questions.was_asked_at(state):
             return Paused([self._questions.at_breakpoint(state)])
-        return self._questions.resume(state)
+        return self._segment.command(self._questions.resume(state))
 
     async def _read_state(self, graph: Graph, checkpointer: Checkpointer) -> StateSnapshot | None:
         """None if an earlier run has left writes or values that the graph's reducers or validators refuse."""
@@ -191,12 +207,13 @@ class GraphExecution:
         OBSERVER.set(RunningTry(tracking, tracking.calls.root))
         output: Any = None
         interruptions: list[tuple[Interrupt, ...]] = []
-        async for mode, payload in graph.astream(
+        config = self._config | {"callbacks": [self._recorder, tracking.scopes]}
+        async for mode, payload in GraphStream(self._segment.options, self._attempt.journal, self._contents).run(
+            graph,
             graph_input,
-            {**self._config, "callbacks": [self._recorder, tracking.scopes]},
+            config | {"configurable": self._config["configurable"] | self._start},
             context=context_for(graph.context_schema, self._context),
-            stream_mode=["updates", "values"],
-            output_keys=graph.output_channels,
+            output_keys=None if self._segment.is_planned else graph.output_channels,
             durability="sync",
             control=self._control,
         ):
@@ -206,6 +223,10 @@ class GraphExecution:
                 interruptions.append(payload[INTERRUPT])
 
         paused_calls = {*(self._effects.paused_calls if self._effects else ()), *self._waits.open_keys}
+        if self._segment.is_planned and isinstance(output, dict) and not isinstance(graph.output_channels, str):
+            if interruptions and (values := {key: value for key, value in output.items() if key != INTERRUPT}):
+                tracking.checkpointer.save_stopped_values(values)
+            output = {key: output[key] for key in graph.output_channels if key in output}
         if not (interruptions or paused_calls):
             return Succeeded(output_json(output, await self._earlier_messages(graph) if messages_in(output) else ()))
         questions = self._questions.ask(one for some in interruptions for one in some if one.id not in paused_calls)

@@ -9,6 +9,7 @@ from typing import Any
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
+from runstead.internal.state.tags import LEDGER_PAUSE
 from runstead.sdk._call import CALL
 from runstead.sdk._guard import Request
 from runstead.worker.effects.guard import CallPaused, EffectGuard
@@ -53,7 +54,7 @@ class GraphGuard:
             yield outcome
         except CallPaused as paused:
             # Unlike a `Stop`, this lets the step's other tasks finish. The ledger, not the graph, will hold the answer.
-            caller.task.unwinding = GraphInterrupt([Interrupt(value={"effect": request.name}, id=paused.call_id)])
+            caller.task.unwinding = GraphInterrupt([Interrupt(value={LEDGER_PAUSE: request.name}, id=paused.call_id)])
             raise caller.task.unwinding from None
         except (Stop, asyncio.CancelledError):
             if self._attempt.stop.outcome:

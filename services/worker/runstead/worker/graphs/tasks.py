@@ -11,6 +11,7 @@ from typing import Any
 from langgraph.errors import GraphInterrupt
 from langgraph.types import StreamWriter
 
+from runstead.internal.state.tags import LEDGER_PAUSE
 from runstead.sdk._guard import Request
 from runstead.worker.effects.digests import format_1_digest
 from runstead.worker.effects.identity import CallTree, Slot, Try
@@ -22,7 +23,7 @@ from runstead.worker.runtime.outcomes import Failed, Stop
 from runstead.worker.runtime.pacing import Pacer
 
 # The key in the value of an interrupt that `sleep` or `wait_for_signal` has raised.
-WAIT_MARK = "runstead_wait"
+WAIT_MARK = f"{LEDGER_PAUSE}_wait"
 _FROM_ZERO = Numbering()
 
 
@@ -147,7 +148,9 @@ class RunningTask:
         self._parent = parent
         self._tracking = tracking = parent.tracking
         self.first_numbering = tracking.checkpointer.numbering_of(started.task_id)
-        self._try = tracking.calls.begin_task(parent.try_, slot, started.task_id, label, is_saved=graph.is_saved)
+        self._try = tracking.calls.begin_task(
+            parent.try_, slot, started.task_id, label, is_saved=graph.is_saved, checkpoint_id=started.checkpoint_id
+        )
         self._has_begun = False
         # Inside a graph that saves nothing, LangGraph gives a task a new id each time, and forgets its answers.
         self.lasting_id: str = started.task_id

@@ -23,7 +23,7 @@ _QUOTE_CHARS = 20
 def read_input(lease: Lease, *, declared: bool) -> Any:
     """run-api has checked this too, but the agent may have changed while the run was queued."""
     given = json.loads(lease.input_json)
-    if not declared or isinstance(given, str):
+    if not declared or given is None or isinstance(given, str):
         return given
     refusal = Stop(
         Failed("invalid_input", f'{lease.agent} takes a string, or {{"messages": [...]}} with only user messages')

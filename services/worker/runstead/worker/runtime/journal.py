@@ -41,6 +41,8 @@ log = structlog.get_logger()
 _COMMIT_BYTES = 4 * 1024 * 1024
 _COMMIT_PARTS = 200
 _MAX_ENTRY_BYTES = 48 * 1024 * 1024
+# How many replies can be streamed side by side, and each still take one fact in a commit.
+_MERGED_STREAMS = 16
 # How long a commit is sent again before the run is released, to go on from what has been recorded.
 _RETRY_SECONDS = 60
 
@@ -82,7 +84,7 @@ class Journal:
     def add(self, *facts: Fact) -> None:
         """Have facts committed together, with the next commit or after a moment."""
         with self._lock:
-            if not self._merge_delta(facts):
+            if not self._merge_token(facts):
                 self._append(_Entry(facts))
 
     def add_places(self, *places: CallPlace) -> None:
@@ -134,15 +136,20 @@ class Journal:
         if len(self._entries) == 1 or (entry.done and self._waiters == 1):
             self._schedule()
 
-    def _merge_delta(self, facts: Sequence[Fact]) -> bool:
-        """Join the next piece of a streamed reply to the one before it, if that is still the newest fact."""
-        newest = self._entries[-1].facts if self._entries else ()
-        if not (len(facts) == 1 and facts[0].HasField("delta") and newest and newest[-1].HasField("delta")):
+    def _merge_token(self, facts: Sequence[Fact]) -> bool:
+        """Join the next piece of a streamed reply to an earlier one, if only other such pieces have come since."""
+        if len(facts) != 1 or not _is_token(new := facts[0]):
             return False
-        if newest[-1].delta.model_call_id != facts[0].delta.model_call_id:
-            return False
-        newest[-1].delta.text += facts[0].delta.text
-        return True
+        for entry in itertools.islice(reversed(self._entries), _MERGED_STREAMS):
+            if len(entry.facts) != 1 or not _is_token(old := entry.facts[0]):
+                break
+            if new.HasField("stream") and old.HasField("stream"):
+                old.stream.parts.extend(new.stream.parts)
+                return True
+            if new.HasField("delta") and old.delta.model_call_id == new.delta.model_call_id:
+                old.delta.text += new.delta.text
+                return True
+        return False
 
     def _schedule(self) -> None:
         self._commits.schedule(self._start_sending, is_awaited=bool(self._waiters))
@@ -245,6 +252,10 @@ class Journal:
             failure = Failed("record_failed", f"the run's progress could not be recorded: {cause}")
         self._failure = self._failure or failure
         return Stop(self._failure)
+
+
+def _is_token(fact: Fact) -> bool:
+    return fact.HasField("delta") or (fact.HasField("stream") and fact.stream.parts[0].mode == "messages")
 
 
 def _is_full(commit: RunCommit, size: int) -> bool:

@@ -8,6 +8,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import weakref
 from collections.abc import Callable, Collection, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from langgraph.checkpoint.serde.types import RESUME, TASKS
 from langgraph.constants import START
 from langgraph.pregel import _loop, _runner
 from langgraph.types import Command, PregelExecutableTask, Send, StreamWriter
+
+from runstead.worker.graphs.private.snapshots import LOOP
 
 _GRAPH = "__runstead_graph"
 _RESUMING = "__pregel_resuming"
@@ -132,6 +135,8 @@ def install() -> None:
         observer.before_graph()
         _resume_only_own_checkpoint(loop)
         _take_own_input(loop)
+        saving = loop.checkpoint_config
+        loop.checkpoint_config = {**saving, "configurable": {**saving["configurable"], LOOP: weakref.ref(loop)}}
         step = loop.step
         updated_channels = first(loop, **options)
         graph = observer.open_graph(_opened(loop, has_resumed=loop.step == step))  # saving an input takes a step

@@ -3,37 +3,24 @@
 import contextlib
 import hashlib
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+from runstead.internal.state.tags import PACKED, consecutive, references
 from runstead.internal.v1.checkpoint_pb2 import Content, ReadContentsRequest, Span
 from runstead.internal.v1.commit_pb2 import Fact
 from runstead.worker.graphs.state import messages
 from runstead.worker.graphs.state.classes import Classes
 from runstead.worker.graphs.state.messages import Snapshot
-from runstead.worker.graphs.state.values import references, unpack
+from runstead.worker.graphs.state.values import unpack
 from runstead.worker.runtime.journal import Journal
 from runstead.worker.runtime.outcomes import Failed, Stop
 from runstead.worker.runtime.run_api import RunApi
 
 # A commit takes 16 MiB, and a step has other facts too.
 MAX_SAVE_BYTES = 15 * 1024 * 1024
-
-# Starts a content that is msgpack and not a message's JSON.
-_PACKED = b"\x01"
-
-
-def consecutive(numbers: Iterable[int]) -> list[list[int]]:
-    """The first and last of each stretch of numbers that count up by one."""
-    stretches: list[list[int]] = []
-    for number in numbers:
-        if stretches and stretches[-1][1] == number - 1:
-            stretches[-1][1] = number
-        else:
-            stretches.append([number, number])
-    return stretches
 
 
 class Contents:
@@ -71,7 +58,7 @@ class Contents:
         return numbers
 
     def number_packed(self, packed: bytes) -> int:
-        return self._keep(_PACKED + packed, aside=True)
+        return self._keep(PACKED + packed, aside=True)
 
     @contextlib.contextmanager
     def one_save(self) -> Iterator[None]:
@@ -102,11 +89,11 @@ class Contents:
         while wanted := set().union(*map(references, unexplored)) - bodies.keys():
             found = await self._read(wanted)
             bodies |= found
-            unexplored = [body.removeprefix(_PACKED) for body in found.values() if not messages.is_message(body)]
+            unexplored = [body.removeprefix(PACKED) for body in found.values() if not messages.is_message(body)]
 
         def content(number: int) -> Any:
             if not messages.is_message(bodies[number]):
-                return unpack(bodies[number].removeprefix(_PACKED), classes, content)
+                return unpack(bodies[number].removeprefix(PACKED), classes, content)
             message = messages.decode(bodies[number], classes)
             self._remember(message, number)
             return message

@@ -6,8 +6,9 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from ormsgpack import Ext
 
-from runstead.worker.graphs.state.contents import Contents, consecutive
-from runstead.worker.graphs.state.values import Packer, Tag, dump, tagged
+from runstead.internal.state.tags import Tag, consecutive, dump, tagged
+from runstead.worker.graphs.state.contents import Contents
+from runstead.worker.graphs.state.values import Packer
 
 # Below this size a row of its own costs more than saying a thing again.
 _LARGE_BYTES = 512

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from datetime import date, datetime
 from decimal import Decimal
-from enum import IntEnum
+from enum import Enum
 from typing import Any
 from uuid import UUID
 
@@ -21,37 +21,16 @@ from langgraph.types import Send
 from ormsgpack import Ext
 from pydantic import AnyUrl, SecretBytes, SecretStr
 
+from runstead.internal.state.tags import Tag, dump, tagged
 from runstead.worker.graphs.private.pregel import is_transcript_write
 from runstead.worker.graphs.state.classes import Classes, is_data_class, is_local, name_of
 from runstead.worker.graphs.state.instances import derived_of, fields_of, has_hidden_parts, restore, stand_in_form
 from runstead.worker.runtime.outcomes import Failed, Stop
 from runstead.worker.sanitize import describe
 
-
-class Tag(IntEnum):
-    CONTENT = 0  # the number of a content
-    SPAN = 1  # the messages with the numbers from first to last
-    JOINED = 2  # lists, end to end
-    INSTANCE = 3  # a data class's name, the fields, and perhaps notes for `instances.restore`
-    COLLECTION = 4  # the name of a collection other than list, and the items
-    SEND = 5
-    BIG_INTEGER = 6
-    URL = 7
-    STANDARD = 8  # a type's name, and what LangGraph's serialiser made of it: dates, decimals, paths, arrays and so on
-    NUMPY_SCALAR = 9  # the name of its dtype, and its bytes
-
-
 _SCALARS = frozenset({type(None), bool, float, bytes})
 _COLLECTIONS: dict[str, Any] = {kind.__name__: kind for kind in (tuple, set, frozenset, collections.deque)}
 _STRICT = JsonPlusSerializer(allowed_msgpack_modules=[SecretStr, SecretBytes, SearchItem])
-
-
-def dump(plain: Any) -> bytes:
-    return ormsgpack.packb(plain, option=ormsgpack.OPT_REPLACE_SURROGATES)
-
-
-def tagged(tag: Tag, plain: Any) -> Ext:
-    return Ext(tag.value, dump(plain))
 
 
 class _NotSerializable(Stop):
@@ -127,6 +106,8 @@ class Packer:
             self._open_instances.remove(id(instance))
         if has_hidden_parts(instance):
             notes["initialise"] = True
+        if isinstance(instance, Enum):
+            notes["is_enum"] = True  # for readers, who have no class to tell them
         if is_local(kind):
             notes["stand_in"] = stand_in_form(kind)
         return tagged(Tag.INSTANCE, [name_of(kind), fields, notes] if notes else [name_of(kind), fields])
@@ -208,18 +189,3 @@ def _revive(tag: Tag, plain: Any, classes: Classes, content: Any) -> Any:
             return _revive_standard(*plain)
         case Tag.NUMPY_SCALAR:
             return importlib.import_module("numpy").frombuffer(plain[1], plain[0])[0]
-
-
-def references(packed: bytes) -> set[int]:
-    """The numbers of the contents that unpacking will ask for first. Those may refer to more."""
-    numbers: set[int] = set()
-
-    def note(tag: int, data: bytes) -> None:
-        plain = ormsgpack.unpackb(data, ext_hook=note)
-        if tag == Tag.CONTENT:
-            numbers.add(plain)
-        elif tag == Tag.SPAN:
-            numbers.update(range(plain[0], plain[1] + 1))
-
-    ormsgpack.unpackb(packed, ext_hook=note)
-    return numbers

@@ -1,0 +1,14 @@
+"""LangGraph's Agent Server protocol, as a second translation onto Runstead's gRPC services.
+
+`operations.py` turns functions into routes, and `request.py` is what they call the services through. Each other module
+is one area of the protocol. What the protocol calls a run is a segment here: see `segment_service.proto`.
+"""
+
+from runstead.gateway.langgraph import info, runs, threads
+from runstead.gateway.langgraph.operations import PREFIX, mount
+from runstead.gateway.langgraph.request import Core
+
+# Paths are tried in this order, so the busiest come first.
+OPERATIONS = [*runs.routes, *threads.routes, *info.routes]
+
+__all__ = ["OPERATIONS", "PREFIX", "Core", "mount"]

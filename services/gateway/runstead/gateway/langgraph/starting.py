@@ -1,0 +1,221 @@
+"""Turns the protocol's request for a run into a new run, or into the next segment of one that waits."""
+
+import uuid
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+from starlette.exceptions import HTTPException
+
+from runstead.gateway.langgraph.assistants import Preset, resolve_assistant
+from runstead.gateway.langgraph.fields import SPLIT, Checkpoint, Names, Object, Unsupported
+from runstead.gateway.langgraph.interrupts import decisions_for, has_effects
+from runstead.gateway.langgraph.request import ProtocolRequest
+from runstead.gateway.langgraph.streams import StreamMode
+from runstead.internal.limits import dump_json, invalid
+from runstead.internal.refusals import Code, Refusal
+from runstead.v1 import graph_pb2, run_pb2
+from runstead.v1 import run_service_pb2 as runs
+from runstead.v1.graph_pb2 import GraphOptions
+from runstead.v1.segment_service_pb2 import ListSegmentsRequest, Segment, StartSegmentRequest
+from runstead.v1.thread_service_pb2 import THREAD_STATUS_BUSY, GetThreadRequest, Thread
+
+_STRATEGIES = {
+    "enqueue": runs.IF_THREAD_BUSY_QUEUE,
+    "reject": runs.IF_THREAD_BUSY_REFUSE,
+    "interrupt": runs.IF_THREAD_BUSY_CANCEL,
+    "rollback": runs.IF_THREAD_BUSY_ROLL_BACK,
+}
+_DURABILITIES = {
+    "sync": graph_pb2.DURABILITY_SYNC,
+    "async": graph_pb2.DURABILITY_ASYNC,
+    "exit": graph_pb2.DURABILITY_EXIT,
+}
+# A client can see an interrupt in the stream, and answer it, a moment before the run has come to rest.
+_PAUSE_PATIENCE_SECONDS = 10
+
+
+class Command(BaseModel):
+    update: Any = None
+    goto: Any = None
+    resume: Any = None
+
+
+class Config(BaseModel):
+    configurable: Object | None = None
+    metadata: Object | None = None
+    tags: list[str] | None = None
+    recursion_limit: Annotated[int, Field(ge=1)] | None = None
+    run_name: str | None = None
+
+
+class RunSettings(BaseModel):
+    """What a run and a cron have in common. Fields that the protocol does not know are let through, as it asks."""
+
+    assistant_id: str
+    input: Any = None
+    metadata: Object = {}
+    config: Config = Config()
+    context: Object = {}
+    interrupt_before: Names = []
+    interrupt_after: Names = []
+    stream_mode: Annotated[list[StreamMode], SPLIT] = ["values"]
+    stream_subgraphs: bool = False
+    stream_resumable: bool = False  # every stream is
+    multitask_strategy: Literal["enqueue", "reject", "interrupt", "rollback"] = "enqueue"
+    durability: Literal["sync", "async", "exit"] | None = None
+    checkpoint_during: bool = True
+    webhook: str | None = None
+    feedback_keys: Unsupported = None
+    langsmith_tracer: Unsupported = None
+    langsmith_tracing: Unsupported = None
+
+
+class NewRun(RunSettings):
+    command: Command | None = None
+    checkpoint: Checkpoint = Checkpoint()
+    checkpoint_id: str | None = None
+    if_not_exists: Literal["reject", "create"] = "reject"
+    after_seconds: Annotated[float, Field(ge=0, le=1e9)] = 0
+    on_disconnect: Literal["cancel", "continue"] = "continue"
+    on_completion: Literal["delete", "keep"] = "delete"
+    strict_resume: bool = False
+
+    @model_validator(mode="after")
+    def _gather(self) -> Self:
+        """A checkpoint can be named in three places. A command takes the place of the input."""
+        configurable = self.config.configurable or {}
+        named = {name: configurable.pop(name) for name in Checkpoint.model_fields if name in configurable}
+        named |= {"checkpoint_id": self.checkpoint_id} if self.checkpoint_id else {}
+        self.checkpoint = Checkpoint.model_validate(named | self.checkpoint.model_dump(exclude_defaults=True))
+        if self.command and not self.command.model_dump(exclude_none=True):
+            self.command = None
+        if self.command:
+            self.input = None
+        return self
+
+
+async def start_run(request: ProtocolRequest, thread_id: str | None, body: NewRun) -> Segment:
+    """Without a `thread_id`, the run gets a thread of its own."""
+    preset = await resolve_assistant(request, body.assistant_id)
+    value: Object = {"thread_id": thread_id, "assistant_id": preset.assistant_id, "metadata": body.metadata}
+    value |= {"kwargs": {"input": body.input, "config": body.config.model_dump(exclude_none=True)}}
+    filters = await request.authorize("threads", "create_run", value)
+    body.metadata = value["metadata"]
+
+    thread = await _find_thread(request, thread_id) if thread_id and (filters or body.input is None) else None
+    if thread and filters:
+        await request.require_thread(thread.thread_id, filters)
+    if thread and body.input is None and (resumed := await _resume(request, thread, preset, body)):
+        return resumed
+
+    creation = describe_run(preset, body)
+    creation.idempotency_key, creation.thread_id = str(uuid.uuid4()), thread_id or str(uuid.uuid4())
+    creation.thread.must_exist = thread_id is not None and body.if_not_exists == "reject"
+    creation.thread.is_unlisted = thread_id is None and body.on_completion == "delete"
+    if filters and not thread:  # the handler's metadata is what lets the caller find the thread again
+        creation.thread.metadata_json = dump_json(body.metadata | {"assistant_id": preset.assistant_id})
+    if body.command:
+        creation.graph.command_json = dump_json(body.command.model_dump(exclude_none=True))
+    if checkpoint := body.checkpoint.reference():
+        creation.graph.checkpoint.CopyFrom(checkpoint)
+    if body.after_seconds:
+        creation.start_at.FromDatetime(datetime.now(UTC) + timedelta(seconds=body.after_seconds))
+    run = (await request.call(request.core.runs.CreateRun, creation)).run
+    return Segment(
+        segment_id=run.run_id,
+        status=run_pb2.RUN_STATUS_QUEUED,
+        graph=creation.graph,
+        context_json=creation.context_json,
+        updated_at=run.created_at,
+        **{name: getattr(run, name) for name in ("run_id", "thread_id", "agent", "created_at")},
+        **{name: getattr(creation, name) for name in ("input_json", "metadata_json")},
+    )
+
+
+def describe_run(preset: Preset, body: RunSettings) -> runs.CreateRunRequest:
+    """As on LangGraph's server, a graph finds its context in `configurable` too, and the other way round."""
+    if body.context and body.config.configurable:
+        raise HTTPException(400, "give either context or config.configurable, not both")
+    config = preset.config | body.config.model_dump(exclude_none=True)
+    context = preset.config.get("configurable", {}) | preset.context | (body.config.configurable or body.context)
+    stamp = {"graph_id": preset.agent, "assistant_id": preset.assistant_id}
+    metadata = preset.metadata | config.pop("metadata", {}) | body.metadata | stamp
+    echoed = body.model_dump(include={"stream_mode", "stream_resumable", "multitask_strategy", "webhook"})
+    graph = GraphOptions(
+        stream_modes=sorted({mode.removesuffix("-tuple") for mode in body.stream_mode}),
+        stream_subgraphs=body.stream_subgraphs,
+        interrupt_before=body.interrupt_before,
+        interrupt_after=body.interrupt_after,
+        config_json=dump_json(config | {"configurable": context | {"assistant_id": preset.assistant_id}}),
+        durability=_DURABILITIES.get(
+            body.durability or ("" if body.checkpoint_during else "exit"), graph_pb2.DURABILITY_UNSPECIFIED
+        ),
+        abandons_pause=True,
+        client_json=dump_json(echoed),
+    )
+    return runs.CreateRunRequest(
+        agent=preset.agent,
+        input_json="" if body.input is None else dump_json(body.input),
+        context_json=dump_json(context) if context else "",
+        metadata_json=dump_json(metadata),
+        if_thread_busy=_STRATEGIES[body.multitask_strategy],
+        graph=graph,
+        thread=runs.ThreadOptions(metadata_json=dump_json({"assistant_id": preset.assistant_id})),
+    )
+
+
+async def _find_thread(request: ProtocolRequest, thread_id: str) -> Thread | None:
+    try:
+        return (await request.call(request.core.threads.GetThread, GetThreadRequest(thread_id=thread_id))).thread
+    except Refusal as refusal:
+        if refusal.code is not Code.THREAD_NOT_FOUND:
+            raise
+        return None
+
+
+async def _resume(request: ProtocolRequest, thread: Thread, preset: Preset, body: NewRun) -> Segment | None:
+    """Go on with the run that waits, so that its approvals and its calls stay its own. None if there is none."""
+    command, checkpoint = body.command or Command(), body.checkpoint
+    is_busy = thread.status == THREAD_STATUS_BUSY
+    if not thread.current_run_id or thread.agent != preset.agent or (is_busy and command.resume is None):
+        return None
+    if checkpoint.checkpoint_ns or checkpoint.checkpoint_id not in ("", thread.checkpoint_id):
+        return None
+    described = describe_run(preset, body)
+    if is_busy:
+        await _refuse_repeat(request, thread)
+    reading = runs.GetRunRequest(run_id=thread.current_run_id, wait_seconds=_PAUSE_PATIENCE_SECONDS)
+    run = (await request.call(request.core.runs.GetRun, reading)).run
+    if run.status in (run_pb2.RUN_STATUS_QUEUED, run_pb2.RUN_STATUS_RUNNING):
+        raise HTTPException(409, "the thread is busy, and has no interrupt to resume")
+    if run.status != run_pb2.RUN_STATUS_WAITING_FOR_USER:
+        return None
+
+    if steering := command.model_dump(include={"update", "goto"}, exclude_none=True):
+        if has_effects(run.pending):
+            raise invalid(
+                "update and goto cannot go with an approval or an unknown effect; decide it, or cancel the run"
+            )
+        described.graph.command_json = dump_json(steering)
+    if body.after_seconds:
+        raise invalid("after_seconds: Runstead does not support this option when a run is resumed")
+    if not (body.context or body.config.model_dump(exclude_none=True)):
+        described.context_json = described.graph.config_json = ""  # the run keeps its own
+    start = StartSegmentRequest(
+        run_id=run.run_id,
+        segment_id=str(uuid.uuid4()),
+        decisions=decisions_for(run.pending, command.resume, strict=body.strict_resume),
+        graph=described.graph,
+        context_json=described.context_json,
+        metadata_json=described.metadata_json,
+    )
+    return (await request.call(request.core.segments.StartSegment, start)).segment
+
+
+async def _refuse_repeat(request: ProtocolRequest, thread: Thread) -> None:
+    """A `resume` that comes while an earlier one is at work is a repeat. It must not answer the next question."""
+    listing = ListSegmentsRequest(thread_id=thread.thread_id, page_size=1)
+    for newest in (await request.call(request.core.segments.ListSegments, listing)).segments:
+        if newest.segment_id != newest.run_id and newest.status != run_pb2.RUN_STATUS_WAITING_FOR_USER:
+            raise HTTPException(409, f"the interrupt has been resumed already, by the run {newest.segment_id}")

@@ -1,0 +1,29 @@
+"""Turns a thread's packed values into JSON for callers, reading the contents that they refer to."""
+
+from collections.abc import Iterable
+
+from runstead.internal.postgres import Transaction
+from runstead.internal.state.showing import Shown
+from runstead.internal.state.tags import PACKED, consecutive, references
+from runstead.run_api.checkpoints.load import read_contents
+
+
+class ThreadContents(Shown):
+    """Keeps what it has read, since one state of a thread has most of what the next one has."""
+
+    def __init__(self, org_id: str, thread_key: str) -> None:
+        self._thread = org_id, thread_key
+        self._read: dict[int, bytes] = {}
+        super().__init__(self._read)
+
+    async def load(self, transaction: Transaction, values: Iterable[bytes]) -> None:
+        """Call this before `value`."""
+        wanted = set().union(*map(references, values)) - self._read.keys()
+        while wanted:
+            spans = [(first, last) for first, last in consecutive(sorted(wanted))]
+            if not (page := await read_contents(transaction, *self._thread, spans)):
+                return  # they have been erased
+            for content in page:
+                self._read[content.number] = body = content.body
+                wanted |= references(body[1:]) if body.startswith(PACKED) else set()
+            wanted -= self._read.keys()
