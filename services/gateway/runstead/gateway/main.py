@@ -48,7 +48,12 @@ async def start(settings: GatewaySettings, process: Process) -> None:
 
     origins = [origin.rstrip("/").lower() for origin in settings.cors_origins.replace(",", " ").split()]
     # Readiness leaves the other services out: during their outage, browsers still need to be told to retry.
-    app = build_app([endpoint(route) for route in ROUTES], process.not_ready, origins, Core(run_api, admission))
+    app = build_app(
+        [endpoint(route) for route in ROUTES],
+        process.not_ready,
+        origins,
+        Core(run_api, admission, settings.gateway_token),
+    )
     if process.tracer:
         from runstead.gateway.tracing import traced
 

@@ -19,6 +19,8 @@ from runstead.internal.refusals import Code, Refusal
 
 log = structlog.get_logger()
 
+_CODES = {401: Code.UNAUTHENTICATED, 403: Code.FORBIDDEN, 404: Code.NOT_FOUND}
+
 _REQUESTS = Counter("runstead_http_requests", "HTTP requests answered.", ["method", "route", "status"])
 _SECONDS = Histogram("runstead_http_seconds", "How long it took until a reply began.", ["method", "route"])
 METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
@@ -50,7 +52,7 @@ def answering(app: ASGIApp) -> ASGIApp:
             is_misfit = refusal.code is Code.INVALID_REQUEST and scope["path"].startswith(f"{PREFIX}/")
             response = problem(refusal, 422 if is_misfit else None)
         except HTTPException as error:
-            code = Code.NOT_FOUND if error.status_code == 404 else Code.INVALID_REQUEST
+            code = _CODES.get(error.status_code, Code.INVALID_REQUEST)
             response = problem(Refusal(code, error.detail), error.status_code, error.headers)
         except Exception:  # a fault of ours is still answered in the form that clients expect
             log.exception("request failed", route=_template(scope))

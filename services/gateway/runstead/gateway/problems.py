@@ -33,9 +33,9 @@ def problem(refusal: Refusal, status: int | None = None, headers: Mapping[str, s
     status = status or HTTP_STATUS_OF[refusal.code]
     headers = {"cache-control": "no-store", "x-content-type-options": "nosniff", **(headers or {})}
     if status == 401:
-        headers["www-authenticate"] = 'Bearer realm="runstead"'
+        headers.setdefault("www-authenticate", 'Bearer realm="runstead"')
     if status in (429, 503) or refusal.retry_after_seconds:
-        headers["retry-after"] = str(refusal.retry_after_seconds or 1)
+        headers.setdefault("retry-after", str(refusal.retry_after_seconds or 1))
     body = {
         "type": "about:blank",
         "title": HTTPStatus(status).phrase,

@@ -22,7 +22,7 @@ from starlette.types import Send
 
 from runstead.gateway.binding import parse_body, read_body
 from runstead.gateway.endpoints import JSON_HEADERS, CutShort, Resource, Stream
-from runstead.gateway.langgraph.auth import Identity, identify
+from runstead.gateway.langgraph.auth import Identity
 from runstead.gateway.langgraph.request import Core, ProtocolRequest
 from runstead.internal.limits import MAX_CREATION_BYTES, aside_if_large, invalid
 from runstead.internal.refusals import Refusal
@@ -99,8 +99,9 @@ class _Endpoint:
     async def answer(self, http: Request, send: Send) -> None:
         operation, admission = self.operation, self.core.admission
         with admission.request, admission.room_for_body() as make_room:
-            identity = Identity(()) if operation.is_public else await identify(http)
             body = await read_body(http, admission.large_upload, MAX_CREATION_BYTES, make_room)
+            path = http.scope["path"].removeprefix(PREFIX)
+            identity = Identity(()) if operation.is_public else await self.core.identifier.identify(http, path, body)
             given = await aside_if_large(len(body), parse_body, body)
             parts = {"body": {} if given is None else given, "query": _query_of(http)}
             arguments = {part: _validate(model, parts[part], part) for part, model in operation.models.items()}

@@ -7,15 +7,18 @@ from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import grpc
+from pydantic import SecretStr
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from runstead.gateway.admission import Admission
 from runstead.gateway.endpoints import call_again_if_dropped
-from runstead.gateway.langgraph.auth import Identity
+from runstead.gateway.langgraph.auth import Identifier, Identity
 from runstead.internal.limits import check_text, invalid
+from runstead.v1.assistant_service_pb2_grpc import AssistantServiceStub
 from runstead.v1.run_service_pb2_grpc import RunServiceStub
 from runstead.v1.segment_service_pb2_grpc import SegmentServiceStub
+from runstead.v1.store_service_pb2_grpc import StoreServiceStub
 from runstead.v1.thread_service_pb2 import SearchThreadsRequest
 from runstead.v1.thread_service_pb2_grpc import ThreadServiceStub
 
@@ -25,11 +28,14 @@ Reply = TypeVar("Reply")
 class Core:
     """What all requests share."""
 
-    def __init__(self, run_api: grpc.aio.Channel, admission: Admission) -> None:
+    def __init__(self, run_api: grpc.aio.Channel, admission: Admission, gateway_token: SecretStr | None) -> None:
+        self.identifier = Identifier(run_api, gateway_token)
         self.admission = admission
         self.runs = RunServiceStub(run_api)
         self.segments = SegmentServiceStub(run_api)
         self.threads = ThreadServiceStub(run_api)
+        self.assistants = AssistantServiceStub(run_api)
+        self.store = StoreServiceStub(run_api)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from pydantic import AliasChoices, BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from runstead.gateway.langgraph.assistants import default_assistant_id
 from runstead.gateway.langgraph.fields import (
     SPLIT,
     Limit,
@@ -39,6 +38,7 @@ from runstead.gateway.langgraph.streams import (
     modes_of,
     show_error,
 )
+from runstead.internal.assistants import default_assistant_id
 from runstead.internal.following import through_outage
 from runstead.internal.limits import dump_json, invalid
 from runstead.v1 import run_pb2

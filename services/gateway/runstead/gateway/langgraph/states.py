@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from runstead.gateway.langgraph.assistants import default_assistant_id
 from runstead.gateway.langgraph.fields import Object, loaded, raw
 from runstead.gateway.langgraph.interrupts import show_effects, show_interrupt
+from runstead.internal.assistants import default_assistant_id
 from runstead.v1.graph_pb2 import CheckpointRef, ThreadState
 from runstead.v1.run_pb2 import Pending
 

@@ -12,7 +12,6 @@ from pydantic import AliasChoices, AliasPath, BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from runstead.gateway.langgraph.assistants import default_assistant_id
 from runstead.gateway.langgraph.fields import (
     SPLIT,
     Checkpoint,
@@ -31,6 +30,7 @@ from runstead.gateway.langgraph.operations import Routes, json_response
 from runstead.gateway.langgraph.request import ProtocolRequest
 from runstead.gateway.langgraph.states import NO_STATE, STATE_FIELDS, show_checkpoint, show_state, show_tasks
 from runstead.gateway.langgraph.streams import show_error
+from runstead.internal.assistants import default_assistant_id
 from runstead.internal.limits import dump_json, invalid
 from runstead.internal.refusals import Code, Refusal
 from runstead.internal.rpc.channel import call
@@ -303,6 +303,14 @@ async def _authorized(request: ProtocolRequest, action: str) -> str:
 async def _read(request: ProtocolRequest, thread_id: str) -> api.Thread:
     reading = api.GetThreadRequest(thread_id=thread_id, with_state=True)
     return (await request.call(request.core.threads.GetThread, reading)).thread
+
+
+async def delete_threads_of(request: ProtocolRequest, assistant_id: str) -> None:
+    """Those of the assistant's threads that the caller can find."""
+    search = await _search_for(request, Filter(metadata={"assistant_id": assistant_id}))
+    while threads := (await request.call(request.core.threads.SearchThreads, search)).threads:
+        for thread in threads:
+            await _delete(request, thread.thread_id)
 
 
 async def _delete(request: ProtocolRequest, thread_id: str) -> None:

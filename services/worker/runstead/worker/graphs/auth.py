@@ -8,6 +8,7 @@ import json
 import uuid
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from http import HTTPStatus
 from typing import Any
 
 from langgraph_sdk import Auth
@@ -24,6 +25,7 @@ from runstead.worker.graphs.users import AuthUser
 
 _PARAMETERS = ("request", "body", "path", "method", "path_params", "query_params", "headers", "authorization")
 _USER_FIELDS = ("identity", "display_name", "is_authenticated", "permissions")
+_ERROR_STATUSES = {status for status in HTTPStatus if status >= 400}
 _REFUSALS = (Auth.exceptions.HTTPException, HTTPException, AssertionError)
 
 # What JSON turned into something else than the handlers' types promise.
@@ -129,7 +131,7 @@ def _revived(value: dict[str, Any]) -> dict[str, Any]:
 def _denial(refusal: Exception, default_status: int) -> api.Denial:
     status = getattr(refusal, "status_code", default_status)
     return api.Denial(
-        status=status if 400 <= status <= 599 else default_status,
+        status=status if status in _ERROR_STATUSES else default_status,
         detail_json=_to_json(getattr(refusal, "detail", None) or str(refusal) or HTTPException(default_status).detail),
         headers=getattr(refusal, "headers", None),
     )

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Any
+from typing import Any, get_type_hints
 
 import structlog
 from langchain_core.runnables import RunnableConfig
@@ -40,24 +40,30 @@ async def describe_graph(open_graph: Callable[..., AbstractAsyncContextManager[G
 
 
 def _schemas(graph: Graph) -> dict[str, Any]:
-    context = _or_none(graph.get_context_jsonschema)
+    def of(make: Callable[[], Any], declared: Any) -> Any:
+        """Before Python 3.12, pydantic refuses a `typing.TypedDict`, but not its fields."""
+        return _or_none(make) or _or_none(lambda: _object_schema(declared.__name__, get_type_hints(declared)))
+
+    builder = getattr(graph, "builder", None)
+    context = graph.context_schema and of(graph.get_context_jsonschema, graph.context_schema)
+    state = {name: getattr(graph.channels[name], "UpdateType", Any) for name in graph.stream_channels_list}
     return {
-        "input_schema": _or_none(graph.get_input_jsonschema),
-        "output_schema": _or_none(graph.get_output_jsonschema),
-        "state_schema": _or_none(lambda: _state_schema(graph)),
+        "input_schema": of(graph.get_input_jsonschema, builder and builder.input_schema),
+        "output_schema": of(graph.get_output_jsonschema, builder and builder.output_schema),
+        "state_schema": _or_none(_object_schema, graph.get_name("State"), state),
         "config_schema": context or {},
         "context_schema": context,
     }
 
 
-def _state_schema(graph: Graph) -> dict[str, Any]:
-    """A channel whose type has no JSON Schema may hold anything."""
+def _object_schema(title: str, types: dict[str, Any]) -> dict[str, Any]:
+    """Each field is optional. One whose type has no JSON Schema may hold anything."""
 
-    def schema(fields: dict[str, Any]) -> dict[str, Any]:
-        return create_model_v2(graph.get_name("State"), field_definitions=fields).model_json_schema()
+    def schema(some: dict[str, Any]) -> dict[str, Any]:
+        fields = {name: (kind, None) for name, kind in some.items()}
+        return create_model_v2(title, field_definitions=fields).model_json_schema()
 
-    fields = {name: (graph.channels[name].UpdateType, None) for name in graph.stream_channels_list}  # type: ignore[union-attr]
-    return schema({name: field if _or_none(schema, {name: field}) else (Any, None) for name, field in fields.items()})
+    return schema({name: kind if _or_none(schema, {name: kind}) else Any for name, kind in types.items()})
 
 
 def _or_none(make: Callable[..., Any], *arguments: Any) -> Any:
