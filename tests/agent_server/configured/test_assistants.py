@@ -1,6 +1,9 @@
 """Assistants and the store's routes, through LangGraph's SDK."""
 
+import subprocess
+import sys
 import uuid
+from pathlib import Path
 
 import httpx
 import pytest
@@ -120,3 +123,16 @@ def test_the_stores_routes_take_every_option(sdk, stack, org, with_key, user):
     assert store.get_item(["a", "b"], "pet") is None
     assert status_of(store.put_item, ["a"], "k", {}, ttl=-1) == 422
     assert status_of(with_key(user.token).store.search_items, []) == 403
+
+
+def test_generated_requests_cause_no_error(sdk, admin, tmp_path):
+    known = {"assistant_id": sdk.assistants.create("nested")["assistant_id"], "graph_id": "nested"}
+    (tmp_path / "schemathesis.toml").write_text("[parameters]\n" + "".join(f'{k} = "{v}"\n' for k, v in known.items()))
+    command = [
+        *(Path(sys.executable).with_name("schemathesis"), "run", f"{admin.url}/langgraph/openapi.json"),
+        *("--url", admin.url, "--include-path-regex", "^/langgraph/(assistants|store)"),
+        *("--header", f"x-api-key: {admin.token}", "--checks", "not_a_server_error", "--phases", "fuzzing"),
+        *("--max-examples", "10", "--seed", "1", "--generation-database", "none", "--suppress-health-check", "all"),
+    ]
+    done = subprocess.run(command, cwd=tmp_path, env={"NO_PROXY": "*"}, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0 and "Tested: 17" in done.stdout, done.stdout + done.stderr
