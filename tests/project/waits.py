@@ -4,6 +4,7 @@ Their output is `{"got": {"0": [...]}}`, with what each step of each branch retu
 """
 
 import asyncio
+import contextlib
 import operator
 import os
 from datetime import datetime
@@ -172,11 +173,29 @@ async def gathering(given):
 
 
 @entrypoint()
+async def gathering_subgraphs(given):
+    states = await asyncio.gather(*(_saved.ainvoke({"steps": [step]}) for step in given["steps"]))
+    return {"got": [state["results"][0] for state in states]}
+
+
+breaking = (
+    StateGraph(Loop)
+    .add_node("stopping", _loop(interrupt_before=["next"]))
+    .add_node("waiting", lambda state: {"results": [wait_for_signal("a")]})
+    .add_edge(START, "stopping")
+    .add_edge(START, "waiting")
+    .compile()
+)
+
+
+@entrypoint()
 def catching(given):
-    """Takes the pause for an error: tries again, and then falls back on other steps."""
+    """Takes the pause for an error: tries again, and then falls back on a subgraph and on steps of its own."""
     try:
         return {"got": RunnableLambda(do).with_retry(wait_exponential_jitter=False).invoke(given["steps"][0])}
     except Exception:  # noqa: BLE001
+        with contextlib.suppress(Exception):
+            _saved.invoke({"steps": given["steps"][1:]})
         return {"got": [do(step) for step in given["steps"][1:]]}
 
 

@@ -40,7 +40,7 @@ def test_each_branch_goes_on_when_its_own_wait_ends(user, approver, shop, paymen
     assert got(user, run_id) == [[1, "paid 5"], ["So."], ["paid 20000"], [2]]
 
 
-@pytest.mark.parametrize("agent", ["waits-tasks", "waits-gathering"])
+@pytest.mark.parametrize("agent", ["waits-tasks", "waits-gathering", "waits-gathering-subgraphs"])
 def test_one_node_waits_for_several_things_at_once(user, shop, agent):
     run_id = user.start({"steps": [["signal", name] for name in "abc"]}, agent)
     for left in ("abc", "ab", "a"):
@@ -67,6 +67,14 @@ def test_code_that_catches_the_pause_cannot_get_round_it(user, shop, payments, o
     waits_for(user, run_id, "a")
     signal(shop, "a", 1)
     assert (user.reach(run_id, "succeeded")["output"]["got"], payments.requests(order)) == (1, [])
+
+
+def test_no_signal_takes_a_subgraph_past_its_breakpoint(user, shop):
+    run_id = user.start({"steps": [["sleep", 0]]}, "waits-breaking")
+    [pending] = user.pending(run_id)
+    assert signal(shop, "a", 1)["status"] == "kept"
+    user.decide(run_id, pending, "answer", value="Go on.").raise_for_status()
+    assert user.reach(run_id, "succeeded")["output"]["results"] == [None, 1]
 
 
 def test_a_sleep_ends_no_sooner_than_asked_and_one_that_is_over_takes_no_pause(user):

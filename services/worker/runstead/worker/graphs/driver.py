@@ -94,6 +94,7 @@ class GraphExecution:
         self._waits = Waits(lease)
         self._control = _RootControl()
         self._effects: EffectGuard | None = None
+        self._tracking: Tracking | None = None
         self._segment = Segment(lease)
         self._start: dict[str, Any] = {}  # the checkpoint to start from, unless that is the newest
         own_config = RunnableConfig(
@@ -163,8 +164,8 @@ class GraphExecution:
                 if isinstance(graph_input, Paused):
                     return graph_input
                 writer = self._recorder.write_custom
-                tracking = Tracking(calls, Scopes(calls), checkpointer, self._questions, attempt.pacer, writer)
-                return await self._stream(graph, graph_input, tracking)
+                self._tracking = Tracking(calls, Scopes(calls), checkpointer, self._questions, attempt.pacer, writer)
+                return await self._stream(graph, graph_input, self._tracking)
         except BaseException as error:  # users' code raises what it likes, and fails only its own run
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
@@ -230,7 +231,7 @@ class GraphExecution:
         if not (interruptions or paused_calls):
             return Succeeded(output_json(output, await self._earlier_messages(graph) if messages_in(output) else ()))
         questions = self._questions.ask(one for some in interruptions for one in some if one.id not in paused_calls)
-        if not (questions or paused_calls):
+        if not questions and (tracking.has_subgraph_at_breakpoint or not paused_calls):
             questions = [self._questions.at_breakpoint(await graph.aget_state(self._config))]
         return Paused(questions)
 
@@ -243,13 +244,20 @@ class GraphExecution:
         return []
 
     async def _after_orphans(self, paused: Paused) -> Paused:
-        """A `ToolNode` leaves its other calls running when one pauses. They are made before the run waits."""
-        patience_ends = time.monotonic() + _ORPHAN_PATIENCE_SECONDS
-        while (self._effects and self._effects.in_flight) or (
-            self._recorder.tools_running and time.monotonic() < patience_ends
-        ):
+        """A `ToolNode` or a `gather` leaves its other calls running when one pauses. They get as far as they can."""
+        tracking, patience_ends = self._tracking, time.monotonic() + _ORPHAN_PATIENCE_SECONDS
+
+        def has_orphans() -> bool:
+            return bool(
+                self._recorder.tools_running
+                or (tracking and self._waits.open_keys and tracking.scopes.any_is_running())
+            )
+
+        while (self._effects and self._effects.in_flight) or (has_orphans() and time.monotonic() < patience_ends):
             await asyncio.sleep(0.02)
-        return Paused(paused.questions, self._waits.to_pause_for(), bool(self._effects and self._effects.paused_calls))
+        # Any resumption passes a breakpoint, so no timer or signal may bring one about.
+        waits = () if tracking and tracking.has_subgraph_at_breakpoint else self._waits.to_pause_for()
+        return Paused(paused.questions, waits, bool(self._effects and self._effects.paused_calls))
 
     def _outcome_of(self, error: BaseException) -> Outcome:
         while isinstance(error, BaseExceptionGroup):  # as from a `TaskGroup`

@@ -82,6 +82,10 @@ class Scopes(BaseCallbackHandler):
             for scope in self._around(run_id) if uses else ():
                 scope.uses += uses
 
+    def any_is_running(self) -> bool:
+        with self._lock:
+            return any(scope.error is None for scope in self._scopes.values())
+
     def has_failed(self, run_id: UUID | None) -> bool:
         """Whether the caller has been left running by code that has failed."""
         with self._lock:

@@ -42,6 +42,7 @@ class Tracking:
     pacer: Pacer
     stream_writer: StreamWriter
     unsaved_graphs: "itertools.count[int]" = field(default_factory=itertools.count)
+    has_subgraph_at_breakpoint: bool = False
     # For `RunningTry.id_hint`.
     numbers: defaultdict[tuple[str, ...], dict[tuple[str, int], int]] = field(default_factory=lambda: defaultdict(dict))
 
@@ -178,6 +179,8 @@ class RunningTask:
 
     def end(self, error: BaseException | None) -> None:
         self._tracking.calls.end_task(self._try, finished=error is None and self.unwinding is None)
+        if isinstance(error, GraphInterrupt) and not error.args[0]:
+            self._tracking.has_subgraph_at_breakpoint = True
         if self.unwinding is None:
             if isinstance(error, GraphInterrupt) and self.lasting_id != self.started.task_id:
                 questions = self._tracking.questions

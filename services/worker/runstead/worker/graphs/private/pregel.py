@@ -95,7 +95,7 @@ class Observer(Protocol):
     stream_writer: StreamWriter
 
     def before_graph(self) -> None:
-        """May raise, to keep a graph from starting."""
+        """As the graph is invoked, before it loads its checkpoint. May raise, to keep it from starting."""
 
     def open_graph(self, opened: OpenedGraph) -> GraphObserver: ...
 
@@ -132,7 +132,8 @@ def install() -> None:
             loop._put_checkpoint_fut = _NothingToWaitFor()  # type: ignore[assignment]
         if (observer := OBSERVER.get(None)) is None:
             return first(loop, **options)
-        observer.before_graph()
+        if not loop.is_nested:  # or else it was asked as its task counted it
+            observer.before_graph()
         _resume_only_own_checkpoint(loop)
         _take_own_input(loop)
         saving = loop.checkpoint_config
@@ -296,7 +297,7 @@ class _ObservedTries:
     def __init__(self, task: PregelExecutableTask, observer: TaskObserver) -> None:
         self._runnable = task.proc
         self._observer = observer
-        self._subgraphs = _Counter(observer.first_numbering.subgraphs)
+        self._subgraphs = _Counter(observer.first_numbering.subgraphs, lambda _: self._this_try.before_graph())
         self._calls = _Counter(observer.first_numbering.calls, lambda number: self._this_try.call_task(number))
         scratchpad = task.config["configurable"][_SCRATCHPAD]
         scratchpad.resume.extend(observer.answers)
