@@ -1,4 +1,4 @@
-"""Weeks at the returns desk, each in under a second. Run with `pytest`."""
+"""Weeks at the returns desk, with the waiting skipped. Run with `pytest`."""
 
 from datetime import timedelta
 

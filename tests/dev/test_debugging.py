@@ -91,3 +91,6 @@ def test_an_attached_debugger_stops_the_code_but_not_the_lease(workshop, author,
         editor.ask("continue", threadId=stop["threadId"])
         finish_unharmed(author, run_id)
         editor.ask("disconnect")
+
+    with until(connect, 60) as connection:
+        assert Editor(connection).ask("initialize", adapterID="tests")

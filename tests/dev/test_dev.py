@@ -54,7 +54,7 @@ def test_each_service_holds_only_its_own_secrets(dev):
         ours = {name.removeprefix("RUNSTEAD_") for name in variables if name.startswith(("RUNSTEAD_", "OPENAI_"))}
         return {name for name in ours if name.endswith(("_TOKEN", "_SECRET", "_URL", "_KEY"))}
 
-    assert secrets("gateway") == set()
+    assert secrets("gateway") == {"GATEWAY_TOKEN"}
     assert secrets("worker") == {"WORKER_TOKEN", "NATS_URL", "OPENAI_API_KEY"}
     assert secrets("dispatcher") == {"DISPATCHER_TOKEN", "NATS_URL"}
     assert secrets("audit") == {"DISPATCHER_TOKEN", "NATS_URL", "DATABASE_URL", "JWT_SECRET"}

@@ -94,7 +94,8 @@ def _listen(port: int) -> None:
     with _keeping_pdb():
         debugpy = importlib.import_module("debugpy")
         debugpy.configure(subProcess=False)
-        debugpy.listen((_HOST, port))
+        # An adapter in a process of its own could outlive a worker that is killed, and keep the port.
+        debugpy.listen((_HOST, port), in_process_debug_adapter=True)
     log.info("a debugger can attach", address=f"{_HOST}:{port}")
 
 
