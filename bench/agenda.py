@@ -28,6 +28,7 @@ from bench.scale.neighbours import neighbours
 from bench.scale.overload import overload
 from bench.scale.steps import steps
 from bench.scale.streams import streams
+from bench.scale.timers import timers
 from bench.scale.waiting import waiting
 from bench.sizes import Sizes
 from bench.tables import markdown, number
@@ -42,7 +43,7 @@ CONTENDERS: dict[str, type[Contender]] = {
 }
 SCALE: dict[str, Callable[[Site, Sizes], Awaitable[list[Figure]]]] = {
     scenario.__name__: scenario
-    for scenario in (history, steps, held, streams, waiting, overload, fairness, neighbours, memories, export)
+    for scenario in (history, steps, held, streams, waiting, timers, overload, fairness, neighbours, memories, export)
 }
 
 

@@ -8,6 +8,7 @@ graphs:
   searching: ./neighbours.py:searching
   hanging: ./neighbours.py:hanging
   crashing: ./neighbours.py:crashing
+  sleeper: ./sleeper.py:sleeper
 agents:
   refund: {graph: refund}
   slow: {graph: slow}
@@ -19,3 +20,4 @@ agents:
   searching: {graph: searching}
   hanging: {graph: hanging, limits: {max_execution_steps: 20000}}
   crashing: {graph: crashing, limits: {max_crashes: 1000}}
+  sleeper: {graph: sleeper}
