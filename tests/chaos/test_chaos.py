@@ -22,6 +22,8 @@ def test_a_short_seeded_trial_breaks_no_rule(tmp_path):
     assert sum(report["faults"].values()) == 12 and set(report["faults"]) == set(get_args(Action))
     assert set(report["misdeeds"]) == set(get_args(MisdeedKind))
     assert report["takeover_after_any_kill"]["runs"] > 0 and report["generated_graphs"] > 5
+    assert report["waits"]["elapsed"] > 5 and report["waits"]["received"] > 0
+    assert report["scheduled_runs"] > 4 and report["webhooks"]["delivered"] > 150
 
 
 def test_the_checker_fails_when_fencing_or_the_effect_ledger_is_taken_out(tmp_path):

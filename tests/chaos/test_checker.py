@@ -16,7 +16,7 @@ from runstead._local.generated.provider import Account, Call
 from runstead._local.generated.trial import Outcome
 from runstead._local.standins.payments import Refund
 
-TWICE, BOOKS, LOST, EVENTS, STALE, AUDIT, PROGRESS = RULES
+TWICE, BOOKS, LOST, EVENTS, STALE, AUDIT, PROGRESS, *_ = RULES
 STORY = "run.created run.started run.waiting run.resumed run.started step.started step.completed run.succeeded"
 
 

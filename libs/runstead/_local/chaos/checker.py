@@ -7,6 +7,7 @@ from dataclasses import replace
 from runstead._local.chaos.evidence import Evidence, Ledger, clock_time
 from runstead._local.chaos.people import Testimony
 from runstead._local.chaos.timing import stalls
+from runstead._local.chaos.world_rules import broken_firings, broken_waits, broken_webhooks
 from runstead._local.generated.trial import PAID_TWICE, UNAPPROVED, UNPAID
 
 _LONGEST_STALL_SECONDS = 30
@@ -141,6 +142,7 @@ def _sensitive_actions(ledger: Ledger) -> Counter[str]:
     actions = Counter(_AUDITED_AS[decision] for decision in ledger.decisions.values() if decision)
     actions["run.cancel_requested"] = sum(kind == "run.cancel_requested" for _, kind in ledger.events)
     actions["effect.unknown"] = ledger.unknown_effects
+    actions["signal.delivered"] = sum(wait.outcome == "received" for wait in ledger.waits)
     # Where a person has said that an effect happened, that is audited in place of its success.
     succeeded = sum(effect.status == "succeeded" for effect in ledger.effects)
     actions["effect.succeeded"] = max(0, succeeded - actions["effect.happened"])
@@ -165,4 +167,7 @@ RULES: dict[str, Callable[[Evidence], Iterator[str]]] = {
     "no worker writes without its lease": _stale_writes,
     "each sensitive action has one audit entry": _audit_faults,
     "the other orgs keep making progress": _stalled_orgs,
+    "each wait ends once, and no signal is lost": broken_waits,
+    "each firing of a schedule makes one run": broken_firings,
+    "each event reaches its webhook, and nothing else does": broken_webhooks,
 }

@@ -1,4 +1,4 @@
-"""The model and the payment provider. No fault is aimed at them, so the provider's books are the truth."""
+"""The model, the payment provider and the webhooks' receiver. No fault is aimed at them, so their books are true."""
 
 import random
 import threading
@@ -9,19 +9,31 @@ from typing import TypeVar
 from runstead._local.chaos.scenario import APPROVAL_ABOVE_CENTS
 from runstead._local.standins.model import Message, Reply, call
 from runstead._local.standins.payments import Payments, Refund
+from runstead._local.standins.receiver import Received, Receiver
 from runstead._local.standins.server import Exchange
+
+SCHEDULED_TICKET = "report"
 
 _T = TypeVar("_T")
 
 
 def play_ticket(messages: list[Message]) -> Reply:
-    """A ticket's text is a tool, an order and an amount. Before a large refund, the order is looked up."""
-    tool, order_id, amount_cents = next(m["content"] for m in messages if m["role"] == "user").split()
+    """A ticket's text is a tool, an order and an amount, and for a return what to wait for.
+
+    Before a large refund, the order is looked up. The reply is the first call's result.
+    """
+    text = next(message["content"] for message in messages if message["role"] == "user")
+    if text == SCHEDULED_TICKET:
+        return Reply("All is well.")
+    tool, order_id, amount_cents, *parcel = text.split()
     calls = [call(tool, order_id=order_id, amount_cents=int(amount_cents))]
     if int(amount_cents) > APPROVAL_ABOVE_CENTS:
         calls.insert(0, call("lookup_order", order_id=order_id))
-    answered = sum(message["role"] == "tool" for message in messages)
-    return Reply(calls=[calls[answered]]) if answered < len(calls) else Reply(messages[-1]["content"])
+    if parcel:
+        name, sleep_seconds, timeout_seconds = parcel[0], float(parcel[1]), float(parcel[2])
+        calls.insert(0, call("await_parcel", name=name, sleep_seconds=sleep_seconds, timeout_seconds=timeout_seconds))
+    results = [message["content"] for message in messages if message["role"] == "tool"]
+    return Reply(calls=[calls[len(results)]]) if len(results) < len(calls) else Reply(results[0])
 
 
 class SlowPayments(Payments):
@@ -48,3 +60,22 @@ class SlowPayments(Payments):
         time.sleep(dice.uniform(0, 1))
         with self._replies:
             exchange.reply(receipt)
+
+
+class FlakyReceiver(Receiver):
+    """Takes up to a second to answer, and turns down the first try of a fifth of the deliveries."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.accepted: list[Received] = []
+        self.respond = self._respond
+        self._seen: set[str] = set()
+
+    def _respond(self, request: Received) -> tuple[int, dict[str, str]]:
+        dice = random.Random(delivery_id := request.headers["webhook-id"])
+        time.sleep(dice.random())
+        if delivery_id not in self._seen and dice.random() < 0.2:
+            self._seen.add(delivery_id)
+            return 500, {}
+        self.accepted.append(request)
+        return 200, {}

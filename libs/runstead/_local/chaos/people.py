@@ -1,4 +1,4 @@
-"""Customers and approvers, who use only the REST API and note what it told them."""
+"""Customers, approvers and admins, who use only the REST API and note what it told them."""
 
 import asyncio
 import contextlib
@@ -6,11 +6,13 @@ import functools
 import itertools
 import time
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 import httpx
 
-from runstead._local.chaos.scenario import EFFECT_SECONDS, Ticket
+from runstead._local.chaos.outside import SCHEDULED_TICKET
+from runstead._local.chaos.scenario import EFFECT_SECONDS, SCHEDULE_SECONDS, Ticket
 from runstead._local.devstack.stack import Stack
 from runstead._local.generated.programs import draw
 from runstead._local.generated.provider import Provider
@@ -19,6 +21,7 @@ from runstead._local.standins.payments import Payments, receipt
 
 _FINAL_EVENTS = ("run.succeeded", "run.failed", "run.cancelled")
 _OUTAGES = (502, 503, 504)
+_SCHEDULE = {"agent": "support", "input": SCHEDULED_TICKET, "cron": f"*/{SCHEDULE_SECONDS} * * * * *"}
 
 
 @dataclass
@@ -33,6 +36,18 @@ class Testimony:
     """For a generated graph: its program, its provider's books, and every decision that was sent."""
     sent_at: float = field(default_factory=time.time)
     closed_at: float = float("inf")
+    signalled_at: float | None = None
+    """When the signal of its parcel was acknowledged."""
+
+
+@dataclass
+class StandingOrders:
+    """An org's schedule and webhook. The schedule has to fire from `began_at` until `ended_at`."""
+
+    org_id: str
+    secret: str
+    began_at: float
+    ended_at: float = float("inf")
 
 
 class _Surprise(Exception):
@@ -56,12 +71,20 @@ class People:
             body = {"agent": "generated", "input": INPUT, "context": {"order": ticket.order_id, "program": program}}
         elif misdeed := ticket.misdeed:
             body = {"agent": misdeed.kind, "input": {"size": misdeed.size, "seconds": misdeed.seconds}}
+        elif parcel := ticket.parcel:
+            body["input"] += f" {ticket.key} {parcel.sleep_seconds} {parcel.timeout_seconds}"
+            if parcel.start_after_seconds:
+                body["start_at"] = datetime.fromtimestamp(
+                    testimony.sent_at + parcel.start_after_seconds, UTC
+                ).isoformat()
         try:
             async with asyncio.timeout(patience_seconds), asyncio.TaskGroup() as tasks:
                 run = await self._send(ticket.org_id, "user", "/runs", {**body, "idempotency_key": ticket.key})
                 testimony.run_id = run["run_id"]
                 if ticket.cancel_after_seconds is not None:
                     tasks.create_task(self._cancel(testimony, ticket.cancel_after_seconds))
+                if ticket.parcel:
+                    tasks.create_task(self._signal(testimony, ticket.parcel.signal_after_seconds))
                 if ticket.follow_events:
                     tasks.create_task(self._follow(testimony))
                 await self._attend(testimony)
@@ -71,6 +94,20 @@ class People:
             testimony.surprise = str(surprises.exceptions[0])
         testimony.closed_at = time.time()
         return testimony
+
+    async def place_standing_orders(self, org_id: str, receiver_url: str) -> StandingOrders:
+        webhook = await self._send(org_id, "admin", "/webhooks/shop", {"url": f"{receiver_url}/{org_id}"}, method="PUT")
+        await self._send(org_id, "admin", "/schedules/report", _SCHEDULE, method="PUT")
+        return StandingOrders(org_id, webhook["secret"], time.time())
+
+    async def stop_schedule(self, orders: StandingOrders) -> None:
+        """Once it has caught up with the present. If it does not, the checker reports the firings that are missing."""
+        orders.ended_at, send = time.time(), functools.partial(self._send, orders.org_id, "admin", "/schedules/report")
+        with contextlib.suppress(TimeoutError, _Surprise):
+            async with asyncio.timeout(60):
+                while datetime.fromisoformat((await send())["next_fire_at"]).timestamp() <= orders.ended_at:
+                    await asyncio.sleep(0.2)
+                await send({**_SCHEDULE, "enabled": False}, method="PUT")
 
     async def chain_is_valid(self, org_id: str) -> bool:
         with contextlib.suppress(TimeoutError, _Surprise):
@@ -99,6 +136,15 @@ class People:
     async def _cancel(self, testimony: Testimony, after_seconds: float) -> None:
         await asyncio.sleep(after_seconds)
         await self._send(testimony.ticket.org_id, "user", f"/runs/{testimony.run_id}/cancel", {})
+
+    async def _signal(self, testimony: Testimony, after_seconds: float) -> None:
+        """Twice, as a carrier does that is not sure of the first time."""
+        await asyncio.sleep(after_seconds)
+        key = testimony.ticket.key
+        signal = {"name": key, "value": f"parcel of {key}", "idempotency_key": key}
+        for _ in range(2):
+            await self._send(testimony.ticket.org_id, "integration", "/signals", signal)
+            testimony.signalled_at = testimony.signalled_at or time.time()
 
     async def _attend(self, testimony: Testimony) -> None:
         """Decide all that the run asks until it has ended, and an unknown effect even then."""
@@ -146,10 +192,17 @@ class People:
         return {"decision": "happened", "value": receipt(ticket.order_id, ticket.amount_cents)}
 
     async def _send(
-        self, org_id: str, role: str, path: str, body: object = None, *, may_be_overtaken: bool = False
+        self,
+        org_id: str,
+        role: str,
+        path: str,
+        body: object = None,
+        *,
+        method: str = "POST",
+        may_be_overtaken: bool = False,
     ) -> Any:
         """Repeat a request, at each gateway in turn, until it is answered."""
-        method, headers = "GET" if body is None else "POST", self._headers(org_id, role)
+        method, headers = "GET" if body is None else method, self._headers(org_id, role)
         while True:
             with contextlib.suppress(httpx.TransportError):
                 response = await self._http.request(method, next(self._gateways) + path, json=body, headers=headers)

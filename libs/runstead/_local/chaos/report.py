@@ -72,9 +72,12 @@ def _figures(evidence: Evidence) -> dict[str, Any]:
     ledgers = evidence.ledgers.values()
     graphs = [seen.graph for seen in evidence.testimonies if seen.graph]
     misdeeds = {seen.ticket.key: seen.ticket.misdeed.kind for seen in evidence.testimonies if seen.ticket.misdeed}
+    deliveries = Counter(request.headers["webhook-id"] for request in evidence.webhooks)
     return {
         "seconds": round(evidence.seconds),
-        "runs": dict(Counter(ledger.status for ledger in ledgers if ledger.key not in misdeeds)),
+        "runs": dict(
+            Counter(ledger.status for ledger in ledgers if ledger.key not in misdeeds and not ledger.scheduled_for)
+        ),
         "faults": dict(Counter(strike.fault.action for strike in evidence.strikes).most_common()),
         "victims": dict(Counter(strike.fault.kind for strike in evidence.strikes).most_common()),
         "misdeeds": dict(Counter(misdeeds.values())),
@@ -84,6 +87,9 @@ def _figures(evidence: Evidence) -> dict[str, Any]:
         "takeover_after_lone_kill": _percentiles(takeover_seconds(evidence, lone=True)),
         "effects_tried_again": sum(effect.tries > 1 for ledger in ledgers for effect in ledger.effects),
         "decisions": dict(Counter(word for ledger in ledgers for word in ledger.decisions.values() if word)),
+        "waits": dict(Counter(wait.outcome or "withdrawn" for ledger in ledgers for wait in ledger.waits)),
+        "scheduled_runs": sum(bool(ledger.scheduled_for) for ledger in ledgers),
+        "webhooks": {"delivered": len(deliveries), "repeated": deliveries.total() - len(deliveries)},
         "generated_graphs": len(graphs),
         "payments": sum(map(len, evidence.books.values())) + sum(len(graph.account.books) for graph in graphs),
         "events": sum(len(ledger.events) for ledger in ledgers),
@@ -106,7 +112,7 @@ def _stories(evidence: Evidence, violations: dict[str, list[str]]) -> Iterator[s
         if ledger := evidence.ledgers.get(seen.run_id or ""):
             for attempt in ledger.attempts:
                 yield f"  {clock_time(attempt.started_at)} attempt on worker {attempt.worker_pid}: {attempt.outcome}"
-            yield from (f"  {effect}" for effect in ledger.effects)
+            yield from (f"  {fact}" for fact in (*ledger.effects, *ledger.waits))
             for (sequence, kind), at in zip(ledger.events, ledger.event_times, strict=True):
                 yield f"  {clock_time(at)} {sequence:4} {kind}"
 

@@ -18,11 +18,13 @@ BAD_ORG = "rowdy"
 EFFECT_SECONDS = 15
 _FREEZE_PAST_LEASE_SECONDS = (11, 12)
 APPROVAL_ABOVE_CENTS = 10_000
+SCHEDULE_SECONDS = 3
 
 _TOOLS = ("refund_idempotent", "refund_reconciled", "refund_blind")
 _ORGS = ("north", "east", "south", "west")
 _REPLICAS = {**dict.fromkeys(SERVICES, 2), "nats": 3, "postgres": 1}
 _GRAPH_SHARE = 0.1
+_RETURN_SHARE = 0.15
 # Each service and what it calls. `None` stands for all of that at once.
 _LINKS = (
     *(("worker", callee) for callee in ("run-api", "run-api", "nats", "manifest", None, None)),
@@ -53,6 +55,16 @@ class Misdeed:
 
 
 @dataclass(frozen=True)
+class Return:
+    """Before its refund, a run starts late, sleeps, and then waits for a signal, which may be early or late."""
+
+    start_after_seconds: float
+    sleep_seconds: float
+    timeout_seconds: float
+    signal_after_seconds: float
+
+
+@dataclass(frozen=True)
 class Ticket:
     key: str
     at_seconds: float
@@ -67,6 +79,7 @@ class Ticket:
     """If set, the ticket runs this generated graph, which makes its own payments, instead of the support agent."""
     misdeed: Misdeed | None = None
     """If set, the ticket runs this instead, and pays nothing."""
+    parcel: Return | None = None
 
     @property
     def needs_approval(self) -> bool:
@@ -93,6 +106,8 @@ class Scenario:
     tickets: list[Ticket]
     faults: list[Fault]
     misdeeds: list[Ticket] = field(default_factory=list)
+    standing_orgs: tuple[str, ...] = ()
+    """Each of these has a schedule and a webhook."""
     replicas: Mapping[str, int] = field(default_factory=_REPLICAS.copy)
     patience_seconds: float = 180
     """A run that has not ended this long after it was sent counts as stuck."""
@@ -112,7 +127,15 @@ def draw(seed: int, runs: int, faults: int) -> Scenario:
             # The customer writes twice. This tool's business key makes the two runs share one refund.
             ticket = replace(tickets[-1], key=ticket.key, at_seconds=ticket.at_seconds)
         tickets.append(ticket)
-    return Scenario(seed, tickets, drawn, list(_misdeeds(drawn, min(runs, _LARGEST_MISDEED), seconds)))
+    tickets = [_maybe_a_return(dice, ticket) for ticket in tickets]
+    return Scenario(seed, tickets, drawn, list(_misdeeds(drawn, min(runs, _LARGEST_MISDEED), seconds)), _ORGS)
+
+
+def _maybe_a_return(dice: random.Random, ticket: Ticket) -> Ticket:
+    if ticket.graph_seed is not None or dice.random() >= _RETURN_SHARE:
+        return ticket
+    start, sleep, timeout = dice.choice((0, dice.uniform(1, 3))), dice.uniform(0.5, 3), dice.uniform(1, 4)
+    return replace(ticket, parcel=Return(start, sleep, timeout, dice.uniform(0, 1.5) * (start + sleep + timeout)))
 
 
 def _ticket(dice: random.Random, number: int, at_seconds: float) -> Ticket:

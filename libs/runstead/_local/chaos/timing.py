@@ -54,6 +54,9 @@ def _moments_by_org(evidence: Evidence) -> dict[str, list[tuple[float, int, bool
             own.append((at, is_owed - was_owed, kind.startswith(_WORK)))
         if is_owed:
             own.append((seen.closed_at, -1, False))
+        for wait in ledger.waits if ledger else ():  # nothing is owed until it is due, or its signal has come
+            if (over_at := min(wait.due_at, wait.closed_at or wait.due_at)) > wait.opened_at:
+                own += [(wait.opened_at, -1, False), (over_at, 1, False)]
     return moments
 
 

@@ -13,7 +13,7 @@ import httpx
 
 from runstead._local.chaos.evidence import Evidence, clock_time, read_ledgers
 from runstead._local.chaos.faults import Faults
-from runstead._local.chaos.outside import SlowPayments, play_ticket
+from runstead._local.chaos.outside import FlakyReceiver, SlowPayments, play_ticket
 from runstead._local.chaos.people import People, Testimony
 from runstead._local.chaos.scenario import EFFECT_SECONDS, Fault, Scenario, Ticket
 from runstead._local.devstack.programs import Say
@@ -31,7 +31,12 @@ _LOCK_RUN = """
 
 def play(scenario: Scenario, home: Path, say: Say, env: Mapping[str, str] = {}) -> Evidence:
     """`env` is added to every service's variables."""
-    with ScriptedModel(play_ticket) as model, SlowPayments(scenario.seed) as payments, Provider(0.5) as provider:
+    with (
+        ScriptedModel(play_ticket) as model,
+        SlowPayments(scenario.seed) as payments,
+        Provider(0.5) as provider,
+        FlakyReceiver() as receiver,
+    ):
         for folder in (GENERATED_PROJECT, _PROJECT):
             shutil.copytree(folder, home, dirs_exist_ok=True)
         project = home / "runstead.yaml"
@@ -45,15 +50,24 @@ def play(scenario: Scenario, home: Path, say: Say, env: Mapping[str, str] = {}) 
         plan = Plan(project, home / "data", 0, scenario.replicas, {"*": variables}, grace_seconds=3, proxied=True)
         with Stack(plan) as stack:
             # Not uvloop: on it, httpx raises `AttributeError` for a connection that is reset as it opens.
-            return asyncio.run(_Trial(scenario, stack, payments, provider, say).run())
+            return asyncio.run(_Trial(scenario, stack, payments, provider, receiver, say).run())
 
 
 class _Trial:
-    def __init__(self, scenario: Scenario, stack: Stack, payments: SlowPayments, provider: Provider, say: Say) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        stack: Stack,
+        payments: SlowPayments,
+        provider: Provider,
+        receiver: FlakyReceiver,
+        say: Say,
+    ) -> None:
         self._scenario = scenario
         self._stack = stack
         self._payments = payments
         self._provider = provider
+        self._receiver = receiver
         self._say = say
         self._started = time.monotonic()
         self._desks = asyncio.Semaphore(_MOST_OPEN_TICKETS)
@@ -68,16 +82,22 @@ class _Trial:
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
         async with httpx.AsyncClient(timeout=10, limits=limits, trust_env=False) as http:
             people = People(self._stack, http, self._payments, self._provider)
+            orders = [
+                await people.place_standing_orders(org, self._receiver.url) for org in self._scenario.standing_orgs
+            ]
+            self._started = time.monotonic()
             tickets, misdeeds, _ = await asyncio.gather(
                 asyncio.gather(*(self._send(people, ticket) for ticket in self._scenario.tickets)),
                 asyncio.gather(*(self._misbehave(people, ticket) for ticket in self._scenario.misdeeds)),
                 asyncio.gather(*map(self._strike, self._scenario.faults)),
             )
             seconds = self._elapsed()
+            await asyncio.gather(*map(people.stop_schedule, orders))
             ledgers = await read_ledgers(self._stack.postgres.url())
             sent = [testimony for testimony in (*tickets, *misdeeds) if testimony]
             chains = {org_id: await people.chain_is_valid(org_id) for org_id in {seen.ticket.org_id for seen in sent}}
-        return Evidence(sent, self._payments.books(), ledgers, chains, self._faults.strikes, seconds)
+        books, strikes = self._payments.books(), self._faults.strikes
+        return Evidence(sent, books, ledgers, chains, strikes, seconds, orders, list(self._receiver.accepted))
 
     async def _send(self, people: People, ticket: Ticket) -> Testimony | None:
         await self._sleep_until(ticket.at_seconds)

@@ -14,7 +14,7 @@ agents:
   support:
     model: default
     prompt: You answer a shop's customers.
-    tools: [lookup_order, refund_idempotent, refund_reconciled, refund_blind]
+    tools: [lookup_order, await_parcel, refund_idempotent, refund_reconciled, refund_blind]
   generated: {graph: generated}
   fan-out: {graph: fan-out}
   hang: {graph: hang}

@@ -1,4 +1,4 @@
-"""One refund for each kind of payment provider."""
+"""One refund for each kind of payment provider, and what may come before it."""
 
 import asyncio
 import os
@@ -8,7 +8,7 @@ import httpx
 from langchain_core.tools import tool
 
 from runstead._local.chaos.scenario import APPROVAL_ABOVE_CENTS, EFFECT_SECONDS
-from runstead.sdk import NOT_HAPPENED, current_call, effect
+from runstead.sdk import NOT_HAPPENED, SignalTimeout, current_call, effect, sleep, wait_for_signal
 
 _provider = httpx.Client(base_url=os.environ["PAYMENTS_URL"], timeout=EFFECT_SECONDS, trust_env=False)
 
@@ -29,6 +29,16 @@ def _find_receipt(order_id: str, **_: object) -> object:
 async def lookup_order(order_id: str) -> str:
     """Say what state an order is in."""
     return f"{order_id} arrived damaged"
+
+
+@tool
+async def await_parcel(name: str, sleep_seconds: float, timeout_seconds: float) -> str:
+    """Give the customer time, and then wait for word that the parcel is back."""
+    sleep(sleep_seconds)
+    try:
+        return str(wait_for_signal(name, timeout_seconds))
+    except SignalTimeout:
+        return "no parcel"
 
 
 @effect(key=lambda order_id, **_: order_id, idempotent=True, approval=_is_large, timeout_seconds=EFFECT_SECONDS)
