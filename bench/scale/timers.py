@@ -17,8 +17,9 @@ from bench.scale.cloning import clone_runs
 from bench.sizes import Sizes
 
 _OTHER_ORG = "punctual"
-_PROBES_PER_SECOND = 10  # of each kind
 _PROBE_WAITS_SECONDS = 2
+# No probe starts while this many seconds' worth are open, or a machine that has fallen behind would never catch up.
+_MOST_OPEN_SECONDS = 10
 _MONTH_SECONDS = 30 * 86_400
 
 _ASLEEP = "SELECT count(*) FROM run_api.agent_runs WHERE org_id = $1 AND is_parked"
@@ -45,13 +46,13 @@ async def timers(site: Site, sizes: Sizes) -> list[Figure]:
     asleep = await runstead.database.fetchval(_ASLEEP, ORG)
     require(asleep >= sizes.sleeping, f"only {asleep} runs are asleep")
 
-    by_timer, by_signal = await _probe_during(runstead, asyncio.sleep(sizes.wake_seconds))
+    by_timer, by_signal = await _probe_during(runstead, sizes.wakes_per_second, asyncio.sleep(sizes.wake_seconds))
 
     say(f"making {len(real):,} timers due at once")
     due_at = time.time() + 2 * _PROBE_WAITS_SECONDS
     await runstead.database.execute(_MAKE_DUE, ORG, real, due_at)
     burst = asyncio.create_task(_finish(runstead, real))
-    probes = await _probe_during(runstead, burst)
+    probes = await _probe_during(runstead, sizes.wakes_per_second, burst)
     beside = [(at, delay) for kind in probes for at, delay in kind if due_at <= at <= burst.result()]
     require(bool(beside), "the timers were over before another org's run was due")
     runstead.require_no_restart()
@@ -100,15 +101,16 @@ async def _finish(runstead: Runstead, run_ids: Sequence[str]) -> float:
     return float(ended_at)
 
 
-async def _probe_during(runstead: Runstead, work: Awaitable[object]) -> list[list[Wake]]:
-    """Another org's wakes, by timer and by signal. Probes start at a steady rate, however late they wake."""
+async def _probe_during(runstead: Runstead, per_second: int, work: Awaitable[object]) -> list[list[Wake]]:
+    """Another org's wakes, by timer and by signal. Probes start at a steady rate, without waiting for each other."""
     ongoing = asyncio.ensure_future(work)
 
     async def probes(probe: Callable[[Runstead], Awaitable[Wake]]) -> list[Wake]:
-        started = []
+        started: list[asyncio.Future[Wake]] = []
         while not ongoing.done():
-            started.append(asyncio.ensure_future(probe(runstead)))
-            await asyncio.sleep(1 / _PROBES_PER_SECOND)
+            if sum(not one.done() for one in started) < _MOST_OPEN_SECONDS * per_second / 2:
+                started.append(asyncio.ensure_future(probe(runstead)))
+            await asyncio.sleep(2 / per_second)  # half are of each kind
         return await asyncio.gather(*started)
 
     by_timer, by_signal, _ = await asyncio.gather(probes(_wake_by_timer), probes(_wake_by_signal), ongoing)
