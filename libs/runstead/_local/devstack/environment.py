@@ -19,8 +19,11 @@ _NEEDS = {
     "apply": ("MANIFEST_ADDRESS", "APPLY_TOKEN"),
 }
 
-# The shell may set these otherwise. A developer's webhooks go to their own machine.
-_DEFAULTS = {"dispatcher": {"RUNSTEAD_WEBHOOK_ALLOWED_NETWORKS": "127.0.0.0/8,::1"}}
+# The shell may set these otherwise. A developer's webhooks go to their own machine, and their front end runs on it.
+_DEFAULTS = {
+    "dispatcher": {"RUNSTEAD_WEBHOOK_ALLOWED_NETWORKS": "127.0.0.0/8,::1"},
+    "gateway": {"RUNSTEAD_CORS_ORIGINS": "http://localhost:*,http://127.0.0.1:*,http://[::1]:*"},
+}
 
 _RUN_USERS_CODE = ("worker", "apply")
 _HARMLESS = ("PATH", "HOME", "LANG", "LC_", "TZ", "TMPDIR", "LD_", "PYTHON", "GRPC_", "OTEL_", "SSL_", "RUNSTEAD_")

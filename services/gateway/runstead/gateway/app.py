@@ -1,6 +1,7 @@
 """The gateway as an ASGI application."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 from starlette import routing
@@ -57,11 +58,18 @@ def build_app(
         app = CORSMiddleware(
             app,
             allow_origins=cors_origins,
+            allow_origin_regex=_on_any_port(cors_origins),
             allow_methods=["*"],
             allow_headers=["*"],
             expose_headers=["Retry-After", "WWW-Authenticate", "Content-Location", "Location", "X-Pagination-Next"],
         )
     return lingering(app)
+
+
+def _on_any_port(origins: list[str]) -> str | None:
+    """A pattern for the origins that are written like `http://localhost:*`."""
+    hosts = [re.escape(origin.removesuffix(":*")) for origin in origins if origin.endswith(":*")]
+    return f"({'|'.join(hosts)})(:[0-9]+)?" if hosts else None
 
 
 def _resources(endpoints: Iterable[Endpoint]) -> list[routing.Route]:

@@ -55,6 +55,12 @@ def show_effects(pending: Sequence[Pending]) -> list[Object]:
     ]
 
 
+def show_pending(pending: Sequence[Pending]) -> list[Object]:
+    """The graph's own interrupts, and then the ledger's. A breakpoint is neither."""
+    own = [one for one in pending if one.kind == run_pb2.PENDING_KIND_INPUT and one.interrupt_id]
+    return [{"id": one.interrupt_id, "value": raw(one.value_json)} for one in own] + show_effects(pending)
+
+
 def has_effects(pending: Sequence[Pending]) -> bool:
     return any(one.kind != run_pb2.PENDING_KIND_INPUT for one in pending)
 

@@ -103,7 +103,7 @@ async def start_run(request: ProtocolRequest, thread_id: str | None, body: NewRu
     filters = await request.authorize("threads", "create_run", value)
     body.metadata = value["metadata"]
 
-    thread = await _find_thread(request, thread_id) if thread_id and (filters or body.input is None) else None
+    thread = await find_thread(request, thread_id) if thread_id and (filters or body.input is None) else None
     if thread and filters:
         await request.require_thread(thread.thread_id, filters)
     if thread and body.input is None and (resumed := await _resume(request, thread, preset, body)):
@@ -165,7 +165,7 @@ def describe_run(preset: Preset, body: RunSettings) -> runs.CreateRunRequest:
     )
 
 
-async def _find_thread(request: ProtocolRequest, thread_id: str) -> Thread | None:
+async def find_thread(request: ProtocolRequest, thread_id: str) -> Thread | None:
     try:
         return (await request.call(request.core.threads.GetThread, GetThreadRequest(thread_id=thread_id))).thread
     except Refusal as refusal:

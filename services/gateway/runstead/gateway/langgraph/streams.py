@@ -84,20 +84,27 @@ def show_error(error: run_pb2.RunError) -> Object:
     return {"error": error.code, "message": error.message}
 
 
-async def events_of(request: ProtocolRequest, segment: Segment, after: int) -> AsyncGenerator[list[Event], None]:
-    """The segment's events past a sequence number, in pages, as they come."""
+async def watch_run(request: ProtocolRequest, run_id: str, after: int) -> AsyncGenerator[list[Event], None]:
+    """A run's events past a sequence number, in pages, as they come, through all its pauses."""
 
     async def metadata() -> Metadata:
         return request.identity.metadata
 
-    watch = WatchRunRequest(run_id=segment.run_id, after=max(after, segment.after_sequence))
-    last = None if is_under_way(segment) else segment.last_sequence
-    if last is not None and watch.after >= last:
-        return
+    watch = WatchRunRequest(run_id=run_id, after=after)
     pages = follow(request.core.runs.WatchRun, watch, metadata, retry_seconds=_OUTAGE_SECONDS, retry_at_first=True)
     async with contextlib.aclosing(pages):
         async for page in pages:
-            events = list(page.events)
+            yield list(page.events)
+
+
+async def events_of(request: ProtocolRequest, segment: Segment, after: int) -> AsyncGenerator[list[Event], None]:
+    """Those of the events that are the segment's."""
+    after = max(after, segment.after_sequence)
+    last = None if is_under_way(segment) else segment.last_sequence
+    if last is not None and after >= last:
+        return
+    async with contextlib.aclosing(watch_run(request, segment.run_id, after)) as pages:
+        async for events in pages:
             ends = [place for place, event in enumerate(events) if event.type in _LAST_EVENTS or event.sequence == last]
             yield events[: ends[0] + 1] if ends else events
             if ends:
