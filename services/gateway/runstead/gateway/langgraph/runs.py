@@ -18,7 +18,6 @@ from runstead.gateway.langgraph.fields import (
     Names,
     Object,
     Offset,
-    Unsupported,
     check_select,
     loaded,
     raw,
@@ -74,10 +73,10 @@ class RunsQuery(BaseModel):
 
 
 class Rejoining(BaseModel):
+    """The JS SDK also sends `checkpoint_id` and `namespace`, as hints. It can do with the whole run instead."""
+
     stream_mode: Annotated[list[StreamMode], SPLIT] = []
     cancel_on_disconnect: bool = False
-    namespace: Unsupported = None
-    checkpoint_id: Unsupported = None
 
 
 class Cancelling(BaseModel):
