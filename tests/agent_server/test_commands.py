@@ -161,6 +161,12 @@ def test_a_failure_names_its_cause_and_a_cancel_breaks_a_reply_off(user, client,
     hold.release()
 
 
+def test_text_that_is_awkward_for_a_stream_arrives_whole(user, thread):
+    notes = ["two\n\nlines\u2028", "data: \N{GRINNING FACE}", 2**70]
+    start(user, thread, "lg_three", {"notes": notes})
+    assert data(read(user, thread), "values")[0] == {"notes": notes}
+
+
 def test_the_thread_id_in_a_config_is_no_part_of_the_context(user, thread):
     start(user, thread, "lg_settings", {}, config={"configurable": {"thread_id": thread, "tone": "warm"}})
     assert data(read(user, thread), "values")[-1]["notes"][:2] == ["warm", "warm"]
@@ -216,13 +222,19 @@ def test_a_whole_reply_and_a_providers_pieces_give_the_same_blocks():
 
     plain, paying = {"additional_kwargs": {}}, {"type": "tool_call", "id": "c", "name": "pay", "args": {"cents": 5}}
     thought, text = {"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "So."}
+    calling, nameless = {"type": "tool_call_chunk", "args": "", "index": 2}, {"id": None, "name": None}
     whole = blocks({"type": "ai", "content": [thought, text], "tool_calls": [paying], **plain})
     assert whole == [{"type": "reasoning", "reasoning": "Hm."}, text, paying]
     assert whole == blocks(
         *[piece([thought | {"thinking": part, "index": 0}]) for part in ("H", "m.")],
         *[piece([text | {"text": part, "index": 1}]) for part in ("S", "o.")],
-        piece(calls=[paying | {"type": "tool_call_chunk", "args": '{"cen', "index": 2}]),
-        piece(calls=[{"type": "tool_call_chunk", "id": None, "name": None, "args": 'ts": 5}', "index": 2}]),
+        piece([paying | {"type": "tool_use", "input": {}, "index": 2}], [paying | calling]),
+        *[
+            piece(
+                [{"type": "input_json_delta", "partial_json": part, "index": 2}], [calling | nameless | {"args": part}]
+            )
+            for part in ('{"cen', 'ts": 5}')
+        ],
         piece(chunk_position="last"),
     )
 

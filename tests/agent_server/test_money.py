@@ -108,3 +108,14 @@ def test_an_unknown_effect_cannot_be_rejected_or_regenerated_away(
     assert refusal_of(runs.create, thread, "lg_chat", command={"resume": {"decisions": [{"type": "reject"}]}})[0] == 422
     done = runs.wait(thread, "lg_chat", command={"resume": {"decision": "happened", "value": "receipt 7"}})
     assert done["messages"][2]["content"] == "receipt 7" and payments.paid(order) == [500]
+
+
+def test_a_replayed_stream_goes_past_an_approval_given_through_the_native_api(
+    client, user, approver, thread, model, order
+):
+    ticket = say(model.script(refund(order, 50_000, "refund_order"), "Done."))
+    run_id = client.runs.create(thread, "lg_chat", input=ticket)["run_id"]
+    approver.decide(run_id, user.pending(run_id)[0], "approve")
+    for _ in ("under way", "finished"):
+        parts = list(client.runs.join_stream(thread, run_id, last_event_id="-1"))
+        assert data_of(parts, "values")[-1]["messages"][-1]["content"] == "Done."

@@ -65,6 +65,20 @@ def test_a_filter_narrows_what_an_approver_could_read(ann, with_key, stack):
     assert refusal(with_key("user-approver").threads.get, thread_id).status_code == 404
 
 
+def test_a_filter_holds_for_commands_and_subscriptions(ann, with_key):
+    def first_line(client):
+        with client.http.client.stream("POST", f"{thread}/stream/events", json={"channels": ["lifecycle"]}) as reply:
+            return next(reply.iter_lines())
+
+    thread, other = f"/threads/{uuid.uuid4()}", with_key("user-approver")
+    start = {"id": 1, "method": "run.start", "params": {"assistant_id": "whoami", "input": {}}}
+    respond = {"id": 2, "method": "input.respond", "params": {"interrupt_id": "0" * 32}}
+    assert ann.http.post(f"{thread}/commands", json=start)["type"] == "success"
+    assert (first_line(ann), first_line(other)) == ("event: lifecycle", ": heartbeat")
+    for command in (start, respond):
+        assert refusal(other.http.post, f"{thread}/commands", json=command).status_code == 404
+
+
 def test_contains_shares_an_assistant_with_those_it_lists(ann, bob, with_key):
     shared = ann.assistants.create("toned", context={"tone": "warm"}, metadata={"readers": [name_of(bob)]})
     private = ann.assistants.create("toned")["assistant_id"]

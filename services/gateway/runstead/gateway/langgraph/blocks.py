@@ -68,7 +68,7 @@ class Replies:
             yield reply.namespace, _addressed(error, message_id), reply.node
 
     def _translate(self, message: Object, namespace: tuple[str, ...], node: str | None) -> Iterator[Object]:
-        from langchain_core.messages.ai import AIMessage, add_usage  # slow, and few clients need it
+        from langchain_core.messages.ai import AIMessage, AIMessageChunk, add_usage  # slow, and few clients need it
 
         message_id, is_whole = message["id"], message["type"] == "ai"
         if message_id not in self._open:
@@ -78,9 +78,7 @@ class Replies:
         reply.metadata |= message["response_metadata"]
         if usage := message.get("usage_metadata"):
             reply.usage = add_usage(reply.usage, usage)
-        content = AIMessage(
-            message["content"], response_metadata=reply.metadata, additional_kwargs=message["additional_kwargs"]
-        )
+        content = (AIMessage if is_whole else AIMessageChunk)(**message | {"response_metadata": reply.metadata})
         pieces = [dict(block) for block in content.content_blocks if block["type"] not in _CALLS]
         for piece in pieces + message["tool_calls" if is_whole else "tool_call_chunks"]:
             yield from reply.add(piece, is_whole=is_whole)
@@ -98,6 +96,7 @@ def _finished(block: Object) -> Object:
     if _GROWING.get(block["type"]) != "args":
         return block
     try:
-        return block | {"type": block["type"].removesuffix("_chunk"), "args": json.loads(block["args"] or "{}")}
+        arguments = json.loads(block["args"] or "{}", parse_constant=str)
     except (ValueError, RecursionError) as error:
         return block | {"type": "invalid_tool_call", "error": str(error)}
+    return block | {"type": block["type"].removesuffix("_chunk"), "args": arguments}

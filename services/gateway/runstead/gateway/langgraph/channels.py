@@ -14,7 +14,6 @@ from runstead.gateway.langgraph.blocks import Replies
 from runstead.gateway.langgraph.fields import Object
 from runstead.gateway.langgraph.interrupts import show_pending
 from runstead.gateway.langgraph.streams import show_error
-from runstead.internal.json_view import to_ascii_line
 from runstead.v1.event_pb2 import Event
 from runstead.v1.graph_pb2 import StreamPart
 from runstead.v1.run_pb2 import Pending
@@ -53,7 +52,7 @@ class ChannelEvent(NamedTuple):
         params = {"namespace": self.namespace, "timestamp": self.timestamp, "data": self.data}
         params |= {"node": self.node} if self.node else {}
         event = {"type": "event", "event_id": str(self.seq), "seq": self.seq, "method": self.method, "params": params}
-        return f"event: {self.method}\ndata: {to_ascii_line(msgspec.json.encode(event).decode())}\nid: {self.seq}\n\n"
+        return f"event: {self.method}\ndata: {json.dumps(event, separators=(',', ':'))}\nid: {self.seq}\n\n"
 
 
 class Subscription(BaseModel):
@@ -141,7 +140,7 @@ class RunChannels:
         while self._open_subgraphs:
             namespace, names = self._open_subgraphs.popitem()
             yield "lifecycle", namespace, {"event": status, **names}
-        interrupts = show_pending(pending)
+        interrupts = json.loads(msgspec.json.encode(show_pending(pending)))
         self._requested, self._is_running = [one["id"] for one in interrupts], False
         for one in interrupts:  # the JS client reads `payload`, and the Python client `value`
             request = {"interrupt_id": one["id"], "payload": one["value"], "value": one["value"]}

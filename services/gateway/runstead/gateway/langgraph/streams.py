@@ -100,12 +100,18 @@ async def watch_run(request: ProtocolRequest, run_id: str, after: int) -> AsyncG
 async def events_of(request: ProtocolRequest, segment: Segment, after: int) -> AsyncGenerator[list[Event], None]:
     """Those of the events that are the segment's."""
     after = max(after, segment.after_sequence)
-    last = None if is_under_way(segment) else segment.last_sequence
-    if last is not None and after >= last:
+    if not is_under_way(segment) and after >= segment.last_sequence:
         return
+
+    def is_last(event: Event) -> bool:
+        """The segment goes on after a pause that the native API has ended, so a pause in its past is no end."""
+        if is_under_way(segment):
+            return event.type in _LAST_EVENTS and event.sequence > segment.last_sequence
+        return event.sequence >= segment.last_sequence
+
     async with contextlib.aclosing(watch_run(request, segment.run_id, after)) as pages:
         async for events in pages:
-            ends = [place for place, event in enumerate(events) if event.type in _LAST_EVENTS or event.sequence == last]
+            ends = [place for place, event in enumerate(events) if is_last(event)]
             yield events[: ends[0] + 1] if ends else events
             if ends:
                 return
