@@ -29,6 +29,7 @@ from bench.scale.overload import overload
 from bench.scale.steps import steps
 from bench.scale.streams import streams
 from bench.scale.timers import timers
+from bench.scale.turns import turns
 from bench.scale.waiting import waiting
 from bench.sizes import Sizes
 from bench.tables import markdown, number
@@ -43,7 +44,20 @@ CONTENDERS: dict[str, type[Contender]] = {
 }
 SCALE: dict[str, Callable[[Site, Sizes], Awaitable[list[Figure]]]] = {
     scenario.__name__: scenario
-    for scenario in (history, steps, held, streams, waiting, timers, overload, fairness, neighbours, memories, export)
+    for scenario in (
+        history,
+        steps,
+        turns,
+        held,
+        streams,
+        waiting,
+        timers,
+        overload,
+        fairness,
+        neighbours,
+        memories,
+        export,
+    )
 }
 
 

@@ -8,6 +8,7 @@ class Sizes:
     stored: int = 1_000_000
     stored_in_full: int = 100_000
     steps: int = 1000
+    turns: int = 400
     held: int = 1000
     streams: int = 5000
     waiting: int = 100_000
@@ -32,6 +33,7 @@ SMALL = Sizes(
     stored=3000,
     stored_in_full=1000,
     steps=100,
+    turns=20,
     held=50,
     streams=100,
     waiting=1000,

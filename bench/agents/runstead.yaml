@@ -9,7 +9,11 @@ graphs:
   hanging: ./neighbours.py:hanging
   crashing: ./neighbours.py:crashing
   sleeper: ./sleeper.py:sleeper
+  remembering: ./echoes.py:remembering
+  forgetful: ./echoes.py:forgetful
 agents:
+  remembering: {graph: remembering}
+  forgetful: {graph: forgetful}
   refund: {graph: refund}
   slow: {graph: slow}
   guarded: {graph: guarded}

@@ -104,3 +104,12 @@ def test_a_large_file_goes_in_and_comes_out(cli, project):
     cli("runs", "attachment", run["run_id"], run["input"]["file"], "-o", project / "copy.txt")
     assert (project / "copy.txt").read_text() == text
     cli("runs", "cancel", run["run_id"])
+
+
+def test_a_thread_is_read_copied_and_deleted(cli):
+    cli("runs", "create", "lg_three", "--input", '{"notes": []}', "--thread", "first", "--wait")
+    copy = cli("threads", "copy", "first").strip()
+    cli("threads", "delete", "first")
+    assert [one["thread_id"] for one in cli("threads", "list", "--json")["threads"]] == [copy]
+    assert json.loads(cli("threads", "state", copy))["values"] == {"notes": ["a", "b", "c"]}
+    assert "__start__" in cli("threads", "history", copy)

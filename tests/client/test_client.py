@@ -144,3 +144,14 @@ async def test_calls_and_events_ride_out_a_restart_over_tls(stack, user, tmp_pat
             seen += [event async for event in events]
     assert [(one.sequence, one.data) for one in seen] == [(one.sequence, one.data) for one in user.events(run_id)]
     assert [run["run_id"] for run in user.read("/runs")["runs"]] == [created.run_id, run_id]
+
+
+async def test_a_threads_state_is_read_updated_and_branched(client):
+    run = await client.wait((await client.create("lg_three", {"notes": []}, thread_id="t")).run_id)
+    assert [thread.status async for thread in client.threads(agent="lg_three")] == ["idle"]
+    assert (await client.get_thread("t")).created_by == run.created_by
+    [before_c] = [state async for state in client.history("t") if [task.node for task in state.tasks] == ["c"]]
+    updated = await client.update_state("t", {"notes": ["edit"]})
+    assert (await client.state("t", checkpoint_id=updated)).values == {"notes": ["a", "b", "c", "edit"]}
+    branch = await client.create("lg_three", None, thread_id="t", graph={"checkpoint": before_c.checkpoint})
+    assert (await client.wait(branch.run_id)).output == {"notes": ["a", "b", "c"]}

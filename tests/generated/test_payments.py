@@ -12,8 +12,8 @@ def trial(tmp_path_factory):
         yield opened
 
 
-async def faultless_outcomes(trial, cases):
-    outcomes = {seed: outcome async for seed, outcome in trial.run_all(cases, concurrency=24)}
+async def faultless_outcomes(trial, cases, **options):
+    outcomes = {seed: outcome async for seed, outcome in trial.run_all(cases, concurrency=24, **options)}
     faults = [f"seed {seed}\n{one.report()}" for seed, one in outcomes.items() if one.verdicts().keys() - {ASKED}]
     assert not faults, "\n".join(faults)
     return outcomes
@@ -24,6 +24,13 @@ async def test_each_graph_pays_what_its_author_meant_and_few_ask_a_person(trial)
 
     asking = [f"seed {seed}\n{outcome.report()}" for seed, outcome in outcomes.items() if ASKED in outcome.verdicts()]
     assert len(asking) <= MOST_ASKED * len(outcomes), "\n".join(asking)
+
+
+async def test_forks_copies_and_rollbacks_change_no_payment(trial):
+    outcomes = await faultless_outcomes(trial, {seed: (draw(seed), None) for seed in range(30)}, with_branches=True)
+
+    moves = {move.partition(" at ")[0] for outcome in outcomes.values() for move in outcome.moves}
+    assert moves == {"continue", "copy", "roll back", "fork", "fork a copy"}
 
 
 async def test_kills_of_the_worker_change_no_payment(trial):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import uuid
 from types import SimpleNamespace
 
 import grpc
@@ -17,9 +18,14 @@ SERVERS = ("run-api", "manifest", "audit")
 AGENT = {"model": "default", "prompt": "Be kind."}
 SKILL = "---\nname: manners\ndescription: How to be kind.\n---\nBe kind.\n"
 RUN = {"run_id": "{run}"}
+THREAD = {"thread_id": "spare"}
+ITEM = {"namespace": ["notes"], "key": "spare"}
+ASSISTANT = {"assistant_id": str(uuid.uuid4())}
+DOOMED_ASSISTANT = str(uuid.uuid4())
 SCHEDULE = {"agent": "support", "input_json": '"Hi."', "cron": "@yearly", "enabled": False}
 
-# `+` is served, `-` is forbidden, and `?` is told that there is no such thing. The columns are:
+# `+` is served, `-` is forbidden, `x` comes at the wrong time, and `?` is told that there is no such thing.
+# The columns are:
 WHO = ("creator", "user", "approver", "auditor", "admin", "operator", "outsider")
 TABLE = [
     ("RunService.CreateRun", "+ + - - + - +", {"agent": "support", "input_json": '"Hi."', "idempotency_key": "{new}"}),
@@ -49,7 +55,37 @@ TABLE = [
     ("FeedbackService.ListScores", "- - - + + - +", {}),
     ("ExportService.ExportRuns", "- - - + + - +", {}),
     ("ReplayService.ReplayRun", "- ? - - + ? ?", {**RUN, "idempotency_key": "{new}"}),
+    ("SegmentService.GetSegment", "+ ? + + + ? ?", {"segment_id": "{run}"}),
+    ("SegmentService.ListSegments", "+ ? + + + ? ?", THREAD),
+    ("SegmentService.HideSegment", "+ ? - - + ? ?", {"segment_id": "{run}"}),
+    ("SegmentService.StartSegment", "x ? x x x ? ?", {**RUN, "segment_id": str(uuid.uuid4())}),
+    ("ThreadService.CreateThread", "+ + - - + - +", {}),
+    ("ThreadService.SearchThreads", "+ + + + + - +", {"with_state": True}),
+    ("ThreadService.GetThread", "+ ? + + + ? ?", THREAD),
+    ("ThreadService.UpdateThread", "+ ? - - + ? ?", THREAD),
+    ("ThreadService.CopyThread", "+ ? - - + ? ?", THREAD),
+    ("ThreadService.GetState", "+ ? + + + ? ?", THREAD),
+    ("ThreadService.ListStates", "+ ? + + + ? ?", THREAD),
+    (
+        "ThreadService.UpdateState",
+        "- ? - - ? ? ?",
+        {**THREAD, "idempotency_key": "{new}", "supersteps": [{"updates": [{}]}]},
+    ),
+    ("ThreadService.DeleteThread", "? ? - - + ? ?", {"thread_id": "doomed"}),
     ("ThreadService.EraseThread", "- - - - + - ?", {"thread_id": "spare"}),
+    ("StoreService.PutStoreItem", "- - - - + - +", {**ITEM, "value_json": "{}"}),
+    ("StoreService.GetStoreItem", "- - - - + - +", ITEM),
+    ("StoreService.SearchStore", "- - - - + - +", {}),
+    ("StoreService.ListStoreNamespaces", "- - - - + - +", {}),
+    ("StoreService.DeleteStoreItem", "- - - - + - +", ITEM),
+    ("AssistantService.CreateAssistant", "+ + - - + - +", {"agent": "support"}),
+    ("AssistantService.SearchAssistants", "+ + + + + - +", {}),
+    ("AssistantService.GetAssistant", "+ + + + + - ?", ASSISTANT),
+    ("AssistantService.DescribeAssistant", "+ + + + + - ?", ASSISTANT),
+    ("AssistantService.SearchAssistantVersions", "+ + + + + - ?", ASSISTANT),
+    ("AssistantService.UpdateAssistant", "+ - - - + - ?", {**ASSISTANT, "name": "Renamed"}),
+    ("AssistantService.SetAssistantVersion", "+ - - - + - ?", {**ASSISTANT, "version": 1}),
+    ("AssistantService.DeleteAssistant", "- - - - + - ?", {"assistant_id": DOOMED_ASSISTANT}),
     ("ScheduleService.PutSchedule", "- - - - + - +", {"name": "{new}", **SCHEDULE}),
     ("ScheduleService.ListSchedules", "- - - - + - +", {}),
     ("ScheduleService.GetSchedule", "- - - - + - ?", {"name": "ours"}),
@@ -78,6 +114,7 @@ TABLE = [
 ]
 SIGNS = {200: "+", 201: "+", 401: "!", 403: "-", 404: "?"}
 SIGNS |= {"OK": "+", "UNAUTHENTICATED": "!", "PERMISSION_DENIED": "-", "NOT_FOUND": "?"}
+SIGNS |= {409: "x", "FAILED_PRECONDITION": "x"}
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +126,7 @@ def scene(stack, model):
     callers["outsider"] = stack.caller(fresh("org"), *ROLES[:-1], subject="creator")
     callers["nobody"] = Caller(creator.url, None)
     callers["admin"].put("/agents/ours", AGENT).raise_for_status()
+    creator.post("/assistants", {**ASSISTANT, "agent": "support"}).raise_for_status()
     ticket = model.script(call("refund_order", order_id=fresh("order"), amount_cents=90_000), "Done.")
     photo = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 20_000}}
     content = [{"type": "text", "text": ticket}, photo]
@@ -153,6 +191,10 @@ def test_each_caller_gets_what_the_table_says(scene, send, rpc, expected, fields
     if fields.get("name") == "ours":  # which an earlier row may have deleted
         [(put, _, definition)] = [row for row in TABLE if row[0].startswith(rpc.partition(".")[0] + ".Put")]
         send(scene, put, scene.callers["admin"], {**definition, "name": "ours"})
+    if fields.get("thread_id") == "doomed":
+        scene.callers["admin"].post("/threads", fields)
+    if fields.get("assistant_id") == DOOMED_ASSISTANT:
+        scene.callers["admin"].post("/assistants", {**fields, "agent": "support"})
     replies = {who: send(scene, rpc, scene.callers[who], fill(fields, scene)) for who in (*WHO, "nobody")}
     assert " ".join(SIGNS.get(status, str(status)) for status, _ in replies.values()) == f"{expected} !"
     for who in "user", "operator", "outsider":

@@ -12,7 +12,7 @@ def chaos(
     ] = 300,
     faults: Annotated[
         int, typer.Option(min=0, max=10_000, help="How many faults; they come in rounds of 25 in 55 s.")
-    ] = 25,
+    ] = 15,
     seed: Annotated[
         int | None, typer.Option(help="Decides the tickets and the faults.", show_default="a random one")
     ] = None,

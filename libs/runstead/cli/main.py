@@ -20,6 +20,7 @@ from runstead.cli import (
     serve,
     signals,
     store,
+    threads,
     token,
     usage,
     webhooks,
@@ -36,6 +37,7 @@ for command in (demo.demo, init.init, dev.dev, token.token, chaos.chaos):
 for operation in (serve.serve, migrate.migrate, apply.apply):
     app.command(rich_help_panel="In production")(operation)
 app.add_typer(runs.app, name="runs", rich_help_panel="Clients of the API")
+app.add_typer(threads.app, name="threads", rich_help_panel="Clients of the API")
 app.add_typer(schedules.app, name="schedules", rich_help_panel="Clients of the API")
 app.add_typer(signals.app, name="signals", rich_help_panel="Clients of the API")
 app.add_typer(store.app, name="store", rich_help_panel="Clients of the API")

@@ -29,6 +29,8 @@ from runstead.client._records import (
     Signal,
     SignalStatus,
     StoreItem,
+    Thread,
+    ThreadState,
     ToolApprovalMode,
     Trace,
     Webhook,
@@ -42,12 +44,14 @@ from runstead.internal.rpc.options import CHANNEL_OPTIONS
 from runstead.v1 import run_service_pb2 as api
 from runstead.v1 import schedule_service_pb2 as schedule_api
 from runstead.v1 import store_service_pb2 as store
+from runstead.v1 import thread_service_pb2 as thread_api
 from runstead.v1 import webhook_service_pb2 as webhook_api
 from runstead.v1.run_service_pb2_grpc import RunServiceStub
 from runstead.v1.schedule_service_pb2_grpc import ScheduleServiceStub
 from runstead.v1.signal_service_pb2 import ListSignalsRequest, SendSignalRequest
 from runstead.v1.signal_service_pb2_grpc import SignalServiceStub
 from runstead.v1.store_service_pb2_grpc import StoreServiceStub
+from runstead.v1.thread_service_pb2_grpc import ThreadServiceStub
 from runstead.v1.webhook_service_pb2_grpc import WebhookServiceStub
 
 Token = str | Callable[[], str | Awaitable[str]]
@@ -77,6 +81,7 @@ class Client:
             credentials = grpc.ssl_channel_credentials(None if tls is True else Path(tls).read_bytes())
             self._channel = grpc.aio.secure_channel(address, credentials, CHANNEL_OPTIONS)
         self._runs = RunServiceStub(self._channel)
+        self._threads = ThreadServiceStub(self._channel)
         self._schedules = ScheduleServiceStub(self._channel)
         self._signals = SignalServiceStub(self._channel)
         self._store = StoreServiceStub(self._channel)
@@ -96,7 +101,7 @@ class Client:
     async def create(
         self,
         agent: str,
-        input: str | dict[str, Any],
+        input: str | dict[str, Any] | None,
         *,
         idempotency_key: str | None = None,
         thread_id: str | None = None,
@@ -107,6 +112,7 @@ class Client:
         tool_approval_mode: ToolApprovalMode | None = None,
         start_at: datetime | None = None,
         if_thread_busy: IfThreadBusy | None = None,
+        graph: dict[str, Any] | None = None,
     ) -> Run:
         """Record a run, and return before it executes.
 
@@ -125,6 +131,7 @@ class Client:
             tool_approval_mode=tool_approval_mode,
             start_at=start_at and start_at.astimezone().isoformat(),
             if_thread_busy=if_thread_busy,
+            graph=graph,
         )
         return _record(Run, (await self._call(self._runs.CreateRun, request)).run)
 
@@ -241,6 +248,46 @@ class Client:
         async for page in self._pages(self._runs.ListRuns, request):
             for run in page.runs:
                 yield _record(Run, run)
+
+    async def get_thread(self, thread_id: str) -> Thread:
+        request = _request(thread_api.GetThreadRequest, thread_id=thread_id)
+        return _record(Thread, (await self._call(self._threads.GetThread, request)).thread)
+
+    async def threads(self, *, agent: str | None = None, status: str | None = None) -> AsyncGenerator[Thread, None]:
+        """Yield the threads that the caller may read, newest first."""
+        request = _request(thread_api.SearchThreadsRequest, agent=agent, status=status)
+        while True:
+            page = await self._call(self._threads.SearchThreads, request)
+            for thread in page.threads:
+                yield _record(Thread, thread)
+            if not page.next_offset:
+                return
+            request.offset = page.next_offset
+
+    async def state(self, thread_id: str, *, checkpoint_id: str | None = None) -> ThreadState | None:
+        """The graph's state, now or at an older checkpoint. None before the thread's first run has saved any."""
+        request = _request(thread_api.GetStateRequest, thread_id=thread_id, checkpoint_id=checkpoint_id)
+        reply = await self._call(self._threads.GetState, request)
+        return _record(ThreadState, reply.state) if reply.HasField("state") else None
+
+    async def history(self, thread_id: str) -> AsyncGenerator[ThreadState, None]:
+        """Yield the states of all of a thread's branches, newest first."""
+        request = _request(thread_api.ListStatesRequest, thread_id=thread_id)
+        while True:
+            page = await self._call(self._threads.ListStates, request)
+            for state in page.states:
+                yield _record(ThreadState, state)
+            if not page.next_before:
+                return
+            request.before = page.next_before
+
+    async def update_state(self, thread_id: str, values: Any, *, as_node: str | None = None) -> str:
+        """Write to the state as if a node had, and return the new checkpoint's id."""
+        steps = [{"updates": [{"values": values, "as_node": as_node}]}]
+        request = _request(
+            thread_api.UpdateStateRequest, thread_id=thread_id, idempotency_key=str(uuid.uuid4()), supersteps=steps
+        )
+        return str((await self._call(self._threads.UpdateState, request, _LONG_POLL_SECONDS)).checkpoint.checkpoint_id)
 
     async def put_schedule(
         self,

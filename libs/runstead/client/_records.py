@@ -10,7 +10,7 @@ RunStatus = Literal["queued", "running", "waiting_for_user", "succeeded", "faile
 Decision = Literal["approve", "reject", "happened", "not_happened", "answer"]
 DeliveryStatus = Literal["pending", "delivered", "failed"]
 ToolApprovalMode = Literal["default", "always_ask", "always_trust"]
-IfThreadBusy = Literal["queue", "refuse", "cancel"]
+IfThreadBusy = Literal["queue", "refuse", "cancel", "roll_back"]
 SignalStatus = Literal["kept", "delivered", "expired"]
 
 
@@ -45,6 +45,7 @@ class Pending(Record):
     expires_at: datetime | None
     idempotency_key: str | None
     needs_approver: bool = False
+    interrupt_id: str | None = None
 
 
 class Wait(Record):
@@ -236,6 +237,9 @@ class Schedule(Record):
     model: str | None
     tool_approval_mode: ToolApprovalMode | None
     webhook: str | None
+    graph: dict[str, Any] | None
+    if_thread_busy: IfThreadBusy | None
+    thread: dict[str, Any] | None
 
 
 class Webhook(Record):
@@ -274,3 +278,37 @@ class StoreItem(Record):
     created_at: datetime
     updated_at: datetime
     score: float | None
+
+
+class Task(Record):
+    task_id: str
+    node: str
+    is_finished: bool
+    result: Any
+    error: str | None
+    interrupts: list[dict[str, Any]]
+    namespace: str | None
+
+
+class ThreadState(Record):
+    # Pass it as `graph={"checkpoint": ...}` to start a branch there.
+    checkpoint: dict[str, Any]
+    parent_id: str | None
+    values: Any
+    tasks: list[Task]
+    metadata: dict[str, Any]
+    run_id: str
+    saved_at: datetime
+
+
+class Thread(Record):
+    thread_id: str
+    agent: str | None
+    created_by: str
+    status: Literal["idle", "busy", "interrupted", "failed"] | None
+    metadata: dict[str, Any]
+    created_at: datetime
+    updated_at: datetime
+    ttl_seconds: float | None
+    error: RunError | None
+    current_run_id: str | None

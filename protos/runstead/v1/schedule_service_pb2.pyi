@@ -9,7 +9,9 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from runstead.v1 import graph_pb2 as _graph_pb2
 from runstead.v1 import run_pb2 as _run_pb2
+from runstead.v1 import run_service_pb2 as _run_service_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -69,6 +71,9 @@ class Schedule(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     TOOL_APPROVAL_MODE_FIELD_NUMBER: _builtins.int
     WEBHOOK_FIELD_NUMBER: _builtins.int
+    GRAPH_FIELD_NUMBER: _builtins.int
+    IF_THREAD_BUSY_FIELD_NUMBER: _builtins.int
+    THREAD_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     cron: _builtins.str
     timezone: _builtins.str
@@ -86,6 +91,7 @@ class Schedule(_message.Message):
     model: _builtins.str
     tool_approval_mode: _run_pb2.ToolApprovalMode.ValueType
     webhook: _builtins.str
+    if_thread_busy: _run_service_pb2.IfThreadBusy.ValueType
     @_builtins.property
     def end_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -100,6 +106,10 @@ class Schedule(_message.Message):
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def updated_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def graph(self) -> _graph_pb2.GraphOptions: ...
+    @_builtins.property
+    def thread(self) -> _run_service_pb2.ThreadOptions: ...
     def __init__(
         self,
         *,
@@ -123,10 +133,13 @@ class Schedule(_message.Message):
         model: _builtins.str | None = ...,
         tool_approval_mode: _run_pb2.ToolApprovalMode.ValueType = ...,
         webhook: _builtins.str | None = ...,
+        graph: _graph_pb2.GraphOptions | None = ...,
+        if_thread_busy: _run_service_pb2.IfThreadBusy.ValueType = ...,
+        thread: _run_service_pb2.ThreadOptions | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_last_run_id", b"_last_run_id", "_model", b"_model", "_thread_id", b"_thread_id", "_webhook", b"_webhook", "created_at", b"created_at", "end_time", b"end_time", "last_firing", b"last_firing", "last_run_id", b"last_run_id", "model", b"model", "next_fire_at", b"next_fire_at", "thread_id", b"thread_id", "updated_at", b"updated_at", "webhook", b"webhook"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_last_run_id", b"_last_run_id", "_model", b"_model", "_thread_id", b"_thread_id", "_webhook", b"_webhook", "created_at", b"created_at", "end_time", b"end_time", "graph", b"graph", "last_firing", b"last_firing", "last_run_id", b"last_run_id", "model", b"model", "next_fire_at", b"next_fire_at", "thread", b"thread", "thread_id", b"thread_id", "updated_at", b"updated_at", "webhook", b"webhook"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_last_run_id", b"_last_run_id", "_model", b"_model", "_thread_id", b"_thread_id", "_webhook", b"_webhook", "agent", b"agent", "context_json", b"context_json", "created_at", b"created_at", "cron", b"cron", "enabled", b"enabled", "end_time", b"end_time", "input_json", b"input_json", "last_firing", b"last_firing", "last_run_id", b"last_run_id", "metadata_json", b"metadata_json", "model", b"model", "name", b"name", "next_fire_at", b"next_fire_at", "overlap", b"overlap", "run_as", b"run_as", "thread_id", b"thread_id", "timezone", b"timezone", "tool_approval_mode", b"tool_approval_mode", "updated_at", b"updated_at", "webhook", b"webhook"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_last_run_id", b"_last_run_id", "_model", b"_model", "_thread_id", b"_thread_id", "_webhook", b"_webhook", "agent", b"agent", "context_json", b"context_json", "created_at", b"created_at", "cron", b"cron", "enabled", b"enabled", "end_time", b"end_time", "graph", b"graph", "if_thread_busy", b"if_thread_busy", "input_json", b"input_json", "last_firing", b"last_firing", "last_run_id", b"last_run_id", "metadata_json", b"metadata_json", "model", b"model", "name", b"name", "next_fire_at", b"next_fire_at", "overlap", b"overlap", "run_as", b"run_as", "thread", b"thread", "thread_id", b"thread_id", "timezone", b"timezone", "tool_approval_mode", b"tool_approval_mode", "updated_at", b"updated_at", "webhook", b"webhook"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__last_run_id: _TypeAlias = _typing.Literal["last_run_id"]  # noqa: Y015
     _WhichOneofArgType__last_run_id: _TypeAlias = _typing.Literal["_last_run_id", b"_last_run_id"]  # noqa: Y015
@@ -197,6 +210,9 @@ class PutScheduleRequest(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     TOOL_APPROVAL_MODE_FIELD_NUMBER: _builtins.int
     WEBHOOK_FIELD_NUMBER: _builtins.int
+    GRAPH_FIELD_NUMBER: _builtins.int
+    IF_THREAD_BUSY_FIELD_NUMBER: _builtins.int
+    THREAD_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Up to 100 letters, digits, `-`, `_` and `.`, starting with a letter or a digit."""
     cron: _builtins.str
@@ -220,10 +236,15 @@ class PutScheduleRequest(_message.Message):
     model: _builtins.str
     tool_approval_mode: _run_pb2.ToolApprovalMode.ValueType
     webhook: _builtins.str
+    if_thread_busy: _run_service_pb2.IfThreadBusy.ValueType
     @_builtins.property
     def end_time(self) -> _timestamp_pb2.Timestamp:
         """It does not fire after this."""
 
+    @_builtins.property
+    def graph(self) -> _graph_pb2.GraphOptions: ...
+    @_builtins.property
+    def thread(self) -> _run_service_pb2.ThreadOptions: ...
     def __init__(
         self,
         *,
@@ -241,10 +262,13 @@ class PutScheduleRequest(_message.Message):
         model: _builtins.str = ...,
         tool_approval_mode: _run_pb2.ToolApprovalMode.ValueType = ...,
         webhook: _builtins.str = ...,
+        graph: _graph_pb2.GraphOptions | None = ...,
+        if_thread_busy: _run_service_pb2.IfThreadBusy.ValueType = ...,
+        thread: _run_service_pb2.ThreadOptions | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "enabled", b"enabled", "end_time", b"end_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "enabled", b"enabled", "end_time", b"end_time", "graph", b"graph", "thread", b"thread"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "agent", b"agent", "context_json", b"context_json", "cron", b"cron", "enabled", b"enabled", "end_time", b"end_time", "input_json", b"input_json", "metadata_json", b"metadata_json", "model", b"model", "name", b"name", "overlap", b"overlap", "thread_id", b"thread_id", "timezone", b"timezone", "tool_approval_mode", b"tool_approval_mode", "webhook", b"webhook"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "agent", b"agent", "context_json", b"context_json", "cron", b"cron", "enabled", b"enabled", "end_time", b"end_time", "graph", b"graph", "if_thread_busy", b"if_thread_busy", "input_json", b"input_json", "metadata_json", b"metadata_json", "model", b"model", "name", b"name", "overlap", b"overlap", "thread", b"thread", "thread_id", b"thread_id", "timezone", b"timezone", "tool_approval_mode", b"tool_approval_mode", "webhook", b"webhook"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__enabled: _TypeAlias = _typing.Literal["enabled"]  # noqa: Y015
     _WhichOneofArgType__enabled: _TypeAlias = _typing.Literal["_enabled", b"_enabled"]  # noqa: Y015

@@ -22,6 +22,7 @@ def main(
     kills: Annotated[int, typer.Option(min=0, help="How many of the graphs kill their worker at a fault point.")] = 0,
     concurrency: Annotated[int, typer.Option(min=1, max=256, help="How many graphs to run at a time.")] = 24,
     workers: Annotated[int, typer.Option(min=1, max=16, help="How many worker processes to run.")] = 1,
+    branches: Annotated[bool, typer.Option("--branches", help="Also fork, copy and roll back each thread.")] = False,
     shrink: Annotated[bool, typer.Option("--shrink", help="Also reduce each failing graph to a smallest one.")] = False,
     python: Annotated[str, typer.Option(help="Test the Runstead that this Python has installed.")] = sys.executable,
 ) -> None:
@@ -32,7 +33,7 @@ def main(
     say(f"Starting a stack in {home}")
     with interruptible(), open_trial(home, workers=workers, python=python) as trial:
         started = time.monotonic()
-        outcomes = asyncio.run(_run(trial, seeds, killers, concurrency, shrink))
+        outcomes = asyncio.run(_run(trial, seeds, killers, concurrency, shrink, branches))
         seconds = time.monotonic() - started
     counts = Counter(verdict for outcome in outcomes for verdict in outcome.verdicts())
     figures = {
@@ -51,13 +52,16 @@ def main(
     shutil.rmtree(home)
 
 
-async def _run(trial: Trial, seeds: range, killers: set[int], concurrency: int, shrink: bool) -> list[Outcome]:
+async def _run(
+    trial: Trial, seeds: range, killers: set[int], concurrency: int, shrink: bool, branches: bool
+) -> list[Outcome]:
     outcomes = {}
     cases = {seed: (draw(seed), draw_kill(seed) if seed in killers else None) for seed in seeds}
-    async for seed, outcome in trial.run_all(cases, concurrency):
+    async for seed, outcome in trial.run_all(cases, concurrency, with_branches=branches):
         outcomes[seed] = outcome
         if outcome.verdicts():
-            print(f"--graphs 1 --seed {seed}{' --kills 1' * (seed in killers)}\n{outcome.report()}\n", flush=True)
+            print(f"--graphs 1 --seed {seed}{' --kills 1' * (seed in killers)}{' --branches' * branches}")
+            print(f"{outcome.report()}\n", flush=True)
         if len(outcomes) % 100 == 0:
             say(f"{len(outcomes)} of {len(seeds)} graphs have ended")
     for seed, outcome in outcomes.items():

@@ -14,6 +14,7 @@ from typing import Any
 import httpx
 
 from runstead._local.devstack.stack import Plan, Stack
+from runstead._local.generated.branches import Branches, Run
 from runstead._local.generated.model import Payment, payments_due
 from runstead._local.generated.programs import APPROVED_CENTS, Part, calls, outline, simplifications
 from runstead._local.generated.provider import Account, Provider
@@ -45,6 +46,8 @@ class Outcome:
     ending: str = ""
     # Whether a worker was killed while the run was under way.
     met_kill: bool = False
+    # The forks, copies and rollbacks that its thread went through.
+    moves: list[str] = field(default_factory=list)
     decisions: list[tuple[dict[str, Any], str]] = field(default_factory=list)
 
     def verdicts(self) -> dict[str, str]:
@@ -74,6 +77,7 @@ class Outcome:
             f"run {self.run_id}, kill {self.kill}" + (", a worker died during it" if self.met_kill else ""),
             f"the provider paid calls: {' '.join(call.identity for call, _ in self.account.books)}",
             f"the program came to {len(self.account.begun)} of its {len(list(calls(self.program)))} calls",
+            f"moves: {', '.join(self.moves)}",
             f"decisions: {' '.join(decision for _, decision in self.decisions)}",
         ]
         return "\n".join([*(f"  {line}" for line in lines), outline(self.program, "    ")])
@@ -100,14 +104,17 @@ class Trial:
         self._provider = provider
 
     async def run_all(
-        self, cases: dict[int, tuple[Part, Part | None]], concurrency: int
+        self, cases: dict[int, tuple[Part, Part | None]], concurrency: int, *, with_branches: bool = False
     ) -> AsyncIterator[tuple[int, Outcome]]:
-        """Each case is a program and its kill. Yields the cases' keys and outcomes, as the runs end."""
+        """Each case is a program and its kill. Yields the cases' keys and outcomes, as the runs end.
+
+        `with_branches` also forks, copies and rolls back each thread, as the case's key decides.
+        """
         slots = asyncio.Semaphore(concurrency)
 
         async def run(key: int) -> tuple[int, Outcome]:
             async with slots:
-                return key, await self._run(http, *cases[key])
+                return key, await self._run(http, *cases[key], key if with_branches else None)
 
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
         url = self._stack.gateway_urls[0]
@@ -125,35 +132,42 @@ class Trial:
                 return outcome
             outcome = min(alike, key=lambda one: len(outline(one.program)))
 
-    async def _run(self, http: httpx.AsyncClient, program: Part, kill: Part | None) -> Outcome:
+    async def _run(self, http: httpx.AsyncClient, program: Part, kill: Part | None, branch_seed: int | None) -> Outcome:
         order = f"order-{uuid.uuid4().hex[:12]}"
         outcome = Outcome(program, kill, self._provider.accounts[order])
         kills_before = self.kills()
 
         async def send(role: str, path: str, body: object = None) -> Any:
             headers = {"Authorization": f"Bearer {self._stack.data_dir.token(order, role, [role])}"}
-            response = await http.request("POST" if body else "GET", path, json=body, headers=headers)
+            response = await http.request("GET" if body is None else "POST", path, json=body, headers=headers)
             if response.is_error:
                 raise httpx.HTTPError(f"{path} answered {response.text}")
             return response.json()
 
+        context = {"order": order, "program": program, "kill": kill}
+        body = {"agent": "generated", "input": INPUT, "context": context, "idempotency_key": order}
+        branches = None if branch_seed is None else Branches(branch_seed, send, body)
+        outcome.moves = branches.moves if branches else []
+
+        async def see_through(run: Run) -> Run:
+            while run["status"] in ("queued", "running", "waiting_for_user"):
+                if len(outcome.decisions) > _MOST_PAUSES:
+                    raise TimeoutError
+                if run["status"] == "waiting_for_user" and branches:
+                    run = await branches.at_pause(run) or run
+                outcome.run_id, path = run["run_id"], f"/runs/{run['run_id']}"
+                if run["status"] == "waiting_for_user":
+                    for question, answer in zip(run["pending"], outcome.account.answers(run["pending"]), strict=True):
+                        await send("user" if question["kind"] == "input" else "approver", f"{path}/resume", answer)
+                        outcome.decisions.append((question, answer["decision"]))
+                run = await send("user", f"{path}?wait=30")
+            return run
+
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
-                context = {"order": order, "program": program, "kill": kill}
-                body = {"agent": "generated", "input": INPUT, "context": context, "idempotency_key": order}
-                run = await send("user", "/runs", body)
-                outcome.run_id = run["run_id"]
-                path = f"/runs/{outcome.run_id}"
-                while run["status"] in ("queued", "running", "waiting_for_user"):
-                    if len(outcome.decisions) > _MOST_PAUSES:
-                        raise TimeoutError
-                    if run["status"] == "waiting_for_user":
-                        for question, answer in zip(
-                            run["pending"], outcome.account.answers(run["pending"]), strict=True
-                        ):
-                            await send("user" if question["kind"] == "input" else "approver", f"{path}/resume", answer)
-                            outcome.decisions.append((question, answer["decision"]))
-                    run = await send("user", f"{path}?wait=30")
+                run = await see_through(await send("user", "/runs", body))
+                while branches and run["status"] == "succeeded" and (fork := await branches.after_end(run)):
+                    run = await see_through(fork)
             outcome.ending = run["status"] + (f" {run['error']}" if run["error"] else "")
             outcome.ending += " with an open question" if run["pending"] else ""
         except TimeoutError:

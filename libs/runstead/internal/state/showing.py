@@ -16,7 +16,7 @@ from runstead.internal.state.tags import PACKED, Tag
 
 _MASK = "**********"
 _MESSAGE: dict[str, Any] = {"additional_kwargs": {}, "response_metadata": {}, "name": None, "id": None}
-_REPLY = {**_MESSAGE, "tool_calls": [], "invalid_tool_calls": [], "usage_metadata": None}
+_REPLY: dict[str, Any] = {**_MESSAGE, "tool_calls": [], "invalid_tool_calls": [], "usage_metadata": None}
 # A stored message leaves out the fields that are at these values.
 MESSAGE_DEFAULTS: dict[str, dict[str, Any]] = {
     "ai": _REPLY,

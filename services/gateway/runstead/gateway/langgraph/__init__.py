@@ -4,11 +4,11 @@
 is one area of the protocol. What the protocol calls a run is a segment here: see `segment_service.proto`.
 """
 
-from runstead.gateway.langgraph import assistants, commands, info, runs, store, threads
+from runstead.gateway.langgraph import assistants, commands, crons, info, runs, store, threads
 from runstead.gateway.langgraph.operations import PREFIX, mount
 from runstead.gateway.langgraph.request import Core
 
-# Paths are tried in this order, so the busiest come first.
-OPERATIONS = [*runs.routes, *threads.routes, *commands.routes, *store.routes, *assistants.routes, *info.routes]
+# Paths are tried in this order, so `/runs/crons` is not taken for a run's id.
+OPERATIONS = [route for area in (crons, runs, threads, commands, store, assistants, info) for route in area.routes]
 
 __all__ = ["OPERATIONS", "PREFIX", "Core", "mount"]

@@ -15,6 +15,7 @@ from starlette.requests import Request
 
 from runstead.gateway.binding import passed_headers
 from runstead.gateway.endpoints import call_again_if_dropped
+from runstead.internal.containment import contains
 from runstead.internal.identity.handlers import handler_for
 from runstead.internal.limits import dump_json
 from runstead.internal.refusals import Code, Refusal
@@ -109,14 +110,7 @@ class Identifier:
 
 def meets(metadata: dict[str, Any], filters: list[str]) -> bool:
     """Whether metadata contains each of the filters that `authorize` returned, as PostgreSQL would find."""
-
-    def contains(found: Any, wanted: Any) -> bool:
-        if isinstance(wanted, list):
-            return isinstance(found, list) and all(any(contains(one, item) for one in found) for item in wanted)
-        return bool(found == wanted) and isinstance(found, bool) == isinstance(wanted, bool)
-
-    conditions = (condition for text in filters for condition in json.loads(text).items())
-    return all(name in metadata and contains(metadata[name], wanted) for name, wanted in conditions)
+    return all(contains(metadata, json.loads(text)) for text in filters)
 
 
 def _contained(filters: dict[str, Any]) -> Iterator[dict[str, Any]]:

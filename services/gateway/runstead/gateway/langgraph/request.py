@@ -17,6 +17,7 @@ from runstead.gateway.langgraph.auth import Identifier, Identity
 from runstead.internal.limits import check_text, invalid
 from runstead.v1.assistant_service_pb2_grpc import AssistantServiceStub
 from runstead.v1.run_service_pb2_grpc import RunServiceStub
+from runstead.v1.schedule_service_pb2_grpc import ScheduleServiceStub
 from runstead.v1.segment_service_pb2_grpc import SegmentServiceStub
 from runstead.v1.store_service_pb2_grpc import StoreServiceStub
 from runstead.v1.thread_service_pb2 import SearchThreadsRequest
@@ -32,6 +33,7 @@ class Core:
         self.identifier = Identifier(run_api, gateway_token)
         self.admission = admission
         self.runs = RunServiceStub(run_api)
+        self.schedules = ScheduleServiceStub(run_api)
         self.segments = SegmentServiceStub(run_api)
         self.threads = ThreadServiceStub(run_api)
         self.assistants = AssistantServiceStub(run_api)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, model_validator
 from starlette.exceptions import HTTPException
 
 from runstead.gateway.langgraph.assistants import Preset, resolve_assistant
-from runstead.gateway.langgraph.fields import SPLIT, Checkpoint, Names, Object, Unsupported
+from runstead.gateway.langgraph.fields import SPLIT, Checkpoint, Names, Object, Unsupported, loaded
 from runstead.gateway.langgraph.interrupts import decisions_for, has_effects
 from runstead.gateway.langgraph.request import ProtocolRequest
 from runstead.gateway.langgraph.streams import StreamMode
@@ -17,7 +17,7 @@ from runstead.internal.refusals import Code, Refusal
 from runstead.v1 import graph_pb2, run_pb2
 from runstead.v1 import run_service_pb2 as runs
 from runstead.v1.graph_pb2 import GraphOptions
-from runstead.v1.segment_service_pb2 import ListSegmentsRequest, Segment, StartSegmentRequest
+from runstead.v1.segment_service_pb2 import GetSegmentRequest, ListSegmentsRequest, Segment, StartSegmentRequest
 from runstead.v1.thread_service_pb2 import THREAD_STATUS_BUSY, GetThreadRequest, Thread
 
 _STRATEGIES = {
@@ -161,6 +161,7 @@ def describe_run(preset: Preset, body: RunSettings) -> runs.CreateRunRequest:
         metadata_json=dump_json(metadata),
         if_thread_busy=_STRATEGIES[body.multitask_strategy],
         graph=graph,
+        webhook=body.webhook or "",
         thread=runs.ThreadOptions(metadata_json=dump_json({"assistant_id": preset.assistant_id})),
     )
 
@@ -200,6 +201,8 @@ async def _resume(request: ProtocolRequest, thread: Thread, preset: Preset, body
         described.graph.command_json = dump_json(steering)
     if body.after_seconds:
         raise invalid("after_seconds: Runstead does not support this option when a run is resumed")
+    if body.webhook and body.webhook != await _webhook_of(request, run.run_id):
+        raise invalid("webhook: a resumed run keeps the one that it was created with")
     if not (body.context or body.config.model_dump(exclude_none=True)):
         described.context_json = described.graph.config_json = ""  # the run keeps its own
     start = StartSegmentRequest(
@@ -211,6 +214,11 @@ async def _resume(request: ProtocolRequest, thread: Thread, preset: Preset, body
         metadata_json=described.metadata_json,
     )
     return (await request.call(request.core.segments.StartSegment, start)).segment
+
+
+async def _webhook_of(request: ProtocolRequest, run_id: str) -> object:
+    first = await request.call(request.core.segments.GetSegment, GetSegmentRequest(segment_id=run_id))
+    return loaded(first.segment.graph.client_json).get("webhook")
 
 
 async def _refuse_repeat(request: ProtocolRequest, thread: Thread) -> None:

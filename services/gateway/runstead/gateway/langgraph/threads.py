@@ -239,8 +239,12 @@ async def delete_thread(request: ProtocolRequest) -> Response:
 @routes("POST", "/threads/{thread_id}/copy")
 async def copy_thread(request: ProtocolRequest) -> Object:
     source = api.CopyThreadRequest(thread_id=await _authorized(request, "read"))
-    await request.authorize("threads", "create", {"thread_id": None, "metadata": {}})
+    value: Object = {"thread_id": None, "metadata": {}}
+    await request.authorize("threads", "create", value)
     reply = await call(request.core.threads.CopyThread, source, request.identity.metadata, _SLOW_CALL_SECONDS)
+    if value["metadata"]:
+        stamp = api.UpdateThreadRequest(thread_id=reply.thread.thread_id, metadata_json=dump_json(value["metadata"]))
+        await request.call(request.core.threads.UpdateThread, stamp)
     return _show(await _read(request, reply.thread.thread_id))
 
 

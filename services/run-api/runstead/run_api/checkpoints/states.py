@@ -70,15 +70,6 @@ class _Writes:
     values: dict[str, bytes] = field(default_factory=dict)
 
 
-def contains(whole: Any, part: Any) -> bool:
-    """As PostgreSQL's `@>` is for JSON."""
-    if isinstance(part, dict):
-        return isinstance(whole, dict) and all(key in whole and contains(whole[key], part[key]) for key in part)
-    if isinstance(part, list):
-        return isinstance(whole, list) and all(any(contains(item, one) for item in whole) for one in part)
-    return bool(whole == part)
-
-
 class States:
     """Those of one thread, within a transaction."""
 

@@ -5,8 +5,9 @@ checkpoint that the call was made at. Otherwise a branch has left it behind. Unt
 """
 
 import json
+from typing import Any
 
-from runstead.internal.postgres import Query, Transaction
+from runstead.internal.postgres import Query, Row, Transaction
 from runstead.internal.v1 import effect_pb2 as api
 from runstead.internal.v1.segment_pb2 import SegmentPlan
 from runstead.run_api.ledger import RunKey
@@ -68,9 +69,19 @@ _AFTER_ALL_IDS = "~"
 _MAY_HAVE_HAPPENED = ("in_flight", "succeeded", "unknown")
 
 
+async def family_of(transaction: Transaction, key: RunKey) -> list[Any]:
+    """The keys of the threads that the run's thread was copied from, the oldest first, and then its own."""
+    [run] = await transaction.fetch(_RUN, **key._asdict())
+    return _family(run)
+
+
+def _family(run: Row) -> list[Any]:
+    return [*json.loads(run["branched_from"] or "[]"), run["thread_key"]]
+
+
 async def recall_earlier_calls(transaction: Transaction, key: RunKey, tool: str) -> api.RecallEarlierCallsResponse:
     [run] = await transaction.fetch(_RUN, **key._asdict())
-    thread_keys = [*json.loads(run["branched_from"] or "[]"), run["thread_key"]]
+    thread_keys = _family(run)
     scope, has_branched = {**key._asdict(), "thread_keys": thread_keys, "tool": tool}, run["branched_from"] is not None
     calls = await transaction.fetch(_CALLS, **scope, with_effects=has_branched)
 

@@ -141,7 +141,7 @@ async def _check_thread(change: Change, definition: dict[str, Any], run: CreateR
     for thread in await lock_threads(change.sql, [(definition["org_id"], run.thread_id)] if run.thread_id else []):
         if thread.created_by != definition["run_as"]:
             raise Refusal(Code.THREAD_NOT_FOUND, "you have no thread with that thread_id")
-        if thread.agent != run.agent:
+        if thread.agent not in ("", run.agent):
             raise Refusal(Code.THREAD_CONFLICT, f"the thread belongs to the agent {thread.agent!r}")
 
 

@@ -79,7 +79,7 @@ def _apply(change: Change, thread: Thread, request: api.CreateThreadRequest | ap
     if request.HasField("ttl_seconds"):
         if not 0 < request.ttl_seconds <= _MAX_TTL_SECONDS:
             raise invalid("ttl_seconds must be more than 0, and at most 100 years")
-        thread.ttl = timedelta(seconds=request.ttl_seconds)
+        thread.ttl = max(timedelta(seconds=request.ttl_seconds), timedelta.resolution)
     thread.add_metadata(parse_object("metadata", request.metadata_json) or {})
     thread.changed_at = change.now
     thread.renew(change.now)

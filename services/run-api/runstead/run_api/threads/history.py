@@ -2,11 +2,12 @@
 
 import contextlib
 
+from runstead.internal.containment import contains
 from runstead.internal.identity import Caller
 from runstead.internal.limits import MAX_PAGE_BYTES, check_page_size, check_text
 from runstead.internal.postgres import Transaction
 from runstead.internal.refusals import Code, Refusal
-from runstead.run_api.checkpoints.states import States, contains
+from runstead.run_api.checkpoints.states import States
 from runstead.run_api.runs.access import key_for
 from runstead.run_api.segments.plans import parse_object
 from runstead.run_api.threads.search import find_thread, pending_of

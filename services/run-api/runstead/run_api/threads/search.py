@@ -5,12 +5,13 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
+from runstead.internal.containment import contains
 from runstead.internal.enum_names import EnumNames
 from runstead.internal.identity import Caller, Role
 from runstead.internal.limits import MAX_PAGE_BYTES, check_page_size, check_text, invalid
 from runstead.internal.postgres import Query, QueryVariants, Row, Transaction
 from runstead.internal.refusals import Code, Refusal
-from runstead.run_api.checkpoints.states import States, contains
+from runstead.run_api.checkpoints.states import States
 from runstead.run_api.ledger import RunKey
 from runstead.run_api.ledger.ids import time_of_id
 from runstead.run_api.runs.access import may_read, reads_all_runs
@@ -112,7 +113,7 @@ async def show_thread(transaction: Transaction, row: Row, *, with_state: bool) -
         agent=row["agent"] or None,
         status=_STATUS.number(row["status"]),
         metadata_json=row["metadata"] or "{}",
-        ttl_seconds=row["ttl"] and row["ttl"].total_seconds(),
+        ttl_seconds=None if row["ttl"] is None else row["ttl"].total_seconds(),
         error=RunError(code=row["error_code"], message=row["error_message"]) if is_failed else None,
         is_unlisted=row["visibility"] == "unlisted",
     )

@@ -17,6 +17,7 @@ from runstead.internal.v1.delivery_pb2_grpc import DeliveryServiceServicer
 from runstead.run_api.ledger import Change, Ledger
 from runstead.run_api.webhooks import standard
 from runstead.run_api.webhooks.outbox import host_of
+from runstead.run_api.webhooks.segments import describe_segment
 from runstead.run_api.webhooks.tables import deliveries
 from runstead.v1.webhook_service_pb2 import DeliveryTry
 
@@ -93,6 +94,7 @@ _URL = "CASE WHEN delivery.webhook IS NULL THEN run.webhook ELSE webhook.url END
 
 _CONTENTS = Query(f"""
     SELECT delivery.org_id, delivery.delivery_id, try_id, run_id, agent, thread_id, sequence, type, at, {_URL},
+           delivery.webhook IS NULL AS is_runs_own,
            CASE WHEN length(data) <= {standard.MAX_EVENT_BYTES} THEN data END AS data,
            CASE WHEN octet_length(CAST(metadata AS text)) <= {standard.MAX_METADATA_BYTES} THEN metadata END
            AS metadata,
@@ -147,11 +149,12 @@ class DeliveryService(DeliveryServiceServicer):
             for key in taken:
                 transaction.defer(_BEGIN_TRY, **key)
             rows = await transaction.fetch(_CONTENTS, **_key_columns(taken)) if taken else []
+            extras = [await describe_segment(transaction, row) if row["is_runs_own"] else {} for row in rows]
         orphans = [row for row in rows if row["url"] is None]
         await self._report(
             [api.TryReport(key=_key(row), error="the webhook was deleted", forbidden=True) for row in orphans]
         )
-        return [_request(row) for row in rows if row["url"]]
+        return [_request(row, extra) for row, extra in zip(rows, extras, strict=True) if row["url"]]
 
     async def _report(self, reports: Sequence[api.TryReport]) -> None:
         """A report that cannot be recorded is dropped, and its delivery is tried again."""
@@ -171,8 +174,8 @@ def _key_columns(keys: Sequence[Sequence[str] | Row]) -> dict[str, list[str]]:
     return {"org_ids": [key[0] for key in keys], "delivery_ids": [key[1] for key in keys]}
 
 
-def _request(row: Row) -> api.WebhookRequest:
-    body = standard.payload(row)
+def _request(row: Row, extra: dict[str, Any]) -> api.WebhookRequest:
+    body = standard.payload(row, extra)
     keys = [key for key in (row["secret"], row["old_secret"]) if key]
     headers = standard.headers(row["delivery_id"], row["now"], body, keys)
     return api.WebhookRequest(key=_key(row), url=row["url"], headers=headers, body=body)

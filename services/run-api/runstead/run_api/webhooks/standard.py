@@ -7,6 +7,7 @@ import json
 import secrets
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 from runstead.internal.json_view import to_json
 from runstead.internal.limits import dump_json, invalid
@@ -36,15 +37,15 @@ def parse_secret(text: str) -> bytes:
     raise invalid(f"secret must be {_PREFIX} and then 24 to 64 bytes in base64")
 
 
-def payload(row: Row) -> bytes:
-    """`row` is an event with some columns of its run. Nothing in it changes, so each try has the same body."""
+def payload(row: Row, extra: dict[str, Any]) -> bytes:
+    """`row` is an event with some columns of its run. Nothing in it changes from one try to the next."""
     shown = json.loads(to_json(event_from(row)))
     data = {
         **(shown["data"] or {}),
         **{name: row[name] for name in ("org_id", "run_id", "agent", "thread_id", "sequence", "truncated")},
         "metadata": json.loads(row["metadata"] or "null"),
     }
-    return dump_json({"type": shown["type"], "timestamp": shown["at"], "data": data}).encode()
+    return dump_json({"type": shown["type"], "timestamp": shown["at"], "data": data, **extra}).encode()
 
 
 def headers(delivery_id: str, now: datetime, body: bytes, keys: Sequence[bytes]) -> dict[str, str]:
