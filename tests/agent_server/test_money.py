@@ -64,6 +64,50 @@ def test_a_node_that_paid_and_then_asked_does_not_pay_when_it_runs_again(client,
     assert payments.paid(order) == [500]
 
 
+def program(*steps):
+    return {"branches": [{"shape": "node", "steps": steps}]}
+
+
+def test_a_regenerated_turn_does_not_repeat_a_payment_that_was_undone(client, thread, payments, order):
+    client.runs.wait(thread, "waits-program", input=program(["refund", order, 500]))
+    start = start_of_last_turn(client, thread)
+    client.runs.wait(thread, "waits-program", input=program(["take_back", order, 500]))
+    client.runs.wait(thread, "waits-program", checkpoint=start)
+    assert payments.paid(order) == [500, -500]
+    client.runs.wait(thread, "waits-program", input=program(["refund", order, 500]))
+    assert payments.paid(order) == [500, -500, 500]
+
+
+def test_a_regenerated_turn_gets_the_payment_that_an_approver_changed(
+    client, connect, approver, thread, payments, order
+):
+    client.runs.wait(thread, "waits-program", input=program(["tip", order, 50_000]))
+    edit = {"type": "edit", "edited_action": {"name": "tip", "args": {"order_id": order, "cents": 2000}}}
+    first = connect(approver).runs.wait(thread, "waits-program", command={"resume": {"decisions": [edit]}})
+    again = client.runs.wait(thread, "waits-program", checkpoint=start_of_last_turn(client, thread))
+    assert again["got"] == first["got"] and payments.paid(order) == [2000]
+
+
+def test_a_branched_thread_that_was_erased_pays_for_a_new_turn(client, admin, thread, model, payments, order):
+    client.runs.wait(thread, "lg_chat", input=say(model.script(refund(order), "Paid.")))
+    client.runs.wait(thread, "lg_chat", checkpoint=start_of_last_turn(client, thread))
+    admin.post(f"/threads/{thread}/erase").raise_for_status()
+    client.runs.wait(thread, "lg_chat", input=say(model.script(refund(order), "Paid.")))
+    assert payments.paid(order) == [500, 500]
+
+
+def test_a_payment_after_answering_an_old_question_is_counted_in_later_turns(client, thread, payments, order):
+    agent = "lg_asking_and_paying"
+    client.runs.wait(thread, agent, input={"order": order})
+    asked = client.threads.get_state(thread)["checkpoint"]
+    client.runs.wait(thread, agent, command={"resume": 500})
+    client.runs.wait(thread, agent, command={"resume": 500}, checkpoint=asked)
+    assert payments.paid(order) == [500]
+    client.runs.wait(thread, agent, input={"order": order})
+    client.runs.wait(thread, agent, command={"resume": 500})
+    assert payments.paid(order) == [500, 500]
+
+
 def test_a_rollback_keeps_a_run_that_has_paid(client, thread, payments, order):
     run_id = stall(client, thread, "lg_paying", order=order, cents=500)
     client.runs.cancel(thread, run_id, action="rollback", wait=True)

@@ -52,7 +52,7 @@ def test_the_guide_leads_from_an_unchanged_graph_to_a_safe_refund(project, payme
         until(lambda: info.exists() or dev.poll() is not None, 120)
         assert receipt("A-1001", 3990) in enter(unchanged)
 
-        before, effect = blocks("python")
+        before, effect = blocks("python")[:2]
         (folder / "agent.py").write_text(re.sub(r"@tool\n.*?\n\n", effect + "\n", before, flags=re.DOTALL))
         # Of a restart only the worker's matters here, and `dev` starts it again.
         [worker] = json.loads(info.read_text())["pids"]["worker"]

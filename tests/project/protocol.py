@@ -76,6 +76,10 @@ async def pay_and_ask(state):
     return {"notes": [interrupt("paid")]}
 
 
+async def ask_and_pay(state):
+    return await pay(state | {"cents": interrupt("how much?")})
+
+
 async def show_settings(_, config: RunnableConfig, runtime: Runtime[Tone]):
     return {"notes": [runtime.context.tone, config["configurable"].get("tone"), config["metadata"].get("ticket")]}
 
@@ -94,6 +98,7 @@ failing = line(note("a"), ("fail", fail))
 settings = line(("show", show_settings), context=Tone)
 paying = line(("pay", pay), ("stall", stall))
 paying_and_asking = line(("pay", pay_and_ask), note("z"))
+asking_and_paying = line(("pay", ask_and_pay))
 forked = (
     StateGraph(Notes).add_node(*ask("left")).add_node(*ask("right")).add_edge(START, "left").add_edge(START, "right")
 ).compile()

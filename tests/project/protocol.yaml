@@ -8,6 +8,7 @@ graphs:
   lg_settings: ./protocol.py:settings
   lg_paying: ./protocol.py:paying
   lg_paying_and_asking: ./protocol.py:paying_and_asking
+  lg_asking_and_paying: ./protocol.py:asking_and_paying
   lg_forked: ./protocol.py:forked
   lg_chat: ./protocol.py:chat
   lg_doubling: ./protocol.py:doubling
@@ -21,6 +22,7 @@ agents:
   lg_settings: {graph: lg_settings}
   lg_paying: {graph: lg_paying}
   lg_paying_and_asking: {graph: lg_paying_and_asking}
+  lg_asking_and_paying: {graph: lg_asking_and_paying}
   lg_forked: {graph: lg_forked}
   lg_chat: {graph: lg_chat}
   lg_doubling: {graph: lg_doubling}

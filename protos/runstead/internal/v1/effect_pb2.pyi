@@ -106,6 +106,7 @@ class Claim(_message.Message):
     ARGS_ERROR_FIELD_NUMBER: _builtins.int
     UNDOES_FIELD_NUMBER: _builtins.int
     APPROVAL_REASON_FIELD_NUMBER: _builtins.int
+    ORDINAL_FIELD_NUMBER: _builtins.int
     args_digest: _builtins.bytes
     """Format 1's digest of the arguments, which is taken of them as they are displayed."""
     key_digest: _builtins.bytes
@@ -139,6 +140,8 @@ class Claim(_message.Message):
     """The tool whose effect with the same business key this one undoes."""
     approval_reason: _builtins.str
     """With `needs_approval`: what the approver should know beside the call."""
+    ordinal: _builtins.int
+    """The call's `CallPlace.ordinal`, if its thread has had other runs."""
     @_builtins.property
     def call(self) -> _trace_pb2.ToolCall:
         """Has `call_id`, `tool_call_id`, `step`, `name`, `args_json` and `started_at`. The `call_id` is the same in every
@@ -167,10 +170,11 @@ class Claim(_message.Message):
         args_error: _builtins.str = ...,
         undoes: _builtins.str = ...,
         approval_reason: _builtins.str = ...,
+        ordinal: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["call", b"call"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_reason", b"approval_reason", "approval_timeout_seconds", b"approval_timeout_seconds", "approved_args_json", b"approved_args_json", "args_digest", b"args_digest", "args_error", b"args_error", "args_schema_json", b"args_schema_json", "call", b"call", "exact_args_digest", b"exact_args_digest", "exact_key_digest", b"exact_key_digest", "extend_only", b"extend_only", "key_digest", b"key_digest", "key_digest_is_partial", b"key_digest_is_partial", "look_up_only", b"look_up_only", "may_repeat", b"may_repeat", "needs_approval", b"needs_approval", "retry_after_try", b"retry_after_try", "timeout_seconds", b"timeout_seconds", "undoes", b"undoes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_reason", b"approval_reason", "approval_timeout_seconds", b"approval_timeout_seconds", "approved_args_json", b"approved_args_json", "args_digest", b"args_digest", "args_error", b"args_error", "args_schema_json", b"args_schema_json", "call", b"call", "exact_args_digest", b"exact_args_digest", "exact_key_digest", b"exact_key_digest", "extend_only", b"extend_only", "key_digest", b"key_digest", "key_digest_is_partial", b"key_digest_is_partial", "look_up_only", b"look_up_only", "may_repeat", b"may_repeat", "needs_approval", b"needs_approval", "ordinal", b"ordinal", "retry_after_try", b"retry_after_try", "timeout_seconds", b"timeout_seconds", "undoes", b"undoes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -201,7 +205,7 @@ class Verdict(_message.Message):
     call_id: _builtins.str
     """With `CLAIMED_BEFORE`."""
     args_json: _builtins.str
-    """With `ARGS_CHANGED`."""
+    """With `ARGS_CHANGED`, and with `RECORDED` if an approver had changed the arguments of the call that was made."""
     def __init__(
         self,
         *,

@@ -12,6 +12,7 @@ from runstead.internal.v1 import effect_pb2 as api
 from runstead.run_api.calls.amend import amend_tool_calls
 from runstead.run_api.calls.read import find_tool_call
 from runstead.run_api.calls.record import record_tool_call
+from runstead.run_api.effects.lineage import answer_in_another_run
 from runstead.run_api.effects.outcomes import ask_whether_it_happened, audit_outcome, record_outcomes
 from runstead.run_api.effects.rows import Effect, EffectStatus, LockedEffects
 from runstead.run_api.ledger import Change, LockedRun
@@ -86,7 +87,7 @@ class _ClaimHandler:
         )
 
     async def _earlier_answer(self, holder: Effect | None) -> api.Verdict | None:
-        """A call that was answered from another's effect keeps that answer, though its key has changed hands since."""
+        """A call keeps the answer that it had in an earlier attempt or branch, though its key has changed hands."""
         if not (self._claim.undoes or (holder and holder.undo) or (self._newest and self._newest.generation)):
             return None
         match await find_tool_call(self._change, self._run, self._call.call_id):
@@ -96,7 +97,7 @@ class _ClaimHandler:
                 )
             case trace.ToolCall(status=trace.CALL_STATUS_FAILED) as call:
                 return api.Verdict(kind=api.VERDICT_KIND_REFUSED, message=call.error)
-        return None
+        return await answer_in_another_run(self._change.sql, self._run.key, self._claim)
 
     async def _about_changed_args(self, own: Effect | None) -> api.Verdict | None:
         """None once the claim is for the arguments that were approved."""
@@ -159,10 +160,14 @@ class _ClaimHandler:
 
     async def _about_holder(self, holder: Effect) -> api.Verdict:
         """Another call has the business key."""
-        if not self._has_args(holder.args_digest, holder.exact_args_digest):
+        has_args = self._has_args(holder.args_digest, holder.exact_args_digest)
+        # Without a business key, the key is made from the arguments that were asked for: an approver changed them.
+        if not has_args and self._claim.key_digest:
             return api.Verdict(kind=api.VERDICT_KIND_CONFLICT)
         if holder.status == EffectStatus.SUCCEEDED:
-            return self._say(api.VERDICT_KIND_RECORDED, holder)
+            verdict = self._say(api.VERDICT_KIND_RECORDED, holder)
+            verdict.args_json = "" if has_args else holder.args_json or ""
+            return verdict
         if holder.run_id == self._run.run_id and holder.attempt < self._run.attempt:  # it would wait for itself
             await amend_tool_calls(self._change, self._run.key, [self._call.call_id], "abandoned")  # if it had a row
             return api.Verdict(kind=api.VERDICT_KIND_CLAIMED_BEFORE, call_id=holder.call_id)

@@ -10,6 +10,7 @@ from typing import Any
 from runstead.internal.postgres import Query, Row, Transaction
 from runstead.internal.v1 import effect_pb2 as api
 from runstead.internal.v1.segment_pb2 import SegmentPlan
+from runstead.run_api.attachments.rows import ThreadAttachments
 from runstead.run_api.ledger import RunKey
 
 _RUN = Query("""
@@ -21,7 +22,7 @@ _RUN = Query("""
 """)
 
 _CALLS = Query("""
-    SELECT place.args_digest, ordinal, checkpoint_id, effect.status, effect.args_json
+    SELECT place.run_id, place.args_digest, ordinal, checkpoint_id, effect.status, effect.args_json
     FROM unnest(CAST(:thread_keys AS uuid[])) AS thread (key)
     CROSS JOIN LATERAL (
         SELECT * FROM call_places WHERE (org_id, thread_key, tool) = (:org_id, thread.key, :tool) OFFSET 0
@@ -32,6 +33,20 @@ _CALLS = Query("""
         LIMIT 1
     ) AS effect ON true
     WHERE run_id <> :run_id
+""")
+
+_ANSWERED = Query("""
+    SELECT thread.key AS thread_key, call.result_json, call.idempotency_key
+    FROM unnest(CAST(:thread_keys AS uuid[])) AS thread (key)
+    CROSS JOIN LATERAL (
+        SELECT * FROM call_places WHERE (org_id, thread_key, tool) = (:org_id, thread.key, :tool) OFFSET 0
+    ) AS place
+    CROSS JOIN LATERAL (
+        SELECT status, result_json, idempotency_key FROM tool_calls
+        WHERE (org_id, run_id, call_id) = (place.org_id, place.run_id, place.call_id) LIMIT 1
+    ) AS call
+    WHERE (place.args_digest, ordinal, call.status) = (:args_digest, :ordinal, 'succeeded') AND run_id <> :run_id
+    LIMIT 1
 """)
 
 # Workers of format 1 recorded no places, so nothing says where their effects stand.
@@ -61,7 +76,7 @@ _LINEAGE = Query("""
             LIMIT 1
         ) AS parent
     )
-    SELECT checkpoint_id, (
+    SELECT checkpoint_id, run_id, (
         SELECT from_checkpoint FROM run_segments WHERE (org_id, run_id, after_sequence) = (:org_id, lineage.run_id, 0)
     ) FROM lineage
 """)
@@ -85,17 +100,10 @@ async def recall_earlier_calls(transaction: Transaction, key: RunKey, tool: str)
     scope, has_branched = {**key._asdict(), "thread_keys": thread_keys, "tool": tool}, run["branched_from"] is not None
     calls = await transaction.fetch(_CALLS, **scope, with_effects=has_branched)
 
-    passed: set[str] = set()
-    if calls and has_branched:
-        newest = run["from_checkpoint"] or _AFTER_ALL_IDS
-        lineage = await transaction.fetch(_LINEAGE, org_id=key.org_id, thread_key=run["thread_key"], newest=newest)
-        # What was called at a checkpoint before a branch started from it belongs to the other branch.
-        branch_points = {run["from_checkpoint"], *(row["from_checkpoint"] for row in lineage)}
-        passed = {row["checkpoint_id"] for row in lineage} - branch_points
+    on_lineage = await _on_lineage(transaction, key, run, calls) if calls and has_branched else calls
     accounted: dict[bytes, int] = {}
-    for call in calls:
-        if not has_branched or call["checkpoint_id"] in passed:
-            accounted[call["args_digest"]] = max(accounted.get(call["args_digest"], 0), call["ordinal"])
+    for call in on_lineage:
+        accounted[call["args_digest"]] = max(accounted.get(call["args_digest"], 0), call["ordinal"])
 
     left = [
         api.LeftEffect(args_digest=call["args_digest"], ordinal=call["ordinal"], args_json=call["args_json"])
@@ -110,3 +118,30 @@ async def recall_earlier_calls(transaction: Transaction, key: RunKey, tool: str)
         accounted=[api.AccountedCalls(args_digest=digest, count=count) for digest, count in accounted.items()],
         left_behind=left,
     )
+
+
+async def _on_lineage(transaction: Transaction, key: RunKey, run: Row, calls: list[Row]) -> list[Row]:
+    newest = run["from_checkpoint"] or _AFTER_ALL_IDS
+    lineage = await transaction.fetch(_LINEAGE, org_id=key.org_id, thread_key=run["thread_key"], newest=newest)
+    # What was called at a checkpoint where a branch starts belongs to the lineage only if that branch's run called it.
+    branches = {(row["run_id"], row["from_checkpoint"]) for row in lineage}
+    passed = {row["checkpoint_id"] for row in lineage} - {run["from_checkpoint"], *(start for _, start in branches)}
+    # Ids rise with time. A call from before the oldest checkpoint was made before the thread's state was erased.
+    oldest = min((row["checkpoint_id"] for row in lineage), default=_AFTER_ALL_IDS)
+    return [
+        call
+        for call in calls
+        if (at := call["checkpoint_id"]) and (at in passed or at < oldest or (call["run_id"], at) in branches)
+    ]
+
+
+async def answer_in_another_run(transaction: Transaction, key: RunKey, claim: api.Claim) -> api.Verdict | None:
+    """The result that this call had on another branch of its thread, or in the run that this one continues."""
+    if not claim.ordinal or claim.approved_args_json:  # the ordinal counts calls with the arguments that were asked for
+        return None
+    call = {"tool": claim.call.name, "args_digest": claim.exact_args_digest, "ordinal": claim.ordinal}
+    row = await transaction.first(_ANSWERED, **key._asdict(), **call, thread_keys=await family_of(transaction, key))
+    if row is None:
+        return None
+    result_json = await ThreadAttachments(transaction, key.org_id, row["thread_key"]).restored(row["result_json"] or "")
+    return api.Verdict(kind=api.VERDICT_KIND_RECORDED, result_json=result_json, idempotency_key=row["idempotency_key"])

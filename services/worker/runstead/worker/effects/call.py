@@ -169,6 +169,8 @@ class EffectCall:
     def _conclude(self, verdict: Verdict) -> Any:
         match verdict.kind:
             case VerdictKind.VERDICT_KIND_RECORDED:
+                if verdict.args_json:
+                    self.approved_args_json = self.record.args_json = verdict.args_json
                 self.end(CallStatus.CALL_STATUS_SUCCEEDED, result_json=verdict.result_json)
                 return json.loads(verdict.result_json or "null")
             case VerdictKind.VERDICT_KIND_CLAIMED_BEFORE:

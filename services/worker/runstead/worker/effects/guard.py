@@ -162,6 +162,7 @@ class EffectGuard:
                 return await call.recall(refusal)
         claim.args_digest, claim.exact_args_digest = signature.format_1_digest, signature.args_digest
         claim.exact_key_digest, claim.may_repeat = claim.exact_key_digest or lineage_key, identity.may_repeat
+        claim.ordinal = identity.ordinal if self._attempt.lease.has_history else 0
         self._lineage.require_approval_if_left_behind(claim, signature)
         claim.approval_timeout_seconds = self._approval_timeout_seconds
         while True:
