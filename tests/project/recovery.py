@@ -41,7 +41,7 @@ if "FAULTS" in os.environ:
     fault_points.arm(misbehave_as_told)
 
 
-@effect()
+@effect(timeout_seconds=5)  # a run that is past its own limit still waits this long for the outcome
 async def refund_blocking_the_loop(order_id: str, amount_cents: int) -> str:
     """Refund with a blocking call, in the middle of the event loop."""
     return pay(order_id, amount_cents)

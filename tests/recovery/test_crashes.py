@@ -125,4 +125,4 @@ def test_an_agent_like_the_react_template_needs_no_context_and_pays_once_through
 
     assert user.reach(run_id, "succeeded")["output"]["text"] == "Done."
     assert (payments.paid(order), outcomes(run_id)) == ([25_000], ["paused", "crashed", "succeeded"])
-    assert model.requests(ticket)[0]["messages"][0]["content"] == "Help with refunds."
+    assert model.requests(ticket)[0].body["messages"][0]["content"] == "Help with refunds."

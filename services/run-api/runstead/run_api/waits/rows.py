@@ -85,6 +85,8 @@ _ERASE = for_each(run_key(decisions), decisions.update().where(~IS_OPEN).values(
 _SETTLED = Counter(
     "runstead_waits_settled", "Questions, timers and waits for signals that are over.", ["kind", "outcome"]
 )
+for _labels in (("timer", "elapsed"), ("signal", "received"), ("signal", "timed_out")):
+    _SETTLED.labels(*_labels)
 
 
 class Deadlines(NamedTuple):

@@ -237,7 +237,8 @@ class GraphExecution:
 
     async def _earlier_messages(self, graph: Graph) -> list[BaseMessage]:
         """Those of the run's input. If it has none, those that the thread had when the run began."""
-        if (given := input_messages(input_for(graph, self._input))) or not self._lease.has_history:
+        is_entrypoint = isinstance(graph.output_channels, str)  # its output replaces the last one
+        if (given := input_messages(input_for(graph, self._input))) or is_entrypoint or not self._lease.has_history:
             return given
         async for state in graph.aget_state_history(self._config, filter={"source": "input"}, limit=1):
             return messages_in(state.values) or []
