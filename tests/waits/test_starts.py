@@ -3,10 +3,13 @@
 import functools
 from datetime import UTC, datetime, timedelta
 
-from tests.harness import together
+from runstead.cli.runs import IfBusy
+from runstead.client import IfThreadBusy
+from tests.harness import together, until
 from tests.waits.steps import got, make_due, program, signal, start, waits_for
 
 NOTHING = [["sleep", 0]]
+ABANDONING = {"abandons_pause": True}
 FAR_OFF = "2100-01-01T00:00:00Z"
 
 
@@ -81,3 +84,40 @@ def test_of_creations_that_race_one_is_left(stack, user, org):
     for run_id in (only, last):
         waits_for(user, run_id, "a")
     assert stack.sql("SELECT FROM run_api.run_queue WHERE org_id = $1", org) == []
+
+
+def test_the_command_line_has_every_choice_for_a_busy_thread():
+    assert IfBusy == IfThreadBusy
+
+
+def test_a_run_that_was_queued_during_a_wait_leaves_the_approval_after_it(user, shop, approver, order):
+    refund = waits_for(user, start(user, [["signal", "a"], ["tip", order, 20_000]], thread_id="t"), "a")["run_id"]
+    any_news = start(user, NOTHING, thread_id="t", graph=ABANDONING)
+    signal(shop, "a")
+    approver.decide(refund, user.pending(refund)[0], "approve").raise_for_status()
+    assert got(user, refund)[0][-1] == "paid 20000"
+    got(user, any_news)
+
+
+def test_a_queued_run_abandons_a_later_pause_if_nothing_was_waited_for_meanwhile(user, payments, order):
+    hold = payments.hold_reply(order)
+    refund = start(user, [["tip", order, 5], ["sleep", 0], ["tip", order, 20_000]], thread_id="t")
+    hold.wait_reached()
+    later = start(user, NOTHING, thread_id="t", graph=ABANDONING)
+    hold.release()
+    user.reach(refund, "cancelled")
+    user.reach(later, "succeeded")
+
+
+def test_neither_a_delayed_nor_a_scheduled_run_abandons_a_pause(admin, approver, order):
+    refund = start(admin, [["tip", order, 20_000], ["tip", order, 30_000]], thread_id="t")
+    [first] = admin.pending(refund)
+    start(admin, NOTHING, thread_id="t", graph=ABANDONING, start_at=FAR_OFF)
+    run = {"agent": "waits-program", "input": program(NOTHING), "thread_id": "t", "graph": ABANDONING}
+    admin.put("/schedules/often", {"cron": "* * * * * *", **run}).raise_for_status()
+    until(lambda: admin.read("/schedules/often")["last_run_id"])
+    admin.put("/schedules/often", {"cron": "* * * * * *", "enabled": False, **run}).raise_for_status()
+    approver.decide(refund, first, "approve").raise_for_status()
+    assert admin.pending(refund)[0]["args"]["cents"] == 30_000
+    start(admin, NOTHING, thread_id="t", graph=ABANDONING)
+    assert admin.run(refund)["status"] == "cancelled"

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Start, follow, steer and inspect runs.", no_args_is_help=True)
 
 ApprovalMode = Literal["default", "always_ask", "always_trust"]
-IfBusy = Literal["queue", "refuse", "cancel"]
+IfBusy = Literal["queue", "refuse", "cancel", "roll_back"]
 Wait = Annotated[bool, typer.Option("--wait", help="Wait until it ends or needs a person; the exit code says which.")]
 
 _EXITS = {"succeeded": Exit.OK, "waiting_for_user": Exit.WAITING}

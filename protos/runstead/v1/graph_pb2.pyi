@@ -26,7 +26,7 @@ class _Durability:
 class _DurabilityEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Durability.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     DURABILITY_UNSPECIFIED: _Durability.ValueType  # 0
-    """As the agent says."""
+    """The same as `SYNC`."""
     DURABILITY_SYNC: _Durability.ValueType  # 1
     """Before the next step starts."""
     DURABILITY_ASYNC: _Durability.ValueType  # 2
@@ -38,7 +38,7 @@ class Durability(_Durability, metaclass=_DurabilityEnumTypeWrapper):
     """When a step's checkpoint is stored. Effects, pauses and endings always wait for all that came before them."""
 
 DURABILITY_UNSPECIFIED: Durability.ValueType  # 0
-"""As the agent says."""
+"""The same as `SYNC`."""
 DURABILITY_SYNC: Durability.ValueType  # 1
 """Before the next step starts."""
 DURABILITY_ASYNC: Durability.ValueType  # 2
@@ -73,7 +73,9 @@ class GraphOptions(_message.Message):
     """A `Command` as the input: an object with any of `update`, `goto` and `resume`."""
     durability: Global___Durability.ValueType
     abandons_pause: _builtins.bool
-    """Any earlier run of the thread is cancelled if it waits for a person, now or later."""
+    """An earlier run of the thread is cancelled if it waits for a person: now, or later unless it waits for a timer or a
+    signal first. A run that starts later, or that a schedule has made, cancels none.
+    """
     client_json: _builtins.str
     """An object of the caller's own, which comes back with the segment."""
     @_builtins.property

@@ -9,10 +9,10 @@ from runstead.run_api.effects.outcomes import doubt_effects_in_flight
 from runstead.run_api.endings.rollback import roll_back_if_asked
 from runstead.run_api.ledger import FINAL, Change, LockedRun, Status
 from runstead.run_api.queue.entries import dequeue, enqueue, enqueue_in_turn, enqueue_next_of_thread
-from runstead.run_api.segments.rows import is_abandoned, mark_ending
+from runstead.run_api.segments.rows import last_asked_to_abandon, mark_ending
 from runstead.run_api.waits.pending import count_pending, read_pending
 from runstead.run_api.waits.rows import withdraw_waits
-from runstead.run_api.waits.world import read_waits
+from runstead.run_api.waits.world import has_waited_since, read_waits
 from runstead.v1 import event_pb2 as events
 from runstead.v1.run_pb2 import RunError
 
@@ -34,7 +34,7 @@ async def park(change: Change, run: LockedRun, *, needs_person: bool) -> None:
         await resume(change, run)
     elif page.pending:
         change.move(run, Status.WAITING, events.RunWaiting(pending=page.pending, pending_total=page.pending_total))
-        if await is_abandoned(change, run):
+        if await _is_abandoned(change, run):
             await request_cancel(change, run, run.created_by)
     else:
         waits = (await read_waits(change.sql, [run.key]))[run.run_id]
@@ -96,6 +96,12 @@ async def request_cancel(change: Change, run: LockedRun, actor: str, *, roll_bac
 async def cancel(change: Change, run: LockedRun) -> None:
     await roll_back_if_asked(change, run)
     await _finish(change, run, Status.CANCELLED, events.RunCancelled())
+
+
+async def _is_abandoned(change: Change, run: LockedRun) -> bool:
+    """A run that was queued before a timer or a signal came was no reply to what has been asked since."""
+    asked_at = await last_asked_to_abandon(change, run)
+    return asked_at is not None and not await has_waited_since(change, run, asked_at)
 
 
 async def _queue_again(change: Change, run: LockedRun, event: Message, delay_seconds: float = 0) -> None:

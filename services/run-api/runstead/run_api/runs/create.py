@@ -166,7 +166,7 @@ class _Batch:
 
     async def _runs_ahead(self, thread: Thread | None, new: NewRun) -> tuple[list[LockedRun], list[LockedRun]]:
         """The thread's unfinished runs, unless the new one simply queues; and those of them that it cancels."""
-        abandons_pause = new.plan is not None and new.plan.graph.abandons_pause
+        abandons_pause = self._abandons_pause(new)
         is_busy = thread is not None and self._oldest_unfinished.get(thread.thread_key)
         if not (thread and is_busy and (abandons_pause or new.if_thread_busy != "queue")):
             return [], []
@@ -194,6 +194,9 @@ class _Batch:
         waits = await read_waits(self._change.sql, runs)
         for key, (_, shown) in self._delayed.items():
             shown.waits.extend(waits[key.run_id])
+
+    def _abandons_pause(self, new: NewRun) -> bool:
+        return new.plan is not None and new.plan.graph.abandons_pause and not self._starts_later(new)
 
     def _starts_later(self, new: NewRun) -> bool:
         return new.start_at is not None and new.start_at > self._change.now
@@ -234,7 +237,9 @@ class _Batch:
             change.sql, {**row, "roles": dump_json(sorted(caller.roles)), "auth_user": caller.auth_user_json or None}
         )
         if new.plan is not None:
-            add_first_segment(change, key, _plan_for(new, new.plan, key, from_checkpoint), from_checkpoint)
+            plan = _plan_for(new, new.plan, key, from_checkpoint)
+            plan.graph.abandons_pause = self._abandons_pause(new)
+            add_first_segment(change, key, plan, from_checkpoint)
         add_event(change.sql, key, 1, change.now, RunCreated(agent=new.agent))
         shown = ("org_id", "run_id", "agent", "thread_id", "created_by", "created_at", "idempotency_key", "replay_of")
         run = Run(

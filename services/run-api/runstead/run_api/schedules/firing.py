@@ -84,6 +84,8 @@ async def _new_run(schedule: Row) -> NewRun:
     request = CreateRunRequest.FromString(schedule["request"])
     # The random part keeps a user from taking the key first.
     request.idempotency_key = f"schedule/{schedule['name']}/{_due_at(schedule)}/{secrets.token_hex(8)}"
+    if request.HasField("graph"):
+        request.graph.abandons_pause = False  # only somebody who writes to the thread can walk away from its question
     caller = Caller(
         schedule["org_id"], schedule["run_as"], frozenset(schedule["roles"]), math.inf, schedule["auth_user"] or ""
     )

@@ -1,8 +1,9 @@
 """Adds and changes the rows of `run_segments`."""
 
+from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import bindparam, null, select, true
+from sqlalchemy import bindparam, func, null, select
 
 from runstead.internal.postgres import Query, Row, Transaction, bulk_insert, for_each, matching
 from runstead.internal.v1.segment_pb2 import SegmentPlan
@@ -22,11 +23,10 @@ _NEWEST = Query(_NEWEST_FIRST.where(of_run(run_segments)))
 # For a query on `agent_runs`.
 NEWEST_SEGMENT = _NEWEST_FIRST.where(same_run(run_segments, agent_runs)).lateral("segment")
 
-_ABANDONING = Query(
-    select(true())
+_NEWEST_ABANDONING = Query(
+    select(func.max(agent_runs.c.created_at))
     .select_from(agent_runs.join(NEWEST_SEGMENT, NEWEST_SEGMENT.c.abandons_pause))
     .where(of_thread(agent_runs), agent_runs.c.run_id > bindparam("run_id"), agent_runs.c.finished_at.is_(None))
-    .limit(1)
 )
 
 
@@ -81,11 +81,12 @@ async def hide_segment(change: Change, key: RunKey, after_sequence: int) -> None
     await change.sql.fetch(_HIDE, **key._asdict(), after_sequence=after_sequence)
 
 
-async def is_abandoned(change: Change, run: LockedRun) -> bool:
-    """Whether a later run of the thread has asked not to wait behind a pause."""
-    return run.shares_thread and bool(
-        await change.sql.fetch(_ABANDONING, **run.key._asdict(), thread_key=run.thread_key)
-    )
+async def last_asked_to_abandon(change: Change, run: LockedRun) -> datetime | None:
+    """When a run that will not wait behind a pause was last queued behind this one."""
+    if not run.shares_thread:
+        return None
+    at: datetime | None = await change.sql.scalar(_NEWEST_ABANDONING, **run.key._asdict(), thread_key=run.thread_key)
+    return at
 
 
 def erase_segments(transaction: Transaction, key: RunKey) -> None:

@@ -61,6 +61,14 @@ _ENDED = Query(
     )
 )
 
+# A wait that was over as soon as it was opened has kept nobody waiting.
+_WAITED_SINCE = Query(
+    select(true())
+    .where(of_run(decisions), IS_NO_QUESTION, decisions.c.decision.is_not(None))
+    .where(decisions.c.closed_at > func.greatest(decisions.c.created_at, bindparam("since")))
+    .limit(1)
+)
+
 _OLDEST_FOR_SIGNAL = Query(
     select(*decisions.primary_key)
     .where(matching(decisions.c.org_id, decisions.c.name), IS_OPEN, decisions.c.kind == "signal")
@@ -121,6 +129,11 @@ async def read_waits(transaction: Transaction, keys: Collection[RunKey]) -> dict
 async def read_ended_waits(change: Change, run: LockedRun) -> list[EndedWait]:
     rows = await change.sql.fetch(_ENDED, **run.key._asdict()) if run.has_asked else []
     return [EndedWait(key=key, outcome=OUTCOME.number(outcome), value_json=value) for key, outcome, value in rows]
+
+
+async def has_waited_since(change: Change, run: LockedRun, since: datetime) -> bool:
+    """Whether a timer or a signal that the run had been waiting for has come after that time."""
+    return bool(await change.sql.fetch(_WAITED_SINCE, **run.key._asdict(), since=since))
 
 
 def _deadline(wait: OpenWait, now: datetime) -> datetime | None:
