@@ -42,6 +42,10 @@ _CONTENTS = Query("""
 """)
 
 
+class StateTooLarge(Exception):
+    """A reader has set a limit, and the contents that it wants are over that."""
+
+
 async def find_checkpoint(
     transaction: Transaction, org_id: str, thread_key: str, checkpoint_id: str = ""
 ) -> str | None:
@@ -84,8 +88,28 @@ async def read_contents(
     return page
 
 
+async def read_contents_within(
+    transaction: Transaction, org_id: str, thread_key: str, spans: Sequence[tuple[int, int]], max_bytes: int
+) -> list[Content]:
+    """As `read_contents`, but all of them. Raises `StateTooLarge` as soon as they prove to be over the limit."""
+    attachments = ThreadAttachments(transaction, org_id, thread_key)
+    page, room = await read_stored_contents(transaction, org_id, thread_key, spans, max_bytes + 1), max_bytes
+    for content in page:
+        if ids := ids_in(content.body):
+            if not (found := await attachments.read(ids, room)):
+                raise StateTooLarge
+            content.body = restore_content(content.body, found)
+        if (room := room - len(content.body)) < 0:
+            raise StateTooLarge
+    return page
+
+
 async def read_stored_contents(
-    transaction: Transaction, org_id: str, thread_key: str, spans: Sequence[tuple[int, int]]
+    transaction: Transaction,
+    org_id: str,
+    thread_key: str,
+    spans: Sequence[tuple[int, int]],
+    page_bytes: int = MAX_PAGE_BYTES,
 ) -> list[Content]:
     """As `read_contents`, but with references in place of attachments."""
     rows = await transaction.fetch(
@@ -94,6 +118,6 @@ async def read_stored_contents(
         thread_key=thread_key,
         firsts=[first for first, _ in spans],
         lasts=[last for _, last in spans],
-        bytes=MAX_PAGE_BYTES,
+        bytes=page_bytes,
     )
     return [Content(**row) for row in rows]

@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from runstead.internal.postgres import Transaction
 from runstead.internal.state.showing import Shown
 from runstead.internal.state.tags import PACKED, consecutive, references
-from runstead.run_api.checkpoints.load import read_contents
+from runstead.internal.v1.checkpoint_pb2 import Content
+from runstead.run_api.checkpoints.load import read_contents, read_contents_within
 
 
 class ThreadContents(Shown):
     """Keeps what it has read, since one state of a thread has most of what the next one has."""
 
-    def __init__(self, org_id: str, thread_key: str) -> None:
+    def __init__(self, org_id: str, thread_key: str, max_bytes: int | None = None) -> None:
+        self._max_bytes = max_bytes
         self._thread = org_id, thread_key
         self._read: dict[int, bytes] = {}
         super().__init__(self._read)
@@ -21,9 +23,15 @@ class ThreadContents(Shown):
         wanted = set().union(*map(references, values)) - self._read.keys()
         while wanted:
             spans = [(first, last) for first, last in consecutive(sorted(wanted))]
-            if not (page := await read_contents(transaction, *self._thread, spans)):
+            if not (page := await self._page(transaction, spans)):
                 return  # they have been erased
             for content in page:
                 self._read[content.number] = body = content.body
                 wanted |= references(body[1:]) if body.startswith(PACKED) else set()
             wanted -= self._read.keys()
+
+    async def _page(self, transaction: Transaction, spans: list[tuple[int, int]]) -> list[Content]:
+        if self._max_bytes is None:
+            return await read_contents(transaction, *self._thread, spans)
+        room = self._max_bytes - sum(map(len, self._read.values()))
+        return await read_contents_within(transaction, *self._thread, spans, room)

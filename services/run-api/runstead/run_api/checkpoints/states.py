@@ -71,12 +71,12 @@ class _Writes:
 
 
 class States:
-    """Those of one thread, within a transaction."""
+    """Those of one thread, within a transaction. Reading contents past `max_bytes` raises `StateTooLarge`."""
 
-    def __init__(self, transaction: Transaction, thread: Row) -> None:
+    def __init__(self, transaction: Transaction, thread: Row, max_bytes: int | None = None) -> None:
         self._transaction = transaction
         self._thread = {name: thread[name] for name in ("org_id", "thread_key")}
-        self._contents = ThreadContents(**self._thread)
+        self._contents = ThreadContents(**self._thread, max_bytes=max_bytes)
 
     async def one(self, namespace: str = "", checkpoint_id: str = "", until_run: str = "") -> ThreadState | None:
         """Without a checkpoint's id: the newest state, with what the finished tasks of its step have written."""

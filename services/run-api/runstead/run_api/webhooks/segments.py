@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from runstead.internal.postgres import Query, Row, Transaction
+from runstead.run_api.checkpoints.load import StateTooLarge
 from runstead.run_api.checkpoints.states import States
 
 _MAX_VALUES_BYTES = 256 * 1024
@@ -30,7 +31,10 @@ async def describe_segment(transaction: Transaction, event: Row) -> dict[str, An
     """Nothing, for a run without `GraphOptions`."""
     if (segment := await transaction.first(_SEGMENT, **event)) is None:
         return {}
-    state = await States(transaction, segment).one(until_run=event["run_id"])
+    try:
+        state = await States(transaction, segment, _MAX_VALUES_BYTES).one(until_run=event["run_id"])
+    except StateTooLarge:
+        state = None
     metadata = {} if event["truncated"] else json.loads(segment["metadata"] or "{}")
     has_failed = event["type"] == "run.failed"
     return {

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
+import structlog
 from prometheus_client import Counter, Gauge
 from sqlalchemy import func, text
 
@@ -21,6 +22,8 @@ from runstead.run_api.webhooks.segments import describe_segment
 from runstead.run_api.webhooks.tables import deliveries
 from runstead.v1.webhook_service_pb2 import DeliveryTry
 
+log = structlog.get_logger()
+
 # The pause after each failure in a row. When they are used up, the delivery has failed.
 _BACK_OFF_SECONDS = (1, 5, 30, 120, 600, 1800, 2 * 3600, 5 * 3600, 10 * 3600, 24 * 3600)
 _MAX_RETRY_AFTER_SECONDS = 3600
@@ -32,6 +35,8 @@ _IN_FLIGHT_PER_RECEIVER = 16
 _IN_FLIGHT_PER_ORG = 256
 # Under load every commit adds deliveries, and searching after each would cost more than it gains.
 _GATHER_SECONDS = 0.02
+# For making a request. The dispatcher waits 5 s for a batch, of which the long poll may take 1.
+_BUILD_SECONDS = 2
 
 # A slow receiver fills only its own share of requests. A free place goes to the org, and within that to the receiver,
 # that has the fewest in flight.
@@ -94,7 +99,9 @@ _URL = "CASE WHEN delivery.webhook IS NULL THEN run.webhook ELSE webhook.url END
 
 _CONTENTS = Query(f"""
     SELECT delivery.org_id, delivery.delivery_id, try_id, run_id, agent, thread_id, sequence, type, at, {_URL},
-           delivery.webhook IS NULL AS is_runs_own,
+           delivery.webhook IS NULL AND EXISTS (
+               SELECT FROM run_segments WHERE (org_id, run_id) = (delivery.org_id, delivery.run_id) OFFSET 0
+           ) AS describes_segment,
            CASE WHEN length(data) <= {standard.MAX_EVENT_BYTES} THEN data END AS data,
            CASE WHEN octet_length(CAST(metadata AS text)) <= {standard.MAX_METADATA_BYTES} THEN metadata END
            AS metadata,
@@ -149,12 +156,23 @@ class DeliveryService(DeliveryServiceServicer):
             for key in taken:
                 transaction.defer(_BEGIN_TRY, **key)
             rows = await transaction.fetch(_CONTENTS, **_key_columns(taken)) if taken else []
-            extras = [await describe_segment(transaction, row) if row["is_runs_own"] else {} for row in rows]
-        orphans = [row for row in rows if row["url"] is None]
-        await self._report(
-            [api.TryReport(key=_key(row), error="the webhook was deleted", forbidden=True) for row in orphans]
-        )
-        return [_request(row, extra) for row, extra in zip(rows, extras, strict=True) if row["url"]]
+        built = await asyncio.gather(*map(self._build, rows))
+        await self._report([one for one in built if isinstance(one, api.TryReport)])
+        return [one for one in built if isinstance(one, api.WebhookRequest)]
+
+    async def _build(self, row: Row) -> api.WebhookRequest | api.TryReport:
+        """The claim has been committed, so a request that cannot be made costs its own delivery a try, and no other."""
+        if row["url"] is None:
+            return api.TryReport(key=_key(row), error="the webhook was deleted", forbidden=True)
+        try:
+            if not row["describes_segment"]:
+                return _request(row, {})
+            async with asyncio.timeout(_BUILD_SECONDS), self._ledger.database.transaction(row["org_id"]) as transaction:
+                return _request(row, await describe_segment(transaction, row))
+        except Exception as error:  # noqa: BLE001 - it becomes the outcome of this try
+            cause = type(error).__name__
+            log.warning("a webhook's body cannot be made", org_id=row["org_id"], run_id=row["run_id"], cause=cause)
+            return api.TryReport(key=_key(row), error=f"the body could not be made ({cause})")
 
     async def _report(self, reports: Sequence[api.TryReport]) -> None:
         """A report that cannot be recorded is dropped, and its delivery is tried again."""
