@@ -19,7 +19,7 @@ from tests.ledger.declarations import SERVICES, hidden_statements, modules, stat
 SMALL_TABLES = {"leases", "run_queue", "outbox", "quotas", "catalogue", "project_settings"}
 SMALL_INDEXES = {"decisions_open", "decisions_by_effect", "runs_to_remove"}
 # These are read from their start, as far as what is due.
-SMALL_INDEXES |= {"threads_by_expiry"}
+SMALL_INDEXES |= {"threads_by_expiry", "threads_to_sweep"}
 SMALL_INDEXES |= {"schedules_due", "store_items_by_expiry", "deliveries_due", "deliveries_pending", "deliveries_ended"}
 SMALL_INDEXES |= {"decisions_by_expiry", "signals_by_expiry"}
 # Publishing has to look at each agent of the publisher.

@@ -111,3 +111,28 @@ def test_an_admin_erases_one_thread_and_it_is_audited(stack, model, user, admin,
 
     user.finish(afresh := model.script("Who are you?"), thread_id="mine")
     assert [message["role"] for message in model.prompts(afresh)[0]] == ["system", "user"]
+
+
+def test_age_removes_a_copy_that_has_had_no_run_and_the_metadata_of_threads(stack, model, user, org):
+    def age_threads(days):
+        statement = "UPDATE run_api.threads SET changed_at = changed_at - make_interval(days => $2) WHERE org_id = $1"
+        stack.sql(statement, org, days)
+
+    def with_checkpoints():
+        found = "SELECT thread_id FROM run_api.threads JOIN run_api.checkpoints USING (org_id, thread_key)"
+        return {thread_id for (thread_id,) in stack.sql(f"{found} WHERE org_id = $1", org)}
+
+    secret = fresh("secret")
+    user.post("/threads", {"thread_id": "t", "metadata": {"name": secret}}).raise_for_status()
+    run_id = user.finish(model.script(secret), thread_id="t")["run_id"]
+    copy = user.post("/threads/t/copy").json()["thread_id"]
+    assert with_checkpoints() == {"t", copy}
+
+    age_threads(8)
+    until(lambda: with_checkpoints() == {"t"})
+    assert user.read(f"/threads/{copy}")["metadata"] == {"name": secret}
+    age_threads(23)
+    until(lambda: user.read(f"/threads/{copy}")["metadata"] == {})
+    assert with_checkpoints() == {"t"} and user.read("/threads/t")["metadata"] == {"name": secret}
+    age(stack, run_id, 31)
+    until(lambda: not mentions(stack, org, secret))

@@ -1,10 +1,12 @@
 """Webhooks from a real stack to a receiver on loopback, checked with the standard's own library."""
 
+import asyncio
 import json
 import re
 from datetime import datetime
 from pathlib import Path
 
+import asyncpg
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 from typer.testing import CliRunner
@@ -280,3 +282,64 @@ def test_the_command_line_manages_webhooks(admin, user, model, receiver):
     assert example["event"]["type"] == "run.cancelled"
     cli("delete", "shop")
     assert cli("list") == "No webhooks.\n"
+
+
+def test_a_threads_time_to_live_counts_from_its_runs_end_and_waits_for_its_deliveries(
+    stack, admin, model, receiver, org
+):
+    def change(table, assignments, condition="true"):
+        stack.sql(f"UPDATE run_api.{table} SET {assignments} WHERE org_id = $1 AND {condition}", org)
+
+    def expire_and_see_what_is_left():
+        change("threads", "expires_at = now()", "visibility IS NULL")
+        until(lambda: not stack.sql("SELECT FROM run_api.threads WHERE org_id = $1 AND expires_at <= now()", org))
+        return {name for name in names if admin.get(f"/threads/{name}").status_code == 200}
+
+    names = ("just-ended", "unsent", "old")
+    for name in names:
+        admin.post("/threads", {"thread_id": name, "ttl_seconds": 3600}).raise_for_status()
+        admin.finish(model.script("Done."), thread_id=name, **({"webhook": receiver.url} if name == "unsent" else {}))
+    deliveries(admin, status="delivered")
+    change("deliveries", "status = 'pending', ended_at = NULL, due_at = now() + interval '1 hour'")
+    change("agent_runs", "finished_at = now() - interval '2 hours'", "thread_id <> 'just-ended'")
+    assert expire_and_see_what_is_left() == {"just-ended", "unsent"}
+
+    make_due(stack, org, tries_made=0)
+    deliveries(admin, status="delivered")
+    assert expire_and_see_what_is_left() == {"just-ended"}
+
+
+async def test_a_state_that_is_large_broken_or_slow_holds_up_no_other_delivery(stack, admin, model, receiver, org):
+    def resend():
+        """Returns the error of the next try of the delivery with the state, once the other one has arrived."""
+        statement = """
+            UPDATE run_api.deliveries SET status = 'pending', ended_at = NULL, due_at = now(), try_id = NULL,
+            tries = '{}', tries_made = 10 WHERE org_id = $1
+        """
+        stack.sql(statement, org)
+        deliveries(admin, run_id=plain, status="delivered")
+        return until(lambda: deliveries(admin, run_id=stateful)[0]["tries"])[0]["error"]
+
+    def values():
+        return [request.body["values"] for request in receiver.received if request.path == "/state"][-1]
+
+    stateful = admin.finish(model.script("Hi."), webhook=f"{receiver.url}/state", graph={"durability": "sync"})[
+        "run_id"
+    ]
+    plain = admin.finish(model.script("Hi."), webhook=receiver.url)["run_id"]
+    deliveries(admin, 2, status="delivered")
+    assert values()["messages"]
+
+    blocker = await asyncpg.connect(stack.wiring["ADMIN_DATABASE_URL"])
+    try:
+        await blocker.execute("BEGIN; LOCK run_api.checkpoint_writes")
+        assert "could not be made" in await asyncio.to_thread(resend)
+    finally:
+        await blocker.close()
+
+    # Decoding these contents fails, so the large ones arrive only if the reading stops before that.
+    spoil = "UPDATE run_api.contents SET body = convert_to(repeat('x', $2), 'UTF8') WHERE org_id = $1"
+    await asyncio.to_thread(stack.sql, spoil, org, 10)
+    assert "could not be made" in await asyncio.to_thread(resend)
+    await asyncio.to_thread(stack.sql, spoil, org, 300_000)
+    assert await asyncio.to_thread(resend) is None and values() is None

@@ -92,8 +92,8 @@ def save_write(change: Change, run: LockedRun, write: SavedWrite) -> None:
     run.has_saved = True
 
 
-async def forget_thread(change: Change, run: LockedRun) -> None:
-    await change.sql.fetch(_FORGET, **_owner(run))
+async def forget_thread(transaction: Transaction, org_id: str, thread_key: str) -> None:
+    await transaction.fetch(_FORGET, org_id=org_id, thread_key=thread_key)
 
 
 async def erase_state(transaction: Transaction, org_id: str, thread_key: str) -> None:

@@ -148,7 +148,7 @@ async def _record(change: Change, run: LockedRun, fact: api.Fact, reported: dict
         case "write":
             save_write(change, run, fact.write)
         case "forget_thread":
-            await forget_thread(change, run)
+            await forget_thread(change.sql, run.org_id, run.thread_key)
         case _:
             raise _from_newer_worker("a fact")
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from sqlalchemy import select
+from sqlalchemy import null, select
 
 from runstead.internal.limits import check_size, dump_json
 from runstead.internal.postgres import Query, Transaction, bulk_insert, unnest
-from runstead.run_api.ledger.tables import threads
+from runstead.run_api.ledger.tables import of_thread, threads
 
 _MAX_METADATA_BYTES = 64 * 1024
 
@@ -23,6 +23,7 @@ _LOCK = Query(
 )
 
 _SAVE = bulk_insert(threads, on_conflict="replace")
+_ERASE_METADATA = Query(threads.update().where(of_thread(threads)).values(metadata=null()))
 
 
 @dataclass(kw_only=True)
@@ -35,6 +36,7 @@ class Thread:
     created_by: str
     metadata: str | None = None
     changed_at: datetime | None = None
+    stages_swept: int = 0
     ttl: timedelta | None = None
     expires_at: datetime | None = None
     visibility: Literal["unlisted", "deleted"] | None = None
@@ -44,6 +46,11 @@ class Thread:
         if added:
             merged = dump_json({**json.loads(self.metadata or "{}"), **added})
             self.metadata = check_size("a thread's metadata", merged, _MAX_METADATA_BYTES)
+
+    def mark_changed(self, now: datetime) -> None:
+        """By anything but a run. Its time to live starts again, and so does its age for retention."""
+        self.changed_at, self.stages_swept = now, 0
+        self.renew(now)
 
     def renew(self, now: datetime) -> None:
         """The thread has been used, so its time to live starts again."""
@@ -60,3 +67,7 @@ async def lock_threads(transaction: Transaction, names: Collection[tuple[str, st
 
 def save_thread(transaction: Transaction, thread: Thread) -> None:
     transaction.defer(_SAVE, **vars(thread))
+
+
+async def erase_metadata(transaction: Transaction, org_id: str, thread_key: str) -> None:
+    await transaction.fetch(_ERASE_METADATA, org_id=org_id, thread_key=thread_key)

@@ -72,6 +72,7 @@ def _new_thread(change: Change, caller: Caller, thread_id: str, agent: str) -> T
         thread_id=thread_id,
         agent=agent,
         created_by=caller.subject,
+        changed_at=change.now,
     )
 
 
@@ -81,6 +82,5 @@ def _apply(change: Change, thread: Thread, request: api.CreateThreadRequest | ap
             raise invalid("ttl_seconds must be more than 0, and at most 100 years")
         thread.ttl = max(timedelta(seconds=request.ttl_seconds), timedelta.resolution)
     thread.add_metadata(parse_object("metadata", request.metadata_json) or {})
-    thread.changed_at = change.now
-    thread.renew(change.now)
+    thread.mark_changed(change.now)
     save_thread(change.sql, thread)

@@ -2,6 +2,8 @@
 ALTER TABLE threads
     ADD COLUMN metadata    jsonb,
     ADD COLUMN changed_at  timestamptz, -- by anything but a run
+    -- How many of retention's two stages have dealt with it since `changed_at`.
+    ADD COLUMN stages_swept integer NOT NULL DEFAULT 0,
     ADD COLUMN ttl         interval,
     ADD COLUMN expires_at  timestamptz, -- also of a deleted thread that has yet to be erased
     ADD COLUMN visibility  text CHECK (visibility IN ('unlisted', 'deleted')),
@@ -10,6 +12,7 @@ ALTER TABLE threads
     ADD COLUMN branched_from json;
 
 CREATE INDEX threads_by_creator ON threads (org_id, created_by, thread_key) WHERE created_by IS NOT NULL;
+CREATE INDEX threads_to_sweep ON threads (stages_swept, changed_at) WHERE changed_at IS NOT NULL;
 CREATE INDEX threads_by_expiry ON threads (expires_at) WHERE expires_at IS NOT NULL;
 -- Without this, finding a thread's current run would read all its earlier ones.
 CREATE INDEX unfinished_runs_by_thread ON agent_runs (org_id, thread_key, run_id)
