@@ -61,3 +61,17 @@ def test_a_webhook_gets_each_run_with_its_values(client, thread, receiver):
         body = bodies.get(timeout=30)
         assert (body["run_id"], body["status"], body["values"]) == (run["run_id"], "success", {"notes": notes})
     assert "webhook" in refusal_of(client.runs.create, thread, "lg_asking", command={"resume": 2}, webhook=f"{url}2")[1]
+
+
+def test_a_cron_outlives_its_assistant_and_reads_any_end_time(connect, admin):
+    client = connect(admin)
+    assistant = client.assistants.create("lg_three")["assistant_id"]
+    body = {"assistant_id": assistant, "schedule": "@yearly", "input": GO, "end_time": "2999-01-01T00:00:00"}
+    cron = client.http.post("/runs/crons", json=body)
+    assert cron["end_time"] == "2999-01-01T00:00:00+00:00"
+    assert refusal_of(client.http.post, "/runs/crons", json=body | {"end_time": "9999-12-31T23:59:59-05:00"})[0] == 422
+
+    client.assistants.delete(assistant)
+    assert client.crons.update(cron["cron_id"], enabled=False)["enabled"] is False
+    [found] = client.crons.search(assistant_id=assistant, select=["cron_id", "now"])
+    assert found["cron_id"] == cron["cron_id"] and found["now"] > cron["created_at"]

@@ -1,6 +1,8 @@
 """The state may go back, but no payment is made again, and none without its approver."""
 
 import pytest
+from langgraph.pregel.remote import RemoteGraph
+from langgraph.types import Command
 
 from tests.agent_server.sdk import data_of, refusal_of, say, stall
 from tests.harness import call, fresh
@@ -163,3 +165,10 @@ def test_a_replayed_stream_goes_past_an_approval_given_through_the_native_api(
     for _ in ("under way", "finished"):
         parts = list(client.runs.join_stream(thread, run_id, last_event_id="-1"))
         assert data_of(parts, "values")[-1]["messages"][-1]["content"] == "Done."
+
+
+def test_remote_graph_answers_an_approval(client, connect, approver, thread, model, payments, order):
+    client.runs.wait(thread, "lg_chat", input=say(model.script(refund(order, 50_000, "refund_order"), "Done.")))
+    remote = RemoteGraph("lg_chat", sync_client=connect(approver))
+    remote.invoke(Command(resume={"decisions": [{"type": "approve"}]}), {"configurable": {"thread_id": thread}})
+    assert payments.paid(order) == [50_000]

@@ -1,5 +1,7 @@
 """Runs, their streams, and what happens when a thread is asked for two things at once."""
 
+import uuid
+
 import pytest
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command
@@ -196,3 +198,56 @@ def test_remote_graph_runs_pauses_and_reads_state(client, thread):
     remote.invoke(Command(resume=1), config)
     assert remote.invoke(Command(resume=2), config)["notes"] == ["go", "a", "first: 1", "second: 2"]
     assert len(list(remote.get_state_history(config))) == 5
+
+
+def test_location_alone_brings_a_client_back_to_where_its_stream_began(client, thread):
+    http, body = client.http.client, {"assistant_id": "lg_three", "input": GO, "stream_mode": ["values", "updates"]}
+    first = http.post(f"/threads/{thread}/runs/stream", json=body)
+    assert "event: values" in first.text
+    assert http.get(first.headers["location"]).text == first.text.replace(": heartbeat\n\n", "")
+
+    options = {"stream_mode": "updates", "cancel_on_disconnect": "true"}
+    narrow = http.get(f"{first.headers['content-location']}/stream", params=options, headers={"last-event-id": "-1"})
+    again = http.get(narrow.headers["location"])
+    assert "event: updates" in again.text and "event: values" not in again.text
+    assert "cancel_on_disconnect=true" in again.headers["location"]
+
+
+def test_a_config_drops_nulls_and_honours_or_refuses_the_rest(connect, admin):
+    client, nulls = connect(admin), {"configurable": None, "metadata": None, "tags": None}
+    assistant = client.assistants.create("lg_three", nulls | {"max_concurrency": 2})["assistant_id"]
+    for config, most in ((nulls, 2), ({"max_concurrency": 1}, 1)):
+        run = client.runs.create(client.threads.create()["thread_id"], assistant, input=GO, config=config | {"a": 1})
+        assert client.runs.join(run["thread_id"], run["run_id"]) == ALL
+        assert run["kwargs"]["config"] == {"max_concurrency": most, "configurable": {"a": 1, "assistant_id": assistant}}
+    assert "config.callbacks" in refusal_of(client.runs.create, None, "lg_three", config={"callbacks": ["x"]})[1]
+    assert "config.tags" in refusal_of(client.assistants.create, "lg_three", {"tags": 1})[1]
+
+
+def test_a_batch_runs_on_its_threads_and_a_bad_item_starts_nothing(client, thread):
+    good = {"assistant_id": "lg_three", "thread_id": thread, "input": GO}
+    for bad in ({"assistant_id": "nobody"}, {"thread_id": str(uuid.uuid4())}):
+        assert refusal_of(client.runs.create_batch, [good, good | bad])[0] == 404
+    assert client.runs.list(thread) == []
+    assert [run["thread_id"] for run in client.runs.create_batch([good])] == [thread]
+    assert client.runs.list(thread, select=["cancel_reason"]) == [{"cancel_reason": None}]
+
+
+def test_strict_resume_holds_where_no_run_waits(client, thread):
+    def resume(thread, answer):
+        return client.runs.create(thread, "lg_asking", command={"resume": answer}, strict_resume=True)
+
+    assert client.http.get("/info")["flags"]["strict_resume"] is True
+    assert refusal_of(resume, thread, 1) == (400, "no interrupt is pending")
+    client.runs.wait(thread, "lg_asking", input=GO)
+    copy = client.threads.copy(thread)["thread_id"]
+    assert refusal_of(resume, copy, {"0" * 32: 1})[0] == 400
+    assert client.runs.join(copy, resume(copy, 1)["run_id"])["notes"][-1] == "first: 1"
+
+
+def test_failed_runs_are_paged_after_they_are_told_from_timeouts(client, thread):
+    older, newer = (client.runs.create(thread, "lg_three", input=GO, config={"recursion_limit": 1}) for _ in range(2))
+    until(lambda: len(client.runs.list(thread, status="error")) == 2)
+    pages = [client.runs.list(thread, status="error", limit=1, offset=offset) for offset in range(3)]
+    assert [[run["run_id"] for run in page] for page in pages] == [[newer["run_id"]], [older["run_id"]], []]
+    assert client.runs.list(thread, status="timeout") == []

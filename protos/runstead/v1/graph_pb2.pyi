@@ -68,7 +68,7 @@ class GraphOptions(_message.Message):
     stream_subgraphs: _builtins.bool
     """Record what subgraphs stream too."""
     config_json: _builtins.str
-    """An object with any of `configurable`, `tags`, `recursion_limit` and `run_name`."""
+    """An object with any of `configurable`, `tags`, `recursion_limit`, `max_concurrency` and `run_name`."""
     command_json: _builtins.str
     """A `Command` as the input: an object with any of `update`, `goto` and `resume`."""
     durability: Global___Durability.ValueType

@@ -1,5 +1,6 @@
 """The project's `Auth` handlers, through LangGraph's SDK."""
 
+import json
 import uuid
 
 import grpc
@@ -123,3 +124,50 @@ def test_erasing_a_thread_erases_its_user(ann, stack):
     assert stack.sql(kept, name_of(ann))
     stack.caller("dev", "admin").post(f"/threads/{thread_id}/erase").raise_for_status()
     assert not stack.sql(kept, name_of(ann))
+
+
+def shown_to_handler(call, *arguments, **options):
+    """For a user whose name has `echo-ACTION`, the handler refuses that action with the value that it got."""
+    reply = refusal(call, *arguments, **options)
+    assert reply.status_code == 418
+    return json.loads(reply.json()["detail"])
+
+
+def test_the_run_handler_sees_the_whole_request_and_can_change_it(with_key):
+    client = with_key(fresh("user") + "+echo-create_run")
+    assistant = client.assistants.create("toned", {"tags": ["t"]}, context={"tone": "warm"})["assistant_id"]
+    value = shown_to_handler(client.runs.create, None, assistant, command={"goto": "x"}, after_seconds=3)
+    assert value["kwargs"]["config"] == {"tags": ["t"], "configurable": {"tone": "warm"}}
+    assert (value["kwargs"]["context"], value["kwargs"]["command"]["goto"]) == ({"tone": "warm"}, "x")
+    assert (value["after_seconds"], value["multitask_strategy"], value["if_not_exists"]) == (3, "enqueue", "reject")
+
+    stern = with_key(fresh("user-stern"))
+    run = stern.runs.create(stern.threads.create()["thread_id"], "toned", input={}, context={"tone": "warm"})
+    assert run["multitask_strategy"] == "reject"
+    assert stern.runs.join(run["thread_id"], run["run_id"])["results"] == ["stern"]
+
+
+def test_a_thread_that_a_run_starts_passes_the_create_handler(ann, with_key):
+    thread_id, refused = str(uuid.uuid4()), with_key(fresh("user") + "+echo-create")
+    shown = shown_to_handler(refused.runs.create, thread_id, "toned", input={}, if_not_exists="create")
+    assert shown["thread_id"] == thread_id
+    assert shown_to_handler(refused.threads.create, ttl=5)["ttl"] == {"strategy": "delete", "ttl": 5}
+    ann.runs.create(thread_id, "toned", input={}, if_not_exists="create")
+    assert ann.threads.get(thread_id)["metadata"]["made_by"] == "handler"
+
+
+def test_every_way_to_cancel_passes_the_update_handler(with_key):
+    client = with_key(fresh("user") + "+echo-update")
+    thread_id = client.threads.create()["thread_id"]
+    run_id = client.runs.create(thread_id, "toned", input={})["run_id"]
+    assert shown_to_handler(client.runs.cancel, thread_id, run_id, action="rollback")["action"] == "rollback"
+    for way in ("stream", "join"):
+        path = f"/threads/{thread_id}/runs/{run_id}/{way}?cancel_on_disconnect=true"
+        assert shown_to_handler(client.http.get, path)["action"] == "interrupt"
+
+
+def test_pruning_passes_over_what_a_filter_hides(with_key):
+    client = with_key(fresh("user-tidy"))
+    kept, scrap = (client.threads.create(metadata={"scrap": one})["thread_id"] for one in (False, True))
+    assert client.threads.prune([kept, scrap]) == {"pruned_count": 1}
+    assert [one["thread_id"] for one in client.threads.search()] == [kept]

@@ -1,5 +1,7 @@
 """A key is a user's name. Some names ask for special treatment."""
 
+import json
+
 from langgraph_sdk import Auth
 
 auth = Auth()
@@ -20,12 +22,21 @@ async def authenticate(headers, authorization):
 async def own_threads(ctx, value):
     if "banned" in ctx.user.identity:
         return False
+    if "echo-" + ctx.action in ctx.user.identity.split("+"):
+        raise Auth.exceptions.HTTPException(418, json.dumps(value, default=str))
+    if "stern" in ctx.user.identity and ctx.action == "create_run":
+        value["kwargs"]["config"]["configurable"]["tone"] = "stern"
+        value["multitask_strategy"] = "reject"
+    if ctx.action == "create":
+        value["metadata"]["made_by"] = "handler"
     value.setdefault("metadata", {})["owner"] = ctx.user.identity
     return {"owner": {"$eq": ctx.user.identity}}
 
 
 @auth.on.threads.delete
 async def keep_threads(ctx, value):
+    if "tidy" in ctx.user.identity:
+        return {"scrap": True}
     raise Auth.exceptions.HTTPException(409, f"thread {value['thread_id'].hex} is on hold")
 
 

@@ -10,7 +10,18 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from runstead.gateway.langgraph.auth import meets
-from runstead.gateway.langgraph.fields import Limit, Object, Offset, check_select, loaded, raw, selected, time_of
+from runstead.gateway.langgraph.fields import (
+    Config,
+    Limit,
+    Object,
+    Offset,
+    check_select,
+    loaded,
+    raw,
+    selected,
+    time_of,
+    validated,
+)
 from runstead.gateway.langgraph.operations import Routes, json_response
 from runstead.gateway.langgraph.request import ProtocolRequest
 from runstead.gateway.langgraph.threads import delete_threads_of
@@ -87,6 +98,11 @@ class Drawing(BaseModel):
 
 class Subgraphs(BaseModel):
     recurse: bool = False
+
+
+def assistant_id_of(named: str) -> str:
+    """An assistant is named by its id, or by the agent whose default it is."""
+    return _uuid(named) or default_assistant_id(named)
 
 
 async def resolve_assistant(request: ProtocolRequest, assistant_id: str) -> Preset:
@@ -201,8 +217,7 @@ async def subgraphs(request: ProtocolRequest, query: Subgraphs) -> Any:
 
 async def _allowed(request: ProtocolRequest, action: str, value: Object) -> api.Assistant:
     """The assistant that the path names, by its id or by its agent's name, if the handler allows the action on it."""
-    named = request.path("assistant_id")
-    value["assistant_id"] = assistant_id = _uuid(named) or default_assistant_id(named)
+    value["assistant_id"] = assistant_id = assistant_id_of(request.path("assistant_id"))
     filters = await request.authorize("assistants", action, value)
     _require_match(found := await _fetch(request, assistant_id), filters)
     return found
@@ -241,9 +256,9 @@ async def _search_for(
 def _content(value: Object, current_config: Object | None = None) -> Object:
     """The fields for a new version. `context` and the older `config.configurable` are two names for the same values."""
     config, context = value["config"], value["context"]
+    if config is not None:
+        config = validated(Config, config, "config").given()
     configurable = (config or {}).get("configurable")
-    if not isinstance(configurable or {}, dict):
-        raise HTTPException(422, "config.configurable must be an object")
     if configurable and context and configurable != context:
         raise HTTPException(400, "give either context or config.configurable, not both")
     if configurable:

@@ -39,6 +39,9 @@ class Identity:
     # For the services, which verify it.
     metadata: Metadata
 
+    def has_handler(self, resource: str, action: str) -> bool:
+        return False
+
     async def authorize(self, resource: str, action: str, value: dict[str, Any]) -> list[str]:
         return []
 
@@ -49,8 +52,11 @@ class _HandlersUser(Identity):
     handled: Collection[str]
     ask: Callable[[api.AuthorizeRequest], Awaitable[api.AuthorizeResponse]]
 
+    def has_handler(self, resource: str, action: str) -> bool:
+        return handler_for(resource, action, self.handled) is not None
+
     async def authorize(self, resource: str, action: str, value: dict[str, Any]) -> list[str]:
-        if handler_for(resource, action, self.handled) is None:
+        if not self.has_handler(resource, action):
             if resource == "store":
                 raise Refusal(Code.FORBIDDEN, "the store holds all users' items, so it needs an `Auth.on` handler")
             return []

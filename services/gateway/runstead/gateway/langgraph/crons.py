@@ -1,20 +1,32 @@
 """Crons, which are schedules whose names are UUIDs."""
 
 import uuid
-from typing import Any, Literal, Self
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AwareDatetime, BaseModel, ValidationError, ValidationInfo, model_validator
+from pydantic import AfterValidator, BaseModel, ValidationInfo, model_validator
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from runstead.gateway.langgraph.assistants import resolve_assistant
+from runstead.gateway.langgraph.assistants import Preset, assistant_id_of, resolve_assistant
 from runstead.gateway.langgraph.auth import meets
-from runstead.gateway.langgraph.fields import Limit, Names, Object, Offset, check_select, loaded, selected, time_of
+from runstead.gateway.langgraph.fields import (
+    Limit,
+    Names,
+    Object,
+    Offset,
+    check_select,
+    loaded,
+    selected,
+    time_of,
+    validated,
+)
 from runstead.gateway.langgraph.operations import Routes
 from runstead.gateway.langgraph.request import ProtocolRequest
 from runstead.gateway.langgraph.starting import RunSettings, describe_run
 from runstead.internal.containment import contains
-from runstead.internal.limits import dump_json, invalid
+from runstead.internal.limits import dump_json
 from runstead.internal.rpc.channel import call
 from runstead.v1 import schedule_service_pb2 as api
 
@@ -22,14 +34,21 @@ routes = Routes()
 
 _FIELDS = (
     *("cron_id", "assistant_id", "thread_id", "on_run_completed", "end_time", "schedule", "timezone"),
-    *("created_at", "updated_at", "payload", "user_id", "next_run_date", "metadata", "enabled"),
+    *("created_at", "updated_at", "payload", "user_id", "next_run_date", "metadata", "enabled", "now"),
 )
+
+
+def _in_utc(moment: datetime) -> datetime:
+    try:
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except OverflowError:
+        raise ValueError("in UTC it must lie in the years 1 to 9999") from None
 
 
 class NewCron(RunSettings):
     schedule: str
     timezone: str | None = None
-    end_time: AwareDatetime | None = None
+    end_time: Annotated[datetime, AfterValidator(_in_utc)] | None = None
     enabled: bool = True
     on_run_completed: Literal["delete", "keep"] = "delete"
 
@@ -72,7 +91,8 @@ async def create_cron(request: ProtocolRequest, body: NewCron) -> Object:
     if thread_id:
         await request.authorize_thread("read", {"thread_id": thread_id})
         await request.require_thread(thread_id, [])
-    return await _put(request, value["cron_id"], thread_id, body.model_copy(update={"metadata": value["metadata"]}))
+    body.metadata = value["metadata"]
+    return await _put(request, value["cron_id"], thread_id, body, await resolve_assistant(request, body.assistant_id))
 
 
 @routes("POST", "/runs/crons/search")
@@ -80,7 +100,8 @@ async def search_crons(request: ProtocolRequest, body: CronSearch) -> list[Objec
     check_select(body.select, _FIELDS)
     found = await _matching(request, body)
     found.sort(key=lambda cron: cron[body.sort_by] or "", reverse=body.sort_order == "desc")
-    return [selected(cron, body.select) for cron in found[body.offset : body.offset + body.limit]]
+    now = {"now": datetime.now(UTC).isoformat()} if "now" in body.select else {}
+    return [selected(cron | now, body.select) for cron in found[body.offset : body.offset + body.limit]]
 
 
 @routes("POST", "/runs/crons/count")
@@ -90,30 +111,31 @@ async def count_crons(request: ProtocolRequest, body: CronFilter) -> int:
 
 @routes("PATCH", "/runs/crons/{cron_id}")
 async def update_cron(request: ProtocolRequest, body: CronPatch) -> Object:
-    old = await _find(request, "update")
+    """The cron keeps the settings that its assistant had, unless the patch names an assistant."""
+    schedule = await _find(request, "update")
+    old, kept = _show(schedule), loaded(schedule.graph.client_json).get("preset")
     changes = body.model_dump() | {"metadata": old["metadata"] | body.metadata}
-    try:
-        new = NewCron.model_validate(old["payload"] | changes)
-    except ValidationError as error:
-        raise invalid(f"{'.'.join(map(str, error.errors()[0]['loc']))}: {error.errors()[0]['msg']}") from None
-    return await _put(request, old["cron_id"], old["thread_id"], new)
+    new = validated(NewCron, old["payload"] | changes)
+    preset = (
+        Preset(**kept) if kept and "assistant_id" not in changes else await resolve_assistant(request, new.assistant_id)
+    )
+    return await _put(request, old["cron_id"], old["thread_id"], new, preset)
 
 
 @routes("DELETE", "/runs/crons/{cron_id}")
 async def delete_cron(request: ProtocolRequest) -> Response:
-    deletion = api.DeleteScheduleRequest(name=(await _find(request, "delete"))["cron_id"])
+    deletion = api.DeleteScheduleRequest(name=(await _find(request, "delete")).name)
     await call(request.core.schedules.DeleteSchedule, deletion, request.identity.metadata)
     return Response(status_code=204)
 
 
-async def _put(request: ProtocolRequest, cron_id: str, thread_id: str | None, cron: NewCron) -> Object:
-    preset = await resolve_assistant(request, cron.assistant_id)
+async def _put(request: ProtocolRequest, cron_id: str, thread_id: str | None, cron: NewCron, preset: Preset) -> Object:
     run = describe_run(preset, cron.model_copy(update={"metadata": cron.metadata | {"cron_id": cron_id}}))
     run.thread.must_exist = thread_id is not None
     run.thread.is_unlisted = cron.on_run_completed == "delete"
     settings = cron.model_dump(mode="json", exclude_unset=True, exclude={"input"})
     settings |= {"assistant_id": preset.assistant_id, "metadata": cron.metadata}
-    run.graph.client_json = dump_json(loaded(run.graph.client_json) | {"cron": settings})
+    run.graph.client_json = dump_json(loaded(run.graph.client_json) | {"cron": settings, "preset": asdict(preset)})
     definition = api.PutScheduleRequest(
         name=cron_id,
         cron=cron.schedule,
@@ -127,13 +149,13 @@ async def _put(request: ProtocolRequest, cron_id: str, thread_id: str | None, cr
     return _show((await request.call(request.core.schedules.PutSchedule, definition)).schedule)
 
 
-async def _find(request: ProtocolRequest, action: str) -> Object:
+async def _find(request: ProtocolRequest, action: str) -> api.Schedule:
     cron_id = request.path_uuid("cron_id")
     filters = await request.authorize("crons", action, {"cron_id": cron_id})
     schedule = (await request.call(request.core.schedules.GetSchedule, api.GetScheduleRequest(name=cron_id))).schedule
-    if not (_is_cron(schedule) and meets((cron := _show(schedule))["metadata"], filters)):
+    if not (_is_cron(schedule) and meets(_show(schedule)["metadata"], filters)):
         raise HTTPException(404, "there is no cron with that cron_id")
-    return cron
+    return schedule
 
 
 async def _matching(request: ProtocolRequest, body: CronFilter) -> list[Object]:
@@ -141,7 +163,7 @@ async def _matching(request: ProtocolRequest, body: CronFilter) -> list[Object]:
     filters = [dump_json(body.metadata), *await request.authorize("crons", "search", body.model_dump())]
     wanted: dict[str, Any] = body.model_dump(include={"thread_id", "enabled"}, exclude_none=True)
     if body.assistant_id:
-        wanted["assistant_id"] = (await resolve_assistant(request, body.assistant_id)).assistant_id
+        wanted["assistant_id"] = assistant_id_of(body.assistant_id)
     crons, listing = [], api.ListSchedulesRequest(page_size=200)
     while True:
         page = await request.call(request.core.schedules.ListSchedules, listing)

@@ -18,7 +18,7 @@ async def ok(request: ProtocolRequest) -> Object:
 
 @routes("GET", "/info", is_public=True)
 async def info(request: ProtocolRequest) -> Object:
-    flags = {"assistants": True, "crons": True, "langsmith": False}
+    flags = {"assistants": True, "crons": True, "langsmith": False, "strict_resume": True}
     return {"version": version("runstead"), "flags": flags, "host": {"kind": "self-hosted"}}
 
 

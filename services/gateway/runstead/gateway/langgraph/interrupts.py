@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
@@ -72,17 +72,29 @@ def decisions_for(pending: Sequence[Pending], resume: Any, *, strict: bool) -> l
     interrupts = _by_interrupt([one for one in pending if one not in breakpoints])
     if resume is None:
         return passes
-    if not (isinstance(resume, dict) and resume and all(map(_INTERRUPT_ID.fullmatch, resume))):
+    if strict:
+        require_pending(resume, interrupts)
+    if not _is_by_id(resume):
         if len(interrupts) > 1:
             raise HTTPException(400, "multiple interrupts are pending, so resume must map their ids to the answers")
         resume = dict.fromkeys(interrupts, resume)
-    if strict and (unknown := resume.keys() - interrupts.keys()):
-        raise HTTPException(400, f"the interrupt {min(unknown)} is not pending")
     try:
         return passes + [one for id_, group in interrupts.items() if id_ in resume for one in _read(group, resume[id_])]
     except ValidationError as error:
         problem = error.errors()[0]
         raise invalid(f"resume.{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+
+
+def require_pending(resume: Any, interrupt_ids: Collection[str]) -> None:
+    """For `strict_resume`, which refuses an answer that would otherwise be ignored."""
+    if _is_by_id(resume) and (unknown := resume.keys() - set(interrupt_ids)):
+        raise HTTPException(400, f"the interrupt {min(unknown)} is not pending")
+    if not interrupt_ids:
+        raise HTTPException(400, "no interrupt is pending")
+
+
+def _is_by_id(resume: Any) -> bool:
+    return isinstance(resume, dict) and bool(resume) and all(map(_INTERRUPT_ID.fullmatch, resume))
 
 
 def _by_interrupt(pending: Sequence[Pending]) -> dict[str, list[Pending]]:

@@ -6,6 +6,7 @@ import json
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from typing import Annotated, Literal
+from urllib.parse import urlencode
 
 import msgspec
 from pydantic import AliasChoices, BaseModel, Field
@@ -26,7 +27,7 @@ from runstead.gateway.langgraph.fields import (
 )
 from runstead.gateway.langgraph.operations import LongReply, Routes, json_response
 from runstead.gateway.langgraph.request import ProtocolRequest
-from runstead.gateway.langgraph.starting import NewRun, start_run
+from runstead.gateway.langgraph.starting import NewRun, launch_run, prepare_run, start_run
 from runstead.gateway.langgraph.states import show_state
 from runstead.gateway.langgraph.streams import (
     Frame,
@@ -59,10 +60,15 @@ _STATUSES = {
 }
 _FIELDS = (
     *("run_id", "thread_id", "assistant_id", "created_at", "updated_at"),
-    *("status", "metadata", "kwargs", "multitask_strategy"),
+    *("status", "metadata", "kwargs", "multitask_strategy", "cancel_reason"),
 )
 _WAIT_SECONDS = 60
 _MAX_CANCELS = 1000
+_ALL = 2**31 - 1
+
+
+class BatchItem(NewRun):
+    thread_id: uuid.UUID | None = None
 
 
 class RunsQuery(BaseModel):
@@ -77,6 +83,7 @@ class Rejoining(BaseModel):
 
     stream_mode: Annotated[list[StreamMode], SPLIT] = []
     cancel_on_disconnect: bool = False
+    last_event_id: str = ""  # for a client that has had no event yet, and so sends no such header
 
 
 class Cancelling(BaseModel):
@@ -118,8 +125,14 @@ async def create_run(request: ProtocolRequest, body: NewRun) -> Response:
 
 
 @routes("POST", "/runs/batch")
-async def create_runs(request: ProtocolRequest, body: Annotated[list[NewRun], Field(max_length=100)]) -> list[Object]:
-    return [show_run(await start_run(request, None, one)) for one in body]
+async def create_runs(
+    request: ProtocolRequest, body: Annotated[list[BatchItem], Field(max_length=100)]
+) -> list[Object]:
+    prepared = [
+        await prepare_run(request, str(one.thread_id) if one.thread_id else None, one, checks_ahead=True)
+        for one in body
+    ]
+    return [show_run(await launch_run(request, one)) for one in prepared]
 
 
 @routes("POST", "/runs/cancel")
@@ -127,7 +140,8 @@ async def cancel_runs(request: ProtocolRequest, body: RunsToCancel, query: Cance
     if bool(body.status) == bool(body.thread_id and body.run_ids):
         raise invalid("give either status, or thread_id with run_ids")
     thread_id = str(body.thread_id or "")
-    filters = await request.authorize("threads", "update", {"thread_id": thread_id or None, "metadata": {}})
+    value: Object = {"thread_id": thread_id or None, "metadata": {}, "action": query.action}
+    filters = await request.authorize("threads", "update", value)
     wanted = [number for number, name in _STATUSES.items() if name == body.status]
     listing = api.ListSegmentsRequest(thread_id=thread_id, statuses=wanted or list(_STATUSES)[:2])
     found = [one async for one in _listed(request, listing, _MAX_CANCELS)]
@@ -149,22 +163,31 @@ async def list_runs(request: ProtocolRequest, query: RunsQuery) -> list[Object]:
     await request.authorize_thread("search", {"thread_id": _thread_id(request), "metadata": {}})
     name = "error" if query.status == "timeout" else query.status
     statuses = [number for number in _STATUSES if _STATUSES[number] == name]
-    listing = api.ListSegmentsRequest(thread_id=request.path_uuid("thread_id"), statuses=statuses, offset=query.offset)
-    found = [show_run(one) async for one in _listed(request, listing, query.limit)]
-    return [selected(one, query.select) for one in found if query.status in (None, one["status"])]
+    listing = api.ListSegmentsRequest(thread_id=request.path_uuid("thread_id"), statuses=statuses)
+    # The services know a timeout as one more failure, so these two statuses are told apart, and paged, here.
+    listing.offset, skipped, most = (0, query.offset, _ALL) if name == "error" else (query.offset, 0, query.limit)
+    found: list[Object] = []
+    async with contextlib.aclosing(_listed(request, listing, most)) as segments:
+        async for segment in segments:
+            if query.status in (None, (run := show_run(segment))["status"]):
+                found.append(run)
+            if len(found) == skipped + query.limit:
+                break
+    return [selected(one | {"cancel_reason": None}, query.select) if query.select else one for one in found[skipped:]]
 
 
 @routes("GET", "/runs/{run_id}/stream")
 @routes("GET", "/threads/{thread_id}/runs/{run_id}/stream")
 async def rejoin_stream(request: ProtocolRequest, query: Rejoining) -> LongReply:
-    segment, last_event_id = await _find(request, "read"), request.http.headers.get("last-event-id")
+    segment = await _find_to_rejoin(request, query)
+    last_event_id = request.http.headers.get("last-event-id") or query.last_event_id
     seen = Position.parse(last_event_id) if last_event_id else Position.after(segment.last_sequence)
     return _stream(request, segment, seen, query.stream_mode, cancels=query.cancel_on_disconnect)
 
 
 @routes("GET", "/threads/{thread_id}/runs/{run_id}/join")
 async def join_run(request: ProtocolRequest, query: Rejoining) -> LongReply:
-    return _join(request, await _find(request, "read"), cancels=query.cancel_on_disconnect)
+    return _join(request, await _find_to_rejoin(request, query), cancels=query.cancel_on_disconnect)
 
 
 @routes("GET", "/threads/{thread_id}/runs/{run_id}")
@@ -183,7 +206,7 @@ async def delete_run(request: ProtocolRequest) -> Response:
 
 @routes("POST", "/threads/{thread_id}/runs/{run_id}/cancel")
 async def cancel_run(request: ProtocolRequest, query: Cancelling) -> Response | LongReply:
-    segment = await _find(request, "update")
+    segment = await _find(request, "update", {"metadata": {}, "action": query.action})
     if not is_under_way(segment):
         raise HTTPException(404, "the run has ended, so there is nothing to cancel")
     await _cancel(request, segment, query.action)
@@ -254,12 +277,21 @@ def _address(segment: Segment) -> str:
     return f"/threads/{segment.thread_id}/runs/{segment.segment_id}"
 
 
-async def _find(request: ProtocolRequest, action: str) -> Segment:
+async def _find(request: ProtocolRequest, action: str, details: Object | None = None) -> Segment:
     segment = await _read(request, request.path_uuid("run_id"), _thread_id(request))
     if segment.is_hidden:
         raise HTTPException(404, "there is no run with that run_id")
-    await request.authorize_thread(action, {"thread_id": segment.thread_id, "run_id": segment.segment_id})
+    await request.authorize_thread(
+        action, {"thread_id": segment.thread_id, "run_id": segment.segment_id, **(details or {})}
+    )
     return segment
+
+
+async def _find_to_rejoin(request: ProtocolRequest, query: Rejoining) -> Segment:
+    """To have the run cancelled on a disconnect takes the same leave as to cancel it."""
+    if query.cancel_on_disconnect:
+        await _find(request, "update", {"metadata": {}, "action": "interrupt"})
+    return await _find(request, "read")
 
 
 async def _read(request: ProtocolRequest, segment_id: str, thread_id: str | None) -> Segment:
@@ -269,7 +301,9 @@ async def _read(request: ProtocolRequest, segment_id: str, thread_id: str | None
     return reply.segment
 
 
-async def _listed(request: ProtocolRequest, listing: api.ListSegmentsRequest, limit: int) -> AsyncIterator[Segment]:
+async def _listed(
+    request: ProtocolRequest, listing: api.ListSegmentsRequest, limit: int
+) -> AsyncGenerator[Segment, None]:
     listing.page_size = limit
     while listing.page_size:
         page = await request.call(request.core.segments.ListSegments, listing)
@@ -291,9 +325,19 @@ async def _cancel_if_under_way(request: ProtocolRequest, segment: Segment) -> No
 
 
 def _long_reply(
-    request: ProtocolRequest, segment: Segment, pieces: AsyncGenerator[str, None], way_back: str, *, cancels: bool
+    request: ProtocolRequest,
+    segment: Segment,
+    pieces: AsyncGenerator[str, None],
+    way_back: str,
+    *,
+    cancels: bool,
+    **options: str,
 ) -> LongReply:
-    headers = {"content-location": _address(segment), "location": f"{_address(segment)}/{way_back}"}
+    """A client reconnects to `Location` as it stands, so that has to carry the options."""
+    options["cancel_on_disconnect"] = "true" if cancels else ""
+    query = urlencode({name: value for name, value in options.items() if value})
+    location = f"{_address(segment)}/{way_back}?{query}".removesuffix("?")
+    headers = {"content-location": _address(segment), "location": location}
     on_hang_up = functools.partial(_cancel_if_under_way, request, segment) if cancels else None
     return LongReply(pieces, "text/event-stream" if way_back == "stream" else "application/json", headers, on_hang_up)
 
@@ -306,7 +350,9 @@ def _stream(
             async for frames in pages:
                 yield "".join(frame.text() for frame in frames)
 
-    return _long_reply(request, segment, pieces(), "stream", cancels=cancels)
+    return _long_reply(
+        request, segment, pieces(), "stream", cancels=cancels, last_event_id=str(seen), stream_mode=",".join(modes)
+    )
 
 
 def _join(request: ProtocolRequest, segment: Segment, *, cancels: bool) -> LongReply:

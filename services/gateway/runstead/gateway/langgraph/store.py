@@ -1,11 +1,11 @@
 """The store. A project's handler narrows access by changing a request, most often its namespace."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 from starlette.responses import Response
 
-from runstead.gateway.langgraph.fields import Limit, Object, Offset, raw, time_of
+from runstead.gateway.langgraph.fields import Limit, Model, Object, Offset, as_handler_left, raw, time_of
 from runstead.gateway.langgraph.operations import Routes
 from runstead.gateway.langgraph.request import ProtocolRequest
 from runstead.internal.limits import dump_json
@@ -13,8 +13,6 @@ from runstead.internal.refusals import Code, Refusal
 from runstead.v1 import store_service_pb2 as api
 
 routes = Routes()
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class Address(BaseModel):
@@ -112,11 +110,7 @@ async def _authorized(request: ProtocolRequest, action: str, given: Model) -> Mo
     """The request as the handler left it. Items have no metadata, so a filter that it returns has nothing to match."""
     value: dict[str, Any] = given.model_dump()
     await request.authorize("store", action, value)
-    try:
-        return given.model_validate(value)
-    except ValidationError as error:
-        place = error.errors()[0]["loc"][0]
-        raise Refusal(Code.INTERNAL, f"the project's `Auth` handler left `{place}` invalid") from None
+    return as_handler_left(type(given), value)
 
 
 def _view(item: api.StoreItem) -> Object:

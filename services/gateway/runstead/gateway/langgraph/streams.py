@@ -50,7 +50,7 @@ class Position(NamedTuple):
     def parse(cls, event_id: str) -> Self:
         if event_id in ("-1", "-", "0"):
             return cls(0, 0)
-        if found := re.fullmatch(r"([0-9]{1,9})-([0-9]{1,9})", event_id):
+        if found := re.fullmatch(r"([0-9]{1,9})-(-1|[0-9]{1,9})", event_id):
             return cls(int(found[1]), int(found[2]))
         raise invalid("Last-Event-ID must be the id of an event of this stream, or -1 for all")
 

@@ -4,7 +4,7 @@ import contextlib
 import json
 import re
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -20,6 +20,7 @@ from runstead.gateway.langgraph.fields import (
     Object,
     Offset,
     Text,
+    as_handler_left,
     check_select,
     loaded,
     raw,
@@ -149,13 +150,15 @@ class History(HistoryQuery):
 async def create_thread(request: ProtocolRequest, body: NewThread) -> Object:
     thread_id = str(body.thread_id)
     value: Object = {"thread_id": thread_id, "metadata": body.metadata, "if_exists": body.if_exists}
+    value |= {"ttl": body.ttl.model_dump()} if body.ttl else {}
     filters = await request.authorize("threads", "create", value)
+    ttl = as_handler_left(Ttl, value["ttl"]) if value.get("ttl") else None
     agent = value["metadata"].get("graph_id")
     creation = api.CreateThreadRequest(
         thread_id=thread_id,
         agent=agent if isinstance(agent, str) else "",
         metadata_json=dump_json(value["metadata"]),
-        ttl_seconds=body.ttl.ttl * 60 if body.ttl else None,
+        ttl_seconds=ttl.ttl * 60 if ttl else None,
     )
     reply = await call(request.core.threads.CreateThread, creation, request.identity.metadata)
     if reply.created and not body.supersteps:
@@ -195,14 +198,16 @@ async def count_threads(request: ProtocolRequest, body: Filter) -> int:
 
 @routes("POST", "/threads/prune")
 async def prune_threads(request: ProtocolRequest, body: Pruning) -> Object:
-    pruned = 0
-    for thread_id in set(body.thread_ids):
-        try:
-            await _delete(request, str(thread_id))
+    """A thread that the caller cannot find is passed over. If the handler refuses one, none is deleted."""
+    allowed, pruned = [], 0
+    for thread_id in map(str, dict.fromkeys(body.thread_ids)):
+        with _unless_not_found():
+            await request.authorize_thread("delete", {"thread_id": thread_id})
+            allowed.append(thread_id)
+    for thread_id in allowed:
+        with _unless_not_found():
+            await _erase(request, thread_id)
             pruned += 1
-        except Refusal as refusal:
-            if refusal.code is not Code.THREAD_NOT_FOUND:
-                raise
     return {"pruned_count": pruned}
 
 
@@ -319,8 +324,24 @@ async def delete_threads_of(request: ProtocolRequest, assistant_id: str) -> None
 
 async def _delete(request: ProtocolRequest, thread_id: str) -> None:
     await request.authorize_thread("delete", {"thread_id": thread_id})
+    await _erase(request, thread_id)
+
+
+async def _erase(request: ProtocolRequest, thread_id: str) -> None:
     deletion = api.DeleteThreadRequest(thread_id=thread_id)
     await call(request.core.threads.DeleteThread, deletion, request.identity.metadata, _SLOW_CALL_SECONDS)
+
+
+@contextlib.contextmanager
+def _unless_not_found() -> Iterator[None]:
+    try:
+        yield
+    except HTTPException as error:
+        if error.status_code != 404:
+            raise
+    except Refusal as refusal:
+        if refusal.code is not Code.THREAD_NOT_FOUND:
+            raise
 
 
 async def _search_for(request: ProtocolRequest, body: Filter) -> api.SearchThreadsRequest:

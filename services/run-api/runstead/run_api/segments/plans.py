@@ -9,7 +9,7 @@ from runstead.v1.graph_pb2 import Durability, GraphOptions
 from runstead.v1.thread_service_pb2 import Superstep
 
 _STREAM_MODES = ("values", "updates", "messages", "custom", "tasks", "checkpoints", "debug", "tools", "events")
-_CONFIG = {"configurable": dict, "tags": list, "recursion_limit": int, "run_name": str}
+_CONFIG = {"configurable": dict, "tags": list, "recursion_limit": int, "max_concurrency": int, "run_name": str}
 _COMMAND = ("update", "goto", "resume")
 _MAX_SUPERSTEPS = 100
 _END = "__end__"
