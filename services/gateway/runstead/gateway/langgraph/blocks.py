@@ -78,7 +78,8 @@ class Replies:
         reply.metadata |= message["response_metadata"]
         if usage := message.get("usage_metadata"):
             reply.usage = add_usage(reply.usage, usage)
-        content = (AIMessage if is_whole else AIMessageChunk)(**message | {"response_metadata": reply.metadata})
+        fields: dict[str, Any] = message | {"response_metadata": reply.metadata}
+        content = (AIMessage if is_whole else AIMessageChunk)(**fields)
         pieces = [dict(block) for block in content.content_blocks if block["type"] not in _CALLS]
         for piece in pieces + message["tool_calls" if is_whole else "tool_call_chunks"]:
             yield from reply.add(piece, is_whole=is_whole)

@@ -13,7 +13,7 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError, model_vali
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from runstead.gateway.langgraph.channels import RECORDED_MODES, RunChannels, Subscription, seq_before
+from runstead.gateway.langgraph.channels import RECORDED_MODES, ChannelEvent, RunChannels, Subscription, seq_before
 from runstead.gateway.langgraph.fields import Object, Unsupported, loaded
 from runstead.gateway.langgraph.interrupts import has_effects
 from runstead.gateway.langgraph.operations import LongReply, Routes, json_response
@@ -184,7 +184,7 @@ async def _events(
         channels = RunChannels(run, number)
         async with contextlib.aclosing(watch_run(request, run.run_id, 0)) as pages:
             async for events in pages:
-                made = []
+                made: list[ChannelEvent] = []
                 for event in events:
                     if event.type == "run.resumed":
                         channels.segment = await _segment_at(request, channels.segment, event.sequence)
