@@ -10,7 +10,7 @@ from tests.harness import fresh, until
 
 @pytest.fixture(scope="module")
 def stack(private_stack):
-    with private_stack(fragments=["base"], replicas={"audit": 2, "run-api": 0, "worker": 0, "manifest": 0}) as pair:
+    with private_stack(fragments=["base"], replicas={"audit": 2, "worker": 0}) as pair:
         yield pair
 
 

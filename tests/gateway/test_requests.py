@@ -76,7 +76,7 @@ def test_integers_reach_a_tool_unchanged(admin, model):
         (b'{"agent": "support", "input": "x",}', "not valid JSON"),
         (b"[]", "must be a JSON object"),
         (b"", "agent"),
-        (b'{"agent": "support", "input": "x", "thread": "t"}', "'thread'; did you mean 'thread_id'"),
+        (b'{"agent": "support", "input": "x", "threadid": "t"}', "'threadid'; did you mean 'thread_id'"),
         (b'{"agent": "support", "input_json": "x"}', "unknown field 'input_json'"),
         (b'{"agent": 7, "input": "x"}', "agent must be a string"),
         (b'{"agent": "support", "input": "x", "thread_id": "%s"}' % (b"t" * 256), "255"),

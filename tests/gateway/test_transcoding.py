@@ -40,7 +40,8 @@ async def http():
     async with grpc.aio.insecure_channel(address, CHANNEL_OPTIONS) as channel:
         one = Route("GET", "/runs/{run_id}", "RunService.GetRun", reply="run")
         lines = Route("GET", "/lines/{run_id}", "RunService.WatchRun", reply="events", style=Style.LINES)
-        app = build_app([JsonEndpoint(one, channel, admission), LinesEndpoint(lines, channel, admission)], list, [])
+        endpoints = [JsonEndpoint(one, channel, admission), LinesEndpoint(lines, channel, admission)]
+        app = build_app(endpoints, list, [], core=None)
         with contextlib.closing(Ports()) as ports:
             port, headers = ports.reserve(), {"Authorization": "Bearer t"}
             client = httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", headers=headers, trust_env=False)

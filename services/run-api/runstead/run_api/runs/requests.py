@@ -103,6 +103,9 @@ async def check_request(
     if plan is not None:
         timing.append(plan.SerializeToString(deterministic=True).hex())
 
+    # LangGraph's clients give each message an id. The worker sees to it that none replaces an earlier message.
+    from_user = _is_from_user(given, {"name"} if plan is None else {"name", "id"})
+
     new = NewRun(
         caller=caller,
         idempotency_key=idempotency_key,
@@ -120,7 +123,7 @@ async def check_request(
         traceparent=traceparent if _TRACEPARENT.fullmatch(traceparent) else None,
         start_at=start_at,
         if_thread_busy=if_busy,
-        objection=await _objection(agents, caller.org_id, agent, model, given) if agents else None,
+        objection=await _objection(agents, caller.org_id, agent, model, from_user) if agents else None,
     )
     if agents and plan is not None and not new.objection:
         await check_steering(agents, caller, agent, plan)
@@ -134,8 +137,7 @@ async def check_steering(agents: Agents, caller: Caller, agent: str, plan: Segme
         caller.require(action, Role.ADMIN)
 
 
-async def _objection(agents: Agents, org_id: str, agent: str, model: str, given: Any) -> Refusal | None:
-    from_user = _is_from_user(given)
+async def _objection(agents: Agents, org_id: str, agent: str, model: str, from_user: bool) -> Refusal | None:
     try:
         declared = await agents.is_declared(org_id, agent, model)
         if declared and not from_user and await agents.is_declared(org_id, agent, model, fresh=True):
@@ -145,15 +147,16 @@ async def _objection(agents: Agents, org_id: str, agent: str, model: str, given:
     return None
 
 
-def _is_from_user(given: Any) -> bool:
+def _is_from_user(given: Any, optional_keys: set[str]) -> bool:
     """Otherwise a caller could put words in the mouth of the system, the model or a tool."""
     if given is None or isinstance(given, str):
         return True
     messages = given["messages"] if isinstance(given, dict) and given.keys() == {"messages"} else []
-    return bool(messages) and all(map(_is_user_message, messages if isinstance(messages, list) else [messages]))
+    listed = messages if isinstance(messages, list) else [messages]
+    return bool(messages) and all(_is_user_message(message, optional_keys) for message in listed)
 
 
-def _is_user_message(message: object) -> bool:
+def _is_user_message(message: object, optional_keys: set[str]) -> bool:
     match message:
         case str():
             return True
@@ -164,7 +167,7 @@ def _is_user_message(message: object) -> bool:
             from_user = bool(roles) and all(role in _USER for role in roles)
             return (
                 from_user
-                and others.keys() <= {"name", "id"}
+                and others.keys() <= optional_keys
                 and (isinstance(content, str) or not any(map(_is_tool_block, content)))
             )
     return False

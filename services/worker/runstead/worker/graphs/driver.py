@@ -181,6 +181,8 @@ class GraphExecution:
             self._start = self._segment.branch_point()
             if state is not None and self._input is None:
                 return self._segment.command(None if self._start else self._questions.resume(state))
+            if self._agent.is_declared:
+                await self._keep_history_from_input(graph, graph_input)
             if not self._start:
                 calls = OpenCalls(self._attempt.run_api, self._lease.fence)
                 await Predecessor(graph, checkpointer, calls, graph_input).close(self._config, state)
@@ -189,6 +191,14 @@ class GraphExecution:
         if await is_at_breakpoint(graph, state) and not self._questions.was_asked_at(state):
             return Paused([self._questions.at_breakpoint(state)])
         return self._segment.command(self._questions.resume(state))
+
+    async def _keep_history_from_input(self, graph: Graph, graph_input: Any) -> None:
+        """A message with the id of an earlier one would replace it, though that may be the model's or a tool's."""
+        if named := [message for message in messages_in(graph_input) or () if message.id]:
+            state = await graph.aget_state(self._config | {"configurable": self._config["configurable"] | self._start})
+            taken = {message.id for message in messages_in(state.values) or ()}
+            for message in named:
+                message.id = None if message.id in taken else message.id
 
     async def _read_state(self, graph: Graph, checkpointer: Checkpointer) -> StateSnapshot | None:
         """None if an earlier run has left writes or values that the graph's reducers or validators refuse."""
