@@ -6,6 +6,6 @@ if sys.orig_argv[-2:] == ["serve", "run-api"]:
     from runstead.run_api.effects.claims import _ClaimHandler
 
     async def as_if_new(handler):
-        return handler._about_new(abandoned=None)
+        return handler._about_new(former=None)
 
     _ClaimHandler.verdict = as_if_new

@@ -157,9 +157,9 @@ class Ledger:
             return change, result
 
         change, result = await self.database.transact(orgs, attempt)
-        await self.hints.send(change.hint, change.cancels)
         if change.after_commit:
-            asyncio.get_running_loop().call_soon(change.report)  # once the caller has its reply
+            asyncio.get_running_loop().call_soon(change.report)  # even if the caller goes away meanwhile
+        await self.hints.send(change.hint, change.cancels)
         return result
 
     async def change_each(
