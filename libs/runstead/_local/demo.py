@@ -84,7 +84,7 @@ class _Demo:
     async def _kill_worker_once_paid(self) -> None:
         while not self._payments():
             await asyncio.sleep(0.25)
-        _show("      >>> The provider has paid, but not answered. SIGKILL to the worker; its lease must now run out.")
+        _show("      >>> The provider has paid, but not answered. SIGKILL to the worker.")
         self._stack.children["worker"][0].signal(signal.SIGKILL)
 
     async def _read_audit_log(self, run: Run) -> tuple[list[dict[str, Any]], dict[str, Any]]:

@@ -79,7 +79,8 @@ class SegmentServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def GetSegment(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """One segment, by its id.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')

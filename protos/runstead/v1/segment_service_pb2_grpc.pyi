@@ -45,6 +45,7 @@ class SegmentServiceStub:
     Refusals: those of `ResumeRun`; `DECISION_CONFLICT` also if the run does not wait.
     """
     GetSegment: _grpc.UnaryUnaryMultiCallable[_segment_service_pb2.GetSegmentRequest, _segment_service_pb2.GetSegmentResponse]
+    """One segment, by its id."""
     ListSegments: _grpc.UnaryUnaryMultiCallable[_segment_service_pb2.ListSegmentsRequest, _segment_service_pb2.ListSegmentsResponse]
     """Lists the segments of a thread, or else of all the threads that the caller may read, newest first."""
     HideSegment: _grpc.UnaryUnaryMultiCallable[_segment_service_pb2.HideSegmentRequest, _segment_service_pb2.HideSegmentResponse]
@@ -67,6 +68,7 @@ class SegmentServiceAsyncStub(SegmentServiceStub):
     Refusals: those of `ResumeRun`; `DECISION_CONFLICT` also if the run does not wait.
     """
     GetSegment: _aio.UnaryUnaryMultiCallable[_segment_service_pb2.GetSegmentRequest, _segment_service_pb2.GetSegmentResponse]  # type: ignore[assignment]
+    """One segment, by its id."""
     ListSegments: _aio.UnaryUnaryMultiCallable[_segment_service_pb2.ListSegmentsRequest, _segment_service_pb2.ListSegmentsResponse]  # type: ignore[assignment]
     """Lists the segments of a thread, or else of all the threads that the caller may read, newest first."""
     HideSegment: _aio.UnaryUnaryMultiCallable[_segment_service_pb2.HideSegmentRequest, _segment_service_pb2.HideSegmentResponse]  # type: ignore[assignment]
@@ -97,7 +99,8 @@ class SegmentServiceServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _segment_service_pb2.GetSegmentRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_segment_service_pb2.GetSegmentResponse, _abc.Awaitable[_segment_service_pb2.GetSegmentResponse]]: ...
+    ) -> _typing.Union[_segment_service_pb2.GetSegmentResponse, _abc.Awaitable[_segment_service_pb2.GetSegmentResponse]]:
+        """One segment, by its id."""
 
     @_abc_1.abstractmethod
     def ListSegments(

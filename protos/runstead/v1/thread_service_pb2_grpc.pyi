@@ -43,6 +43,7 @@ class ThreadServiceStub:
     Refusals: `THREAD_CONFLICT` (the id is somebody else's).
     """
     GetThread: _grpc.UnaryUnaryMultiCallable[_thread_service_pb2.GetThreadRequest, _thread_service_pb2.GetThreadResponse]
+    """One thread, by its id."""
     SearchThreads: _grpc.UnaryUnaryMultiCallable[_thread_service_pb2.SearchThreadsRequest, _thread_service_pb2.SearchThreadsResponse]
     """Finds the threads that the caller may read."""
     UpdateThread: _grpc.UnaryUnaryMultiCallable[_thread_service_pb2.UpdateThreadRequest, _thread_service_pb2.UpdateThreadResponse]
@@ -87,6 +88,7 @@ class ThreadServiceAsyncStub(ThreadServiceStub):
     Refusals: `THREAD_CONFLICT` (the id is somebody else's).
     """
     GetThread: _aio.UnaryUnaryMultiCallable[_thread_service_pb2.GetThreadRequest, _thread_service_pb2.GetThreadResponse]  # type: ignore[assignment]
+    """One thread, by its id."""
     SearchThreads: _aio.UnaryUnaryMultiCallable[_thread_service_pb2.SearchThreadsRequest, _thread_service_pb2.SearchThreadsResponse]  # type: ignore[assignment]
     """Finds the threads that the caller may read."""
     UpdateThread: _aio.UnaryUnaryMultiCallable[_thread_service_pb2.UpdateThreadRequest, _thread_service_pb2.UpdateThreadResponse]  # type: ignore[assignment]
@@ -139,7 +141,8 @@ class ThreadServiceServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _thread_service_pb2.GetThreadRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_thread_service_pb2.GetThreadResponse, _abc.Awaitable[_thread_service_pb2.GetThreadResponse]]: ...
+    ) -> _typing.Union[_thread_service_pb2.GetThreadResponse, _abc.Awaitable[_thread_service_pb2.GetThreadResponse]]:
+        """One thread, by its id."""
 
     @_abc_1.abstractmethod
     def SearchThreads(
