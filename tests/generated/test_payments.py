@@ -5,6 +5,9 @@ import pytest
 from runstead._local.generated.programs import draw, draw_kill
 from runstead._local.generated.trial import ASKED, MOST_ASKED, open_trial
 
+# A subgraph that saves only on exit asks a question, and then its caller does.
+ONCE_WRONG = (888,)
+
 
 @pytest.fixture(scope="module")
 def trial(tmp_path_factory):
@@ -20,7 +23,7 @@ async def faultless_outcomes(trial, cases, **options):
 
 
 async def test_each_graph_pays_what_its_author_meant_and_few_ask_a_person(trial):
-    outcomes = await faultless_outcomes(trial, {seed: (draw(seed), None) for seed in range(100)})
+    outcomes = await faultless_outcomes(trial, {seed: (draw(seed), None) for seed in (*range(100), *ONCE_WRONG)})
 
     asking = [f"seed {seed}\n{outcome.report()}" for seed, outcome in outcomes.items() if ASKED in outcome.verdicts()]
     assert len(asking) <= MOST_ASKED * len(outcomes), "\n".join(asking)

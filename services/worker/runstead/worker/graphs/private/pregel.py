@@ -136,6 +136,7 @@ def install() -> None:
             observer.before_graph()
         _resume_only_own_checkpoint(loop)
         _take_own_input(loop)
+        _save_steps_of_subgraph(loop)
         saving = loop.checkpoint_config
         loop.checkpoint_config = {**saving, "configurable": {**saving["configurable"], LOOP: weakref.ref(loop)}}
         step = loop.step
@@ -194,6 +195,15 @@ def _take_own_input(loop: _loop.PregelLoop) -> None:
     has_input = loop.input is not None and not isinstance(loop.input, Command)
     if has_input and not loop.is_nested and callers and callers == loop.config["metadata"].get("run_id"):
         loop.config["configurable"][_RESUMING] = False
+
+
+def _save_steps_of_subgraph(loop: _loop.PregelLoop) -> None:
+    """With `durability="exit"`, a subgraph saves its state when it pauses, but not when it finishes.
+
+    If its caller then paused at another question, each resume would ask the one whose answer it did not bring.
+    """
+    if loop.is_nested and loop.durability == "exit":
+        loop.durability = "async"
 
 
 def _config_of_tasks(loop: _loop.PregelLoop, graph: GraphObserver, stream_writer: StreamWriter) -> RunnableConfig:
