@@ -37,7 +37,7 @@ threads = Table(
     Column("created_by", Text, nullable=False),
     Column("metadata", JSONB),
     Column("changed_at", TIMESTAMP(timezone=True)),
-    Column("stages_swept", Integer, nullable=False, server_default="0"),
+    Column("stages_swept", Integer),
     Column("ttl", INTERVAL),
     Column("expires_at", TIMESTAMP(timezone=True)),
     Column("visibility", Text),

@@ -36,7 +36,7 @@ class Thread:
     created_by: str
     metadata: str | None = None
     changed_at: datetime | None = None
-    stages_swept: int = 0
+    stages_swept: int | None = 0  # None in a thread that format 1 made, until it is changed
     ttl: timedelta | None = None
     expires_at: datetime | None = None
     visibility: Literal["unlisted", "deleted"] | None = None

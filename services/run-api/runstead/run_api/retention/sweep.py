@@ -151,7 +151,7 @@ async def _sweep_threads(ledger: Ledger, age: timedelta, *, erase: bool) -> bool
     async def remove(change: Change, names: Sequence[Row]) -> list[None]:
         for thread in await lock_threads(change.sql, [(org_id, thread_id) for org_id, thread_id in names]):
             if thread.stages_swept == stages_swept and thread.changed_at and thread.changed_at < change.now - age:
-                thread.stages_swept += 1
+                thread.stages_swept = stages_swept + 1
                 save_thread(change.sql, thread)
                 await _sweep_state(change, thread.org_id, thread.thread_key, erase=erase)
         return [None] * len(names)

@@ -3,7 +3,7 @@ ALTER TABLE threads
     ADD COLUMN metadata    jsonb,
     ADD COLUMN changed_at  timestamptz, -- by anything but a run
     -- How many of retention's two stages have dealt with it since `changed_at`.
-    ADD COLUMN stages_swept integer NOT NULL DEFAULT 0,
+    ADD COLUMN stages_swept integer,
     ADD COLUMN ttl         interval,
     ADD COLUMN expires_at  timestamptz, -- also of a deleted thread that has yet to be erased
     ADD COLUMN visibility  text CHECK (visibility IN ('unlisted', 'deleted')),
