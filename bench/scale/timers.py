@@ -12,8 +12,8 @@ from bench.contenders.runstead import ORG, Runstead
 from bench.contenders.site import Site
 from bench.figures import Figure
 from bench.http import fan_out
-from bench.meters import idle_cpu_percent, resident_mib
 from bench.scale.cloning import clone_runs
+from bench.scale.idling import idle_figures, idle_use
 from bench.sizes import Sizes
 
 _OTHER_ORG = "punctual"
@@ -39,10 +39,10 @@ async def timers(site: Site, sizes: Sizes) -> list[Figure]:
     # Runs that sleep for a moment come first, so that the workers' heaps have already grown to fit a burst.
     warm_up = await fan_out(lambda _: _start(runstead, ORG, until=time.time() + 1), range(min(sizes.due_at_once, 2000)))
     await _finish(runstead, warm_up)
-    cpu_before, memory_before = await idle_cpu_percent(runstead.processes), resident_mib(runstead.processes["worker"])
+    before = await idle_use(runstead)
 
     real = await _put_to_sleep(runstead, sizes)
-    cpu, memory = await idle_cpu_percent(runstead.processes), resident_mib(runstead.processes["worker"])
+    after = await idle_use(runstead)
     asleep = await runstead.database.fetchval(_ASLEEP, ORG)
     require(asleep >= sizes.sleeping, f"only {asleep} runs are asleep")
 
@@ -59,12 +59,7 @@ async def timers(site: Site, sizes: Sizes) -> list[Figure]:
     return [
         Figure("Sleeping runs", asleep),
         Figure("Real runs among them; the rest are clones", len(real)),
-        Figure("Two workers' memory with none", memory_before, "MiB"),
-        Figure("Two workers' memory with all", memory, "MiB"),
-        Figure("Workers' memory, all over none", memory / memory_before, "×", at_most=1.1),
-        Figure("Idle CPU of all processes with none", cpu_before, "% of a core"),
-        Figure("Idle CPU of all processes with all", cpu, "% of a core"),
-        Figure("Idle CPU that sleeping adds", cpu - cpu_before, "% of a core", at_most=1),
+        *idle_figures(before, after, "sleeping"),
         Figure(f"From a timer to the graph's next line, p99 of {len(by_timer)}", _p99(by_timer), "s", at_most=1),
         Figure(f"From a signal to the graph's next line, p99 of {len(by_signal)}", _p99(by_signal), "s", at_most=1),
         Figure(f"From {len(real):,} timers due at once until their runs have ended", burst.result() - due_at, "s"),

@@ -5,8 +5,8 @@ from bench.contenders.runstead import Runstead
 from bench.contenders.site import Site
 from bench.figures import Figure
 from bench.http import fan_out
-from bench.meters import idle_cpu_percent, resident_mib
 from bench.scale.cloning import clone_runs, count_runs
+from bench.scale.idling import idle_figures, idle_use
 from bench.sizes import Sizes
 
 
@@ -14,7 +14,7 @@ async def waiting(site: Site, sizes: Sizes) -> list[Figure]:
     runstead = await Runstead.start(site)
     # As many runs that end come first, so that the workers' heaps have already grown to fit such a burst.
     await runstead.run(runstead.tickets(sizes.waiting_real))
-    cpu_before, memory_before = await idle_cpu_percent(runstead.processes), resident_mib(runstead.processes["worker"])
+    before = await idle_use(runstead)
 
     tickets = runstead.tickets(sizes.waiting_real)
     await runstead.submit(tickets, agent="guarded")
@@ -23,7 +23,7 @@ async def waiting(site: Site, sizes: Sizes) -> list[Figure]:
     originals = [runstead.run_ids[ticket] for ticket in tickets]
     copies = sizes.waiting - len(originals)
     await clone_runs(runstead.database, originals, copies, in_full=copies)
-    cpu, memory = await idle_cpu_percent(runstead.processes), resident_mib(runstead.processes["worker"])
+    after = await idle_use(runstead)
     parked = await count_runs(runstead.database, "waiting_for_user")
     require(parked >= sizes.waiting, f"only {parked} runs are waiting")
 
@@ -38,10 +38,5 @@ async def waiting(site: Site, sizes: Sizes) -> list[Figure]:
     return [
         Figure("Waiting runs", parked),
         Figure("Real runs among them; the rest are clones with every record", len(originals)),
-        Figure("Two workers' memory with none", memory_before, "MiB"),
-        Figure("Two workers' memory with all", memory, "MiB"),
-        Figure("Workers' memory, all over none", memory / memory_before, "×", at_most=1.1),
-        Figure("Idle CPU of all processes with none", cpu_before, "% of a core"),
-        Figure("Idle CPU of all processes with all", cpu, "% of a core"),
-        Figure("Idle CPU that waiting adds", cpu - cpu_before, "% of a core", at_most=1),
+        *idle_figures(before, after, "waiting"),
     ]

@@ -98,8 +98,8 @@ async def forget_thread(transaction: Transaction, org_id: str, thread_key: str) 
 
 async def erase_state(transaction: Transaction, org_id: str, thread_key: str) -> None:
     """Also drops the thread's contents. Their numbers will be used again, so every run of it must have been erased."""
-    for statement in (_FORGET, _DROP_CONTENTS):
-        await transaction.fetch(statement, org_id=org_id, thread_key=thread_key)
+    await forget_thread(transaction, org_id, thread_key)
+    await transaction.fetch(_DROP_CONTENTS, org_id=org_id, thread_key=thread_key)
     await ThreadAttachments(transaction, org_id, thread_key).erase()
 
 

@@ -21,12 +21,16 @@ _RUN = Query("""
     WHERE run.org_id = :org_id AND run.run_id = :run_id
 """)
 
-_CALLS = Query("""
-    SELECT place.run_id, place.args_digest, ordinal, checkpoint_id, effect.status, effect.args_json
-    FROM unnest(CAST(:thread_keys AS uuid[])) AS thread (key)
+_PLACES_IN_FAMILY = """
+    unnest(CAST(:thread_keys AS uuid[])) AS thread (key)
     CROSS JOIN LATERAL (
         SELECT * FROM call_places WHERE (org_id, thread_key, tool) = (:org_id, thread.key, :tool) OFFSET 0
     ) AS place
+"""
+
+_CALLS = Query(f"""
+    SELECT place.run_id, place.args_digest, ordinal, checkpoint_id, effect.status, effect.args_json
+    FROM {_PLACES_IN_FAMILY}
     LEFT JOIN LATERAL (
         SELECT status, args_json FROM effects
         WHERE CAST(:with_effects AS boolean) AND (org_id, run_id, call_id) = (place.org_id, place.run_id, place.call_id)
@@ -35,12 +39,9 @@ _CALLS = Query("""
     WHERE run_id <> :run_id
 """)
 
-_ANSWERED = Query("""
+_ANSWERED = Query(f"""
     SELECT thread.key AS thread_key, call.result_json, call.idempotency_key
-    FROM unnest(CAST(:thread_keys AS uuid[])) AS thread (key)
-    CROSS JOIN LATERAL (
-        SELECT * FROM call_places WHERE (org_id, thread_key, tool) = (:org_id, thread.key, :tool) OFFSET 0
-    ) AS place
+    FROM {_PLACES_IN_FAMILY}
     CROSS JOIN LATERAL (
         SELECT status, result_json, idempotency_key FROM tool_calls
         WHERE (org_id, run_id, call_id) = (place.org_id, place.run_id, place.call_id) LIMIT 1
